@@ -1,0 +1,1 @@
+"""Hermetic builds and tests for JAX and PyTorch monorepos, on Pants."""

@@ -1,0 +1,199 @@
+"""Every `Get` in the backend.
+
+Pants 2.32 replaces `Get` with calls by name. The rules call these helpers, so that this is the
+only module which that change touches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from pants.backend.python.dependency_inference.module_mapper import (
+    PythonModuleOwners,
+    PythonModuleOwnersRequest,
+)
+from pants.backend.python.dependency_inference.parse_python_dependencies import (
+    ParsedPythonDependencies,
+    ParsePythonDependenciesRequest,
+)
+from pants.backend.python.dependency_inference.rules import InferConftestDependencies
+from pants.backend.python.util_rules.python_sources import (
+    PythonSourceFiles,
+    PythonSourceFilesRequest,
+    StrippedPythonSourceFiles,
+)
+from pants.build_graph.address import Address, AddressInput
+from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
+from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
+from pants.engine.fs import (
+    AddPrefix,
+    CreateDigest,
+    Digest,
+    DigestContents,
+    DigestSubset,
+    Directory,
+    FileContent,
+    MergeDigests,
+    PathGlobs,
+    Paths,
+    RemovePrefix,
+    Snapshot,
+)
+from pants.engine.process import FallibleProcessResult, Process
+from pants.engine.rules import Get, MultiGet
+from pants.engine.target import (
+    InferredDependencies,
+    MultipleSourcesField,
+    SourcesPaths,
+    SourcesPathsRequest,
+    Target,
+    TransitiveTargets,
+    TransitiveTargetsRequest,
+    WrappedTarget,
+    WrappedTargetRequest,
+)
+
+from gusset.backend.products import (
+    LockedStack,
+    LockedStackRequest,
+    Notice,
+    PostedNotice,
+    Program,
+    ProgramRequest,
+    StackRequest,
+)
+from gusset.devices.inventory import Inventory
+from gusset.platforms import Platform
+from gusset.stacks.spec import Stack
+
+# Targets
+
+
+async def address(spec: str, relative_to: Address, origin: str) -> Address:
+    parsed = AddressInput.parse(
+        spec, relative_to=relative_to.spec_path, description_of_origin=origin
+    )
+    return await Get(Address, AddressInput, parsed)
+
+
+async def target(at: Address, origin: str) -> Target:
+    wrapped = await Get(WrappedTarget, WrappedTargetRequest(at, description_of_origin=origin))
+    return wrapped.target
+
+
+async def closure(roots: Iterable[Address]) -> tuple[Target, ...]:
+    transitive = await Get(TransitiveTargets, TransitiveTargetsRequest(roots))
+    return tuple(transitive.closure)
+
+
+async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
+    paths = await Get(SourcesPaths, SourcesPathsRequest(field))
+    return paths.files
+
+
+# Python
+
+
+async def python_sources(targets: Iterable[Target]) -> PythonSourceFiles:
+    return await Get(PythonSourceFiles, PythonSourceFilesRequest(targets, include_files=True))
+
+
+async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
+    stripped = await Get(StrippedPythonSourceFiles, PythonSourceFiles, sources)
+    return stripped.stripped_source_files.snapshot
+
+
+async def parsed_imports(request: ParsePythonDependenciesRequest) -> ParsedPythonDependencies:
+    return await Get(ParsedPythonDependencies, ParsePythonDependenciesRequest, request)
+
+
+async def module_owners(module: str) -> tuple[Address, ...]:
+    owners = await Get(PythonModuleOwners, PythonModuleOwnersRequest(module, None, None))
+    return owners.unambiguous
+
+
+async def conftests(request: InferConftestDependencies) -> InferredDependencies:
+    return await Get(InferredDependencies, InferConftestDependencies, request)
+
+
+# Files
+
+
+async def globbed(globs: Iterable[str]) -> Digest:
+    return await Get(Digest, PathGlobs(globs))
+
+
+async def matching_paths(globs: Iterable[PathGlobs]) -> tuple[Paths, ...]:
+    return await MultiGet(Get(Paths, PathGlobs, glob) for glob in globs)
+
+
+async def config_files(request: ConfigFilesRequest) -> Digest:
+    files = await Get(ConfigFiles, ConfigFilesRequest, request)
+    return files.snapshot.digest
+
+
+async def created(files: Mapping[str, bytes]) -> Digest:
+    return await Get(Digest, CreateDigest(FileContent(*item) for item in files.items()))
+
+
+async def contents(digest: Digest) -> dict[str, bytes]:
+    files = await Get(DigestContents, Digest, digest)
+    return {file.path: file.content for file in files}
+
+
+async def merged(*digests: Digest) -> Digest:
+    return await Get(Digest, MergeDigests(digests))
+
+
+async def prefixed(digest: Digest, prefix: str) -> Digest:
+    return await Get(Digest, AddPrefix(digest, prefix))
+
+
+async def unprefixed(digest: Digest, prefix: str) -> Digest:
+    return await Get(Digest, RemovePrefix(digest, prefix))
+
+
+async def directory(path: str) -> Digest:
+    return await Get(Digest, CreateDigest([Directory(path)]))
+
+
+async def subset(digest: Digest, globs: Iterable[str]) -> Digest:
+    return await Get(Digest, DigestSubset(digest, PathGlobs(globs)))
+
+
+async def snapshot(digest: Digest) -> Snapshot:
+    return await Get(Snapshot, Digest, digest)
+
+
+# Processes
+
+
+async def variables(names: Iterable[str]) -> dict[str, str]:
+    return dict(await Get(EnvironmentVars, EnvironmentVarsRequest(tuple(names))))
+
+
+async def execute(process: Process) -> FallibleProcessResult:
+    return await Get(FallibleProcessResult, Process, process)
+
+
+# Gusset's own rules
+
+
+async def program(module: str) -> Program:
+    return await Get(Program, ProgramRequest(module))
+
+
+async def stack(at: Address) -> Stack:
+    return await Get(Stack, StackRequest(at))
+
+
+async def locked(spec: Stack, platform: Platform) -> LockedStack:
+    return await Get(LockedStack, LockedStackRequest(spec, platform))
+
+
+async def inventory() -> Inventory:
+    return await Get(Inventory)
+
+
+async def post(heading: str, line: str) -> None:
+    await Get(PostedNotice, Notice(heading, line))

@@ -1,0 +1,128 @@
+"""`./pants generate-lockfiles`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pants.base.build_root import BuildRoot
+from pants.core.goals.generate_lockfiles import (
+    GenerateLockfile,
+    GenerateLockfileResult,
+    KnownUserResolveNames,
+    KnownUserResolveNamesRequest,
+    RequestedUserResolveNames,
+    UserGenerateLockfiles,
+)
+from pants.engine.fs import EMPTY_DIGEST
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import AllTargets, Target
+from pants.engine.unions import UnionRule
+from pants.util.logging import LogLevel
+
+from gusset.backend import engine, programs
+from gusset.backend.options import GussetOptions
+from gusset.backend.targets.fields import LockSourcesField
+from gusset.backend.targets.images import DebianBaseTarget
+from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.errors import GussetError, explained_os_errors
+from gusset.processes.requests import NEW_LOCKS, LockRequest
+from gusset.stacks.policy import Policy
+from gusset.stacks.spec import Lockable
+from gusset.store.files import walk, write_atomically
+from gusset.store.pins import canonical_name
+
+
+class KnownNamesRequest(KnownUserResolveNamesRequest):
+    pass
+
+
+class RequestedNames(RequestedUserResolveNames):
+    pass
+
+
+@dataclass(frozen=True)
+class WrittenLock(GenerateLockfile):
+    pass
+
+
+def by_resolve_name(targets: Iterable[Target]) -> dict[str, Target]:
+    found: dict[str, Target] = {}
+    for target in targets:
+        if target.has_field(LockSourcesField):
+            first = found.setdefault(target.address.target_name, target)
+            if first is not target:
+                raise GussetError(
+                    f"{first.address} and {target.address} have the same name, so --resolve cannot "
+                    "tell them apart. Rename one, and its directory under locks/."
+                )
+    return found
+
+
+@rule
+def known_names(_: KnownNamesRequest, targets: AllTargets) -> KnownUserResolveNames:
+    names = tuple(by_resolve_name(targets))
+    return KnownUserResolveNames(names, "accelerator_stack and debian_base", RequestedNames)
+
+
+@rule(desc="Generate locks", level=LogLevel.DEBUG)
+async def generate_locks(
+    requested: RequestedNames, targets: AllTargets, options: GussetOptions, root: BuildRoot
+) -> UserGenerateLockfiles:
+    known = by_resolve_name(targets)
+    stacks, bases = [], []
+    for target in (known[name] for name in sorted(requested)):
+        if isinstance(target, AcceleratorStack):
+            stacks.append(await engine.stack(target.address))
+        elif isinstance(target, DebianBaseTarget):
+            bases.append(target.spec())
+    owners: list[Lockable] = [*stacks, *bases]
+    if not owners:
+        return UserGenerateLockfiles()
+
+    names = (name for value in options.upgrade for name in re.findall(r"[^,\s]+", value))
+    policy = Policy(tuple(sorted(set(map(canonical_name, names)))), options.keep_pins)
+    # The process reads the old locks from the build root itself. Were they its inputs, writing the
+    # new ones below would make Pants run it again, and it would report that nothing had changed.
+    result = await programs.succeed(
+        await programs.process(
+            "lock",
+            LockRequest(root.path, tuple(stacks), tuple(bases), policy),
+            f"Lock {', '.join(owner.name for owner in owners)}",
+            output_directories=[NEW_LOCKS],
+        )
+    )
+    files = await engine.contents(await engine.unprefixed(result.output_digest, NEW_LOCKS))
+    await engine.post("Changes to locks:", result.stdout.decode().rstrip())
+    _replace_locks(Path(root.path), owners, files)
+    return UserGenerateLockfiles(
+        WrittenLock(owner.name, owner.lock_directory, diff=False) for owner in owners
+    )
+
+
+def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:
+    """Pants would write these in place, and would leave the files of a dropped platform."""
+    new = {root / path: content for path, content in files.items()}
+    with explained_os_errors():
+        write_atomically(
+            {path: new[path] for path in new if not path.exists() or path.read_bytes() != new[path]}
+        )
+        for owner in owners:
+            for path in set(walk(root / owner.lock_directory)) - set(new):
+                path.unlink()
+
+
+@rule
+def report_written_lock(lock: WrittenLock) -> GenerateLockfileResult:
+    return GenerateLockfileResult(EMPTY_DIGEST, lock.resolve_name, lock.lockfile_dest)
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return [
+        *collect_rules(),
+        UnionRule(KnownUserResolveNamesRequest, KnownNamesRequest),
+        UnionRule(RequestedUserResolveNames, RequestedNames),
+        UnionRule(GenerateLockfile, WrittenLock),
+    ]

@@ -1,0 +1,59 @@
+"""Reading stacks and their locks. Nothing here uses the network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pants.engine.fs import Digest
+from pants.engine.rules import Rule, collect_rules, rule
+
+from gusset.backend import engine
+from gusset.backend.products import LockedStack, LockedStackRequest, StackRequest
+from gusset.backend.references import follow
+from gusset.backend.targets.fields import StackField
+from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.errors import GussetError
+from gusset.platforms import Platform
+from gusset.stacks.lockfile import Lock
+from gusset.stacks.slices import Slicer
+from gusset.stacks.spec import Lockable, Stack
+
+
+async def stack_of(field: StackField) -> Stack:
+    target = await follow(field, AcceleratorStack)
+    return await engine.stack(target.address)
+
+
+async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
+    digest = await engine.globbed([f"{owner.lock_directory}/**"])
+    files = await engine.contents(digest)
+    start = len(owner.lock_directory) + 1
+    return Lock(owner, {path[start:]: content for path, content in files.items()}), digest
+
+
+def require_platform(owner: Lockable, platforms: Iterable[str], platform: Platform) -> None:
+    if platform.name not in platforms:
+        raise GussetError(
+            f"{owner.address} is not locked for {platform.name}.\n"
+            f"Add it to the target's `platforms`, then run {owner.lock_command}"
+        )
+
+
+@rule
+async def read_stack(request: StackRequest) -> Stack:
+    target = await engine.target(request.address, str(request.address))
+    assert isinstance(target, AcceleratorStack)
+    return target.spec()
+
+
+@rule
+async def read_locked_stack(request: LockedStackRequest) -> LockedStack:
+    stack, platform = request.stack, request.platform
+    require_platform(stack, stack.platforms, platform)
+    lock, digest = await read_lock(stack)
+    slicer = Slicer(lock.packages(platform))
+    return LockedStack(stack, lock.interpreter(platform), digest, slicer)
+
+
+def rules() -> Iterable[Rule]:
+    return collect_rules()

@@ -1,0 +1,59 @@
+"""The `[gusset]` options."""
+
+from __future__ import annotations
+
+from pants.option.option_types import BoolOption, StrListOption, StrOption
+from pants.option.subsystem import Subsystem
+from pants.util.strutil import softwrap
+
+
+class GussetOptions(Subsystem):
+    options_scope = "gusset"
+    help = "Hermetic builds and tests for JAX and PyTorch."
+
+    index_url = StrOption(
+        default="",
+        help=softwrap(
+            """
+            The package index or mirror. By default: `PIP_INDEX_URL`, `UV_DEFAULT_INDEX`, the
+            `index-url` in pip.conf, then pip's own default. It enters no lock and no cache key.
+            Credentials may be in the URL or in `~/.netrc`.
+            """
+        ),
+    )
+    conda_channel = StrOption(
+        default="",
+        advanced=True,
+        help=softwrap(
+            """
+            The URL of a mirror of conda-forge, from which interpreters come. By default it follows
+            conda's `channel_alias`.
+            """
+        ),
+    )
+    debian_mirror = StrOption(
+        default="",
+        help="The Debian mirror for `debian_base`. By default, the one in apt's sources.",
+    )
+    debian_keyring = StrOption(
+        default="",
+        advanced=True,
+        help=softwrap(
+            """
+            The absolute path of the keyring that must have signed the Debian mirror's lists, or
+            `none`. By default, Debian's archive keyring if it is installed.
+            """
+        ),
+    )
+    upgrade = StrListOption(
+        help=softwrap(
+            """
+            For `generate-lockfiles`: move these packages to their newest versions, and others only
+            where that needs it. `python` names the interpreter.
+            """
+        ),
+    )
+    keep_pins = BoolOption(
+        default=False,
+        help="For `generate-lockfiles`: keep every pinned version that the requirements allow.",
+    )

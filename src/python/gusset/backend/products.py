@@ -1,0 +1,69 @@
+"""The types that Gusset's rules take and give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pants.build_graph.address import Address
+from pants.engine.engine_aware import EngineAwareReturnType
+from pants.engine.fs import Digest
+
+from gusset.platforms import Platform
+from gusset.stacks.slices import Slicer
+from gusset.stacks.spec import Stack
+from gusset.store.pins import Interpreter
+
+
+@dataclass(frozen=True)
+class StackRequest:
+    address: Address
+
+
+@dataclass(frozen=True)
+class LockedStackRequest:
+    stack: Stack
+    platform: Platform
+
+
+@dataclass(frozen=True)
+class LockedStack:
+    """A fresh lock, parsed once for all the targets that use it."""
+
+    stack: Stack
+    interpreter: Interpreter
+    lock_digest: Digest
+    slicer: Slicer = field(compare=False)
+
+
+@dataclass(frozen=True)
+class ProgramRequest:
+    module: str  # In `gusset.processes`.
+
+
+@dataclass(frozen=True)
+class Program:
+    """The part of Gusset's code that one kind of process runs."""
+
+    module: str
+    digest: Digest
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A line for the end of the run, under a heading."""
+
+    heading: str
+    line: str
+
+
+@dataclass(frozen=True)
+class PostedNotice(EngineAwareReturnType):
+    notice: Notice
+
+    def metadata(self) -> dict[str, Any]:
+        return {"gusset_heading": self.notice.heading, "gusset_line": self.notice.line}
+
+    def cacheable(self) -> bool:
+        """A memoized rule would not run, and the notice would be missing from warm runs."""
+        return False

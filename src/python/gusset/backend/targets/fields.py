@@ -1,0 +1,66 @@
+"""Fields that several target types share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from pants.build_graph.address import Address
+from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
+from pants.engine.target import (
+    AsyncFieldMixin,
+    InvalidFieldException,
+    MultipleSourcesField,
+    StringField,
+    StringSequenceField,
+)
+from pants.option.global_options import UnmatchedBuildFileGlobs
+
+from gusset.errors import choices
+from gusset.platforms import PLATFORMS
+
+
+def invalid(alias: str, address: Address, problem: str) -> InvalidFieldException:
+    return InvalidFieldException(f"{address}: `{alias}` {problem}")
+
+
+class LockSourcesField(MultipleSourcesField):
+    """A target owns the files of its lock, so that `--changed-since` follows an edit to them."""
+
+    alias = "_lock"
+
+    @classmethod
+    def compute_value(cls, raw_value: Iterable[str] | None, address: Address) -> tuple[str, ...]:
+        return (f"locks/{address.target_name}/**",)
+
+    def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:
+        # Gusset reports a missing lock itself, with the command that makes it.
+        return super().path_globs(UnmatchedBuildFileGlobs(GlobMatchErrorBehavior.ignore))
+
+
+class PlatformsField(StringSequenceField):
+    alias = "platforms"
+    default: tuple[str, ...] | None = ("linux/amd64",)  # type: ignore[misc]
+    help = "The platforms to lock for: `linux/amd64`, `linux/arm64` or both."
+
+    @classmethod
+    def compute_value(
+        cls, raw_value: Iterable[str] | None, address: Address
+    ) -> tuple[str, ...] | None:
+        value = super().compute_value(raw_value, address)
+        if value == ():
+            raise invalid(cls.alias, address, f"is empty. {choices('', PLATFORMS)}")
+        for name in set(value or ()) - set(PLATFORMS):
+            raise invalid(cls.alias, address, f"has {name!r}. {choices(name, PLATFORMS)}")
+        return value and tuple(sorted(set(value)))
+
+
+class ReferenceField(StringField, AsyncFieldMixin):
+    """The address of another target, which thereby becomes a dependency."""
+
+    required = True
+    value: str
+
+
+class StackField(ReferenceField):
+    alias = "stack"
+    help = "The address of the `accelerator_stack` that supplies Python and third-party packages."

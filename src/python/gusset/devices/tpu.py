@@ -1,0 +1,33 @@
+"""Finding TPU chips on the PCI bus. No metadata server is asked."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from gusset.devices.inventory import Device, Inventory
+
+_GOOGLE = "0x1ae0"
+# Google's network and disk controllers share the vendor id, so the device id decides.
+_MODELS = {
+    "0x0027": "TPU v2/v3",
+    "0x005e": "TPU v4",
+    "0x0062": "TPU v5p",
+    "0x0063": "TPU v5e",
+    "0x006f": "TPU v6e",
+    "0x0076": "TPU7x",
+}
+
+
+def probe(bus: Path = Path("/sys/bus/pci/devices")) -> Inventory:
+    chips = []
+    for device in sorted(bus.glob("*")):
+        if _read(device / "vendor") == _GOOGLE and (model := _MODELS.get(_read(device / "device"))):
+            chips.append(Device("tpu", device.name, model))
+    return Inventory(tuple(chips), () if chips else (("tpu", "this machine has none"),))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,41 @@
+"""Errors that are shown to the user as they are, without a traceback."""
+
+from __future__ import annotations
+
+import difflib
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class GussetError(Exception):
+    """A problem that the user can mend. The message says what is wrong, where, and the fix."""
+
+
+def choices(name: str, known: Iterable[str]) -> str:
+    """Say which names are valid, leading with the one that `name` most likely meant."""
+    names = sorted(known)
+    close = difflib.get_close_matches(name, names, n=1)
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Choose from: {', '.join(names) or '(none)'}."
+
+
+@contextmanager
+def explained_os_errors() -> Iterator[None]:
+    """Turn the file system's refusals into errors that name a fix."""
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise GussetError(
+                f"The disk is full: {error.strerror}{where}. Nothing was left half-written.\n"
+                "Free some space, or point GUSSET_CACHE at a larger disk, and try again."
+            ) from error
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            raise GussetError(
+                f"Cannot use a file: {error.strerror}{where}.\n"
+                "Check its permissions. If it is in the store, point GUSSET_CACHE at a directory "
+                "that you can write to."
+            ) from error
+        raise

@@ -1,0 +1,1 @@
+"""OCI images, built with no daemon."""

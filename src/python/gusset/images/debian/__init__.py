@@ -1,0 +1,1 @@
+"""Base layers from Debian packages, made without root."""

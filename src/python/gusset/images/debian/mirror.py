@@ -1,0 +1,107 @@
+"""Finding a Debian mirror, and reading its signed list of packages."""
+
+from __future__ import annotations
+
+import io
+import lzma
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.images.debian import control
+from gusset.platforms import Platform
+from gusset.store import urls
+from gusset.store.fetch import Fetcher
+from gusset.store.http import HttpError
+from gusset.store.machine import Machine
+
+SETTING = "[gusset].debian_mirror (or the machine's apt sources)"
+
+_APT = Path("/etc/apt")
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def mirror_url(machine: Machine, suite: str, apt: Path = _APT) -> str:
+    if machine.debian_mirror_option:
+        return machine.debian_mirror_option
+    sources = [source for source in _apt_sources(apt) if "main" in source[2]]
+    archives = [source for source in sources if source[0].rstrip("/").endswith("/debian")]
+    # Vendors' repositories also call their suites by Debian's names, so the archive comes first.
+    for url, suites, _ in archives + sources:
+        if suite in suites:
+            return url
+    if archives:
+        return archives[0][0]
+    raise GussetError(
+        f"No Debian mirror is known: this machine's apt sources have none for {suite}.\n"
+        "Set debian_mirror under [gusset] in pants.toml, or PANTS_GUSSET_DEBIAN_MIRROR, to the URL "
+        "of a mirror (the directory that holds dists/ and pool/)."
+    )
+
+
+def _apt_sources(apt: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """(URL, suites, components), from both of apt's formats."""
+    for path in [*apt.glob("sources.list"), *sorted(apt.glob("sources.list.d/*"))]:
+        if path.suffix not in (".list", ".sources"):
+            continue
+        text = path.read_text(errors="replace")
+        if path.suffix == ".list":
+            for line in re.findall(r"^\s*deb\s+(?:\[.*?\]\s*)?(http[^#\n]+)", text, re.MULTILINE):
+                words = line.split()
+                yield words[0], words[1:2], words[2:]
+            continue
+        for fields in control.paragraphs(text.splitlines()):
+            if "deb" in fields.get("Types", "").split() and fields.get("Enabled") != "no":
+                suites, components = (fields.get(key, "") for key in ("Suites", "Components"))
+                for url in fields.get("URIs", "").split():
+                    if url.startswith("http"):
+                        yield url, suites.split(), components.split()
+
+
+def read_packages(fetcher: Fetcher, suite: str, platform: Platform) -> Iterator[dict[str, str]]:
+    base = urls.join(mirror_url(fetcher.machine, suite), f"dists/{suite}")
+    try:
+        release = _verified(fetcher, fetcher.client.page(urls.join(base, "InRelease")).body, suite)
+    except HttpError as error:
+        raise GussetError(
+            f"Could not read Debian {suite} from {error}.\n"
+            f"Check `suite`, the network, and {SETTING}."
+        ) from None
+    name = f"main/binary-{platform.architecture}/Packages.xz"
+    listed = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}$", release, re.MULTILINE)
+    if not listed:
+        raise GussetError(f"Debian {suite} on {urls.origin(base)} has no {name}. Check {SETTING}.")
+    path = fetcher.blob(name, listed[1], lambda: urls.join(base, name), setting=SETTING)
+    with lzma.open(path) as stream:
+        yield from control.paragraphs(io.TextIOWrapper(stream, "utf-8", errors="replace"))
+
+
+def _verified(fetcher: Fetcher, signed: bytes, suite: str) -> str:
+    """The text of a release file, once its signature is checked. Mirrors often speak plain HTTP."""
+    keyring = fetcher.machine.debian_keyring_option or _KEYRING
+    if keyring == "none":
+        return signed.decode(errors="replace")
+    gpgv = shutil.which("gpgv", path=fetcher.machine.environ.get("PATH"))
+    if not gpgv or not Path(keyring).is_file():
+        if fetcher.machine.debian_keyring_option:
+            raise GussetError(f"[gusset].debian_keyring needs gpgv and the file {keyring}.")
+        fetcher.progress.say(
+            f"Warning: the signature of Debian {suite} was not checked. Install gpgv and "
+            "debian-archive-keyring, or use a mirror that you trust over HTTPS."
+        )
+        return signed.decode(errors="replace")
+    result = subprocess.run(
+        [gpgv, "--status-fd=2", f"--keyring={keyring}", "--output=-", "-"],
+        input=signed,
+        capture_output=True,
+    )
+    # Debian signs with several keys. Like apt, accept one good signature and no bad one.
+    if b"[GNUPG:] GOODSIG" not in result.stderr or b"[GNUPG:] BADSIG" in result.stderr:
+        raise GussetError(
+            f"The mirror's list of Debian {suite} is not signed by a key in {keyring}.\n"
+            'Update that keyring, or set [gusset].debian_keyring to another, or to "none".'
+        )
+    return result.stdout.decode(errors="replace")

@@ -1,0 +1,194 @@
+"""Writing gzipped tar layers without recompressing what is already compressed.
+
+A gzip file may hold many members, and a wheel's files are raw deflate streams whose CRC and size
+are known. So each becomes a gzip member as it is, between small members that hold the tar headers.
+Only the layer's `diff_id` needs them inflated.
+
+Everything else is deflated by the zlib that Gusset's own lock pins, never by the machine's and
+never by ISA-L, whose output depends on the processor.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+import struct
+import tarfile
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.store import parallel, zips
+from gusset.store.layout import Store
+from gusset.store.progress import size_text
+
+# 2000-01-01. Not zero, because zip files made inside the container cannot hold dates before 1980.
+MODIFIED = 946_684_800
+
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
+_COMPRESSION_LEVEL = 2
+# What the tar headers, gzip framing and deflate's buffered output can add around one entry.
+_SLACK = 1 << 17
+
+
+@dataclass(frozen=True)
+class Layer:
+    digest: str
+    size: int
+    diff_id: str
+    unpacked_size: int
+    contents: str
+
+
+@dataclass(frozen=True)
+class Stream:
+    size: int
+    chunks: Iterable[bytes]
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    source: zips.Member | Stream | bytes = b""
+    mode: int = 0o644
+    kind: bytes = tarfile.REGTYPE
+    target: str = ""
+    owner: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def directory(cls, path: str, mode: int = 0o755) -> Entry:
+        return cls(path, mode=mode, kind=tarfile.DIRTYPE)
+
+    @classmethod
+    def symlink(cls, path: str, target: str) -> Entry:
+        return cls(path, mode=0o777, kind=tarfile.SYMTYPE, target=target)
+
+    @property
+    def size(self) -> int:
+        return len(self.source) if isinstance(self.source, bytes) else self.source.size
+
+    @property
+    def compressed_size_bound(self) -> int:
+        if isinstance(self.source, zips.Member) and self.source.deflated:
+            return self.source.info.compress_size + _SLACK
+        return self.size + self.size // 1000 + _SLACK
+
+
+def write_layers(
+    store: Store, contents: str, entries: Iterable[Entry], max_size: int
+) -> tuple[Layer, ...]:
+    """Write entries to blobs, starting a new layer whenever `max_size` would be passed.
+
+    Of several entries with one path, the first is kept.
+    """
+    layers = []
+    seen: set[str] = set()
+    with store.scratch() as scratch, parallel.core:
+        writer = _Writer(scratch / "layer")
+        for entry in entries:
+            if entry.path in seen:
+                continue
+            seen.add(entry.path)
+            if entry.compressed_size_bound > max_size:
+                raise GussetError(
+                    f"/{entry.path} ({size_text(entry.size)}, from {contents}) does not fit in a "
+                    f"layer of {size_text(max_size)}. Raise the image's `max_layer_size`."
+                )
+            if writer.size + entry.compressed_size_bound > max_size:
+                layers.append(writer.finish(store, contents))
+                writer = _Writer(scratch / "layer", writer.directories)
+            writer.add(entry)
+        layers.append(writer.finish(store, contents))
+    return tuple(layers)
+
+
+class _Writer:
+    def __init__(self, path: Path, known: dict[str, Entry] | None = None) -> None:
+        self.size = 0
+        # A layer that repeats a directory must repeat its mode and owner too.
+        self.directories = known or {}
+        self._written_directories = {""}
+        self._path = path
+        self._file = path.open("wb")
+        self._digest = hashlib.sha256()
+        self._diff_id = hashlib.sha256()
+        self._unpacked_size = 0
+        self._deflater: zlib._Compress | None = None
+        self._member_crc = self._member_size = 0
+
+    def add(self, entry: Entry) -> None:
+        parent = posixpath.dirname(entry.path)
+        if parent not in self._written_directories:
+            self.add(self.directories.get(parent) or Entry.directory(parent))
+        if entry.kind == tarfile.DIRTYPE:
+            if entry.path in self._written_directories:
+                return
+            self._written_directories.add(entry.path)
+            self.directories[entry.path] = entry
+        self._deflate(_header(entry))
+        source = entry.source
+        if isinstance(source, bytes):
+            self._deflate(source)
+        elif isinstance(source, zips.Member) and source.deflated and source.size:
+            self._splice(source)
+        else:
+            for chunk in source.chunks if isinstance(source, Stream) else source.content():
+                self._deflate(chunk)
+        self._deflate(bytes(-entry.size % tarfile.BLOCKSIZE))
+
+    def finish(self, store: Store, contents: str) -> Layer:
+        self._deflate(bytes(2 * tarfile.BLOCKSIZE))
+        self._end_member()
+        self._file.close()
+        store.adopt(self._path, self._digest.hexdigest())
+        return Layer(
+            digest=f"sha256:{self._digest.hexdigest()}",
+            size=self.size,
+            diff_id=f"sha256:{self._diff_id.hexdigest()}",
+            unpacked_size=self._unpacked_size,
+            contents=contents,
+        )
+
+    def _splice(self, member: zips.Member) -> None:
+        self._end_member()
+        self._write(_GZIP_HEADER)
+        for raw, content in member.raw_and_content():
+            self._write(raw)
+            self._diff_id.update(content)
+        self._write(_trailer(member.info.CRC, member.size))
+        self._unpacked_size += member.size
+
+    def _deflate(self, content: bytes) -> None:
+        if self._deflater is None:
+            self._deflater = zlib.compressobj(_COMPRESSION_LEVEL, wbits=-15)
+            self._member_crc = self._member_size = 0
+            self._write(_GZIP_HEADER)
+        self._write(self._deflater.compress(content))
+        self._member_crc = zlib.crc32(content, self._member_crc)
+        self._member_size += len(content)
+        self._diff_id.update(content)
+        self._unpacked_size += len(content)
+
+    def _end_member(self) -> None:
+        if self._deflater is not None:
+            self._write(self._deflater.flush() + _trailer(self._member_crc, self._member_size))
+            self._deflater = None
+
+    def _write(self, raw: bytes) -> None:
+        self._file.write(raw)
+        self._digest.update(raw)
+        self.size += len(raw)
+
+
+def _header(entry: Entry) -> bytes:
+    info = tarfile.TarInfo(entry.path)
+    info.type, info.mode, info.linkname = entry.kind, entry.mode, entry.target
+    info.size, info.mtime = entry.size, MODIFIED
+    info.uid, info.gid = entry.owner
+    return info.tobuf(tarfile.PAX_FORMAT, "utf-8", "surrogateescape")
+
+
+def _trailer(crc: int, size: int) -> bytes:
+    return struct.pack("<II", crc, size & 0xFFFFFFFF)

@@ -1,0 +1,1 @@
+"""What `./pants` runs before Pants."""

@@ -1,0 +1,26 @@
+"""Starts Pants with the `gusset` package importable and nothing that lies beside it.
+
+Pants restarts its daemon when anything under an entry of `sys.path` changes, so the source root
+that holds both Gusset and the user's code must stay off that path.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+
+
+def main() -> None:
+    here = Path(__file__).resolve().parent
+    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
+    spec = importlib.util.spec_from_file_location("gusset", here.parent / "__init__.py")
+    assert spec and spec.loader
+    sys.modules["gusset"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["gusset"])
+    importlib.import_module("pants.bin.pants_loader").main()
+
+
+if __name__ == "__main__":
+    main()

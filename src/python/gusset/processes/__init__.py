@@ -1,0 +1,1 @@
+"""Entry points of the processes that the backend starts, one module each."""

@@ -1,0 +1,24 @@
+"""Writes a stack's virtualenv into dist/, for editors and for use by hand."""
+
+from __future__ import annotations
+
+import subprocess
+from pathlib import Path
+
+from gusset import codec
+from gusset.processes.requests import ExportRequest
+from gusset.store.environments import create_environment
+from gusset.store.fetch import Fetcher
+from gusset.store.interpreters import ensure_interpreter
+
+
+def main(fetcher: Fetcher, text: str) -> int:
+    request = codec.loads(ExportRequest, text)
+    directory, interpreter = Path(request.directory), request.environment.interpreter
+    # For the activation scripts. Everything else that this writes is replaced below.
+    python = ensure_interpreter(fetcher, interpreter)
+    subprocess.run([python, "-I", "-m", "venv", "--without-pip", directory], check=True)
+    create_environment(fetcher, request.environment, directory, directory)
+    roots = "".join(f"{root}\n" for root in request.source_roots)
+    (directory / interpreter.site_packages / "source-roots.pth").write_text(roots)
+    return 0

@@ -1,0 +1,39 @@
+"""What every process does first and last. Run as: main.py MODULE HANDOFF_DIRECTORY REQUEST_FILE"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(Path(__file__).absolute().parents[2]))
+
+from gusset import codec
+from gusset.errors import GussetError, explained_os_errors
+from gusset.processes import handoff
+from gusset.store.fetch import Fetcher
+from gusset.store.layout import Store
+from gusset.store.progress import Progress
+
+
+def main(module: str, directory: Path, request: Path) -> int:
+    try:
+        with explained_os_errors(), (directory / handoff.PROGRESS_FILE).open("ab", 0) as log:
+            settings = codec.loads(
+                handoff.Settings, (directory / handoff.SETTINGS_FILE).read_text()
+            )
+            progress = Progress(lambda line: log.write(line.encode()))
+            fetcher = Fetcher(Store(Path(settings.store)), settings.machine, progress)
+            return int(importlib.import_module(module).main(fetcher, request.read_text()))
+    except GussetError as error:
+        print(error, file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    status = main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # py-rattler's threads can crash an interpreter that shuts down in order.

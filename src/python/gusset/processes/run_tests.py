@@ -1,0 +1,12 @@
+"""Runs pytest."""
+
+from __future__ import annotations
+
+from gusset import codec
+from gusset.store.fetch import Fetcher
+from gusset.testing.runner import run_pytest
+from gusset.testing.spec import PytestRun
+
+
+def main(fetcher: Fetcher, request: str) -> int:
+    return run_pytest(fetcher, codec.loads(PytestRun, request))

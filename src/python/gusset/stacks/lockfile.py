@@ -1,0 +1,211 @@
+"""The files of a lock: pip-tools' format for packages, and JSON for the other pins."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from gusset import codec
+from gusset.errors import GussetError
+from gusset.platforms import Platform
+from gusset.stacks.spec import Lockable
+from gusset.store.files import walk
+from gusset.store.pins import Interpreter, Package, canonical_name
+
+T = TypeVar("T")
+
+FORMAT = 1
+
+# The two entries under `# via` that are not packages.
+REQUIRED = "-r requirements"
+FOR_TESTS = "-r test-runner"
+
+_PIN = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*==\s*([^\s;\\]+)(.*)")
+
+
+def packages_file(platform: Platform) -> str:
+    return f"{platform.slug}.txt"
+
+
+def interpreter_file(platform: Platform) -> str:
+    return f"python-{platform.slug}.json"
+
+
+def decode_text(content: bytes) -> str:
+    """Text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, LF or CRLF."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in content[:2]:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", content.decode(encoding, errors="replace"))
+
+
+def render_packages(owner: Lockable, packages: Iterable[Package]) -> bytes:
+    lines = [
+        f"# Written by `{owner.lock_command}`. Do not edit.",
+        f"# format: {FORMAT}",
+        f"# inputs: {owner.inputs}",
+    ]
+    for package in sorted(packages, key=lambda package: package.name):
+        lines += [
+            f"{package.name}=={package.version} \\",
+            f"    --hash=sha256:{package.sha256}",
+            f"    # file: {package.filename}",
+        ]
+        if len(package.via) == 1:
+            lines.append(f"    # via {package.via[0]}")
+        else:
+            lines += ["    # via", *(f"    #   {cause}" for cause in package.via)]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def render_json(owner: Lockable, pins: object) -> bytes:
+    document = {"format": FORMAT, "inputs": owner.inputs, "pins": pins}
+    return f"{codec.dumps(document, indent=2)}\n".encode()
+
+
+@dataclass
+class Entry:
+    """A pin in pip-tools' format, with the comments that belong to it."""
+
+    name: str
+    version: str
+    line: int
+    hashes: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)
+    via: list[str] = field(default_factory=list)
+
+
+def parse_entries(text: str) -> Iterator[Entry]:
+    """Read what pip-compile, uv and Gusset write. Raises ValueError at a line that is no pin."""
+    entry: Entry | None = None
+    in_via = False
+    for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
+        if match := _PIN.fullmatch(line):
+            if entry:
+                yield entry
+            entry, in_via = Entry(canonical_name(match[1]), match[2], number), False
+            line = match[3].strip()
+        elif line and not line.startswith(("#", "--hash")):
+            raise ValueError(f"line {number} is not a pinned requirement")
+        if entry is None:
+            continue
+        options, _, comment = line.partition("#")
+        entry.hashes += re.findall(r"--hash[= ]sha256:([0-9a-f]{64})\b", options)
+        if via := re.fullmatch(r" via(?:\s+(.+))?", comment):
+            in_via = not via[1]
+            entry.via += [via[1]] if via[1] else []
+        elif in_via and comment.startswith("  "):
+            entry.via.append(comment.strip())
+        elif note := re.fullmatch(r" (\w+): (\S+)", comment):
+            entry.notes[note[1]] = note[2]
+    if entry:
+        yield entry
+
+
+class MissingError(GussetError):
+    pass
+
+
+class NewerFormatError(GussetError):
+    """Not even `generate-lockfiles` may go past this: it would overwrite what it cannot read."""
+
+
+@dataclass(frozen=True)
+class Lock:
+    """The files in one lock directory, parsed on demand."""
+
+    owner: Lockable
+    files: Mapping[str, bytes]
+    must_be_fresh: bool = True
+
+    @classmethod
+    def read(cls, owner: Lockable, build_root: Path) -> Lock:
+        """Whatever is on disk, stale or not."""
+        directory = build_root / owner.lock_directory
+        paths = walk(directory) if directory.is_dir() else ()
+        files = {str(path.relative_to(directory)): path.read_bytes() for path in paths}
+        return cls(owner, files, must_be_fresh=False)
+
+    def packages(self, platform: Platform) -> tuple[Package, ...]:
+        name = packages_file(platform)
+        text = self._text(name)
+        header = dict(re.findall(r"^# (format|inputs): (\w+)[ \t]*$", text, re.MULTILINE))
+        self._check_header(name, header.get("format"), header.get("inputs"))
+        try:
+            packages = tuple(map(_package, parse_entries(text)))
+            _check_graph(packages)
+        except ValueError as error:
+            raise self._unusable(name, f"is damaged: {error}") from None
+        return packages
+
+    def interpreter(self, platform: Platform) -> Interpreter:
+        return self.json(interpreter_file(platform), Interpreter)
+
+    def json(self, name: str, cls: type[T]) -> T:
+        text = self._text(name)
+        try:
+            document = json.loads(text)
+            self._check_header(name, str(document.get("format")), document.get("inputs"))
+            return codec.decode(cls, document.get("pins"))
+        except (ValueError, AttributeError) as error:
+            raise self._unusable(name, f"is damaged: {error}") from None
+
+    def is_fresh(self, name: str) -> bool:
+        return self.owner.inputs in self._text(name)
+
+    def _text(self, name: str) -> str:
+        if name not in self.files:
+            raise MissingError(str(self._unusable(name, "is missing")))
+        text = decode_text(self.files[name])
+        if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
+            line = text.count("\n", 0, marker.start()) + 1
+            raise self._unusable(name, f"has a merge conflict marker at line {line}")
+        return text
+
+    def _check_header(self, name: str, version: str | None, inputs: str | None) -> None:
+        if not version or not version.isdecimal():
+            raise self._unusable(name, "is damaged: it has no format version")
+        if int(version) > FORMAT:
+            raise NewerFormatError(
+                f"{self.owner.address}: {self.owner.lock_directory}/{name} has format {version}, "
+                f"and this Gusset reads formats up to {FORMAT}.\n"
+                "Upgrade Gusset, or delete the file to lock again from nothing."
+            )
+        if self.must_be_fresh and inputs != self.owner.inputs:
+            raise self._unusable(name, "is stale: the target has changed since it was written")
+
+    def _unusable(self, name: str, problem: str) -> GussetError:
+        return GussetError(
+            f"{self.owner.address}: the lock {self.owner.lock_directory}/{name} {problem}.\n"
+            f"Run {self.owner.lock_command}"
+            + (" (add --gusset-keep-pins to move as little as possible)" if self.files else "")
+        )
+
+
+def _package(entry: Entry) -> Package:
+    if len(entry.hashes) != 1 or "file" not in entry.notes or not entry.via:
+        raise ValueError(
+            f"{entry.name}, at line {entry.line}, needs one hash, a `# file:` and a `# via`"
+        )
+    filename = entry.notes["file"]
+    if f"-{entry.version}".lower() not in filename.lower():
+        raise ValueError(f"{entry.name} {entry.version}, at line {entry.line}, names {filename}")
+    via = (cause if cause.startswith("-r ") else canonical_name(cause) for cause in entry.via)
+    return Package(entry.name, entry.version, filename, entry.hashes[0], tuple(via))
+
+
+def _check_graph(packages: tuple[Package, ...]) -> None:
+    names = [package.name for package in packages]
+    for package in packages:
+        if names.count(package.name) > 1:
+            raise ValueError(f"{package.name} is pinned twice")
+        for cause in set(package.via) - {*names, REQUIRED, FOR_TESTS}:
+            raise ValueError(f"{package.name} is there for {cause}, which is not pinned")

@@ -1,0 +1,92 @@
+"""Downloads into the store, checked against their pinned hashes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.store import index, urls
+from gusset.store.http import Client, HttpError
+from gusset.store.layout import Store
+from gusset.store.machine import Machine
+from gusset.store.pins import CondaPackage, Package
+from gusset.store.progress import Progress
+
+_WITHDRAWN = " If it was withdrawn, ./pants generate-lockfiles pins what has replaced it."
+
+
+@dataclass(frozen=True)
+class Fetcher:
+    store: Store
+    machine: Machine
+    progress: Progress
+
+    @cached_property
+    def client(self) -> Client:
+        return Client(self.machine)
+
+    def package(self, package: Package) -> Path:
+        return self.blob(
+            package.filename,
+            package.sha256,
+            lambda: index.locate(
+                self.client, self.machine.index_url, package.name, package.filename
+            ),
+            setting="[gusset].index_url (or pip's index-url)",
+        )
+
+    def conda_package(self, package: CondaPackage) -> Path:
+        return self.blob(
+            package.path,
+            package.sha256,
+            lambda: urls.join(self.machine.conda_channel, package.path),
+            setting="[gusset].conda_channel (or conda's channel_alias)",
+        )
+
+    def blob(self, name: str, sha256: str, locate: Callable[[], str], *, setting: str) -> Path:
+        """Return a blob. Only if it is missing is `locate` asked for a URL."""
+
+        def download(path: Path) -> None:
+            try:
+                url = locate()
+                found = self._save(url, path, name)
+            except HttpError as error:
+                raise GussetError(
+                    f"Could not download {name} from {error}.\n"
+                    f"Check the network, and that {setting} names a server that has this file."
+                    + (_WITHDRAWN if error.status == 404 else "")
+                ) from None
+            if found != sha256:
+                raise GussetError(
+                    f"Hash mismatch: {name} from {urls.origin(url)} has sha256 {found}, but the "
+                    f"lock pins {sha256}. The file was discarded.\n"
+                    f"Point {setting} at a sound mirror. If you know that the file was replaced "
+                    "on purpose, run ./pants generate-lockfiles for its stack."
+                )
+            path.chmod(0o444)
+
+        return self.store.ensure("blobs", sha256, download)
+
+    def hash_of(self, project: str, filename: str) -> str:
+        """Download a file from an index that lists no hashes, and return its hash."""
+        with self.store.scratch() as scratch:
+            try:
+                url = index.locate(self.client, self.machine.index_url, project, filename)
+                sha256 = self._save(url, scratch / "file", filename)
+            except HttpError as error:
+                raise GussetError(f"Could not download {filename} from {error}.") from None
+            self.store.adopt(scratch / "file", sha256)
+        return sha256
+
+    def _save(self, url: str, path: Path, name: str) -> str:
+        digest = hashlib.sha256()
+        with path.open("wb") as file:
+            for chunk in self.client.stream(url):
+                digest.update(chunk)
+                file.write(chunk)
+                self.progress.received(name, len(chunk))
+        return digest.hexdigest()

@@ -1,0 +1,172 @@
+"""GET with retries, resumption, proxies and credentials.
+
+This is urllib rather than a richer client because the launcher runs it on a bare Python.
+"""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import netrc
+import ssl
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
+
+from gusset.errors import GussetError
+from gusset.store.files import CHUNK
+from gusset.store.machine import Machine
+from gusset.store.urls import origin, redact
+
+RETRY_PAUSES = (0.5, 1.0, 2.0)
+_TIMEOUT_SECONDS = 120
+
+
+class HttpError(GussetError):
+    """A request that failed for good. The message is the cause alone, with no credential."""
+
+    def __init__(self, url: str, cause: str, status: int = 0) -> None:
+        super().__init__(f"{origin(url)}: {redact(cause)}")
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Page:
+    url: str  # After redirects.
+    content_type: str
+    body: bytes
+
+
+class Client:
+    def __init__(self, machine: Machine) -> None:
+        context = ssl.create_default_context(
+            cafile=machine.certificates or None, capath=machine.environ.get("SSL_CERT_DIR")
+        )
+        self._credentials = _Credentials(machine)
+        self._opener = urllib.request.build_opener(
+            _Proxies(machine.proxies),
+            urllib.request.HTTPSHandler(context=context),
+            self._credentials,
+        )
+
+    def page(self, url: str, accept: str = "*/*") -> Page:
+        attempts = _Attempts(url)
+        while True:
+            try:
+                with closing(self._open(url, {"Accept": accept})) as response:
+                    return Page(response.url, response.headers.get_content_type(), response.read())
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                attempts.failed(error)
+
+    def stream(self, url: str) -> Iterator[bytes]:
+        """The bytes of a file, each once, across however many connections that takes."""
+        attempts = _Attempts(url)
+        position = 0
+        while True:
+            start = position
+            try:
+                for chunk in self._from(url, start):
+                    position += len(chunk)
+                    yield chunk
+                return
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                if position - start >= 16 * CHUNK:
+                    attempts = _Attempts(url)
+                attempts.failed(error)
+
+    def _from(self, url: str, start: int) -> Iterator[bytes]:
+        with closing(self._open(url, {"Range": f"bytes={start}-"} if start else {})) as response:
+            unwanted = 0 if response.status == 206 else start
+            received = 0
+            while chunk := response.read(CHUNK):
+                if received + len(chunk) > unwanted:
+                    yield chunk[max(0, unwanted - received) :]
+                received += len(chunk)
+            missing = int(response.headers.get("Content-Length") or 0) - received
+            if missing > 0:
+                raise http.client.IncompleteRead(b"", missing)
+
+    def _open(self, url: str, headers: Mapping[str, str]) -> Any:
+        request = urllib.request.Request(
+            self._credentials.take_from(url), headers={"User-Agent": "gusset", **headers}
+        )
+        return self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+
+
+class _Attempts:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pauses = list(RETRY_PAUSES)
+
+    def failed(self, error: Exception) -> None:
+        """Wait before another try, or raise if there should be none."""
+        status = error.code if isinstance(error, urllib.error.HTTPError) else 0
+        cause = getattr(error, "reason", error)
+        if status in (401, 403):
+            raise HttpError(self._url, f"HTTP {status}: the credentials were refused", status)
+        if status and status < 500 and status not in (408, 429):
+            raise HttpError(self._url, f"HTTP {status} {cause}", status)
+        if isinstance(cause, FileNotFoundError):
+            raise HttpError(self._url, "no such file", 404)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            raise HttpError(self._url, f"{cause.verify_message}; set SSL_CERT_FILE to its CA")
+        if isinstance(error, (ValueError, http.client.InvalidURL)):
+            raise HttpError(self._url, "the URL is malformed")
+        if not self._pauses:
+            if isinstance(error, http.client.IncompleteRead):
+                cause = f"the download was truncated, {error.expected} bytes early"
+            text = f"HTTP {status} {cause}" if status else str(cause)
+            raise HttpError(self._url, f"{text} (tried {len(RETRY_PAUSES) + 1} times)", status)
+        time.sleep(self._pauses.pop(0))
+
+
+class _Proxies(urllib.request.ProxyHandler):
+    """urllib's own handler would read `no_proxy` from this process, not from the user's shell."""
+
+    def __init__(self, proxies: dict[str, str]) -> None:
+        super().__init__({key: proxies[key] for key in ("http", "https") if key in proxies})
+        self._all = proxies
+
+    def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> Any:
+        if urllib.request.proxy_bypass_environment(req.host, self._all):  # type: ignore[attr-defined]
+            return None
+        return super().proxy_open(req, proxy, type)
+
+
+class _Credentials(urllib.request.BaseHandler):
+    """Sends a password to the origin that it was given for, and to no other on a redirect."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._by_origin: dict[str, tuple[str, str]] = {}
+        path = machine.environ.get("NETRC") or str(machine.home / ".netrc")
+        try:
+            self._by_host = netrc.netrc(path).hosts
+        except OSError:
+            self._by_host = {}
+        except netrc.NetrcParseError as error:
+            raise GussetError(f"{path} is malformed at line {error.lineno}. Correct it.") from None
+
+    def take_from(self, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.username is None:
+            return url
+        self._by_origin[origin(url)] = (unquote(parts.username), unquote(parts.password or ""))
+        return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
+
+    def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
+        url = request.full_url
+        if login := self._by_origin.get(origin(url)) or self._from_netrc(urlsplit(url)):
+            token = base64.b64encode(":".join(login).encode()).decode()
+            request.add_unredirected_header("Authorization", f"Basic {token}")
+        return request
+
+    https_request = http_request
+
+    def _from_netrc(self, url: SplitResult) -> tuple[str, str] | None:
+        entry = self._by_host.get(url.hostname or "")
+        return (entry[0], entry[2] or "") if entry else None

@@ -1,0 +1,94 @@
+"""Python interpreters, linked from pinned conda packages."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.store import bytecode, parallel
+from gusset.store.fetch import Fetcher
+from gusset.store.files import contained, walk
+from gusset.store.pins import CondaPackage, Interpreter
+
+# Nothing imports or links these. The packages' own bytecode is replaced by reproducible bytecode.
+_UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.a|(share/)?(man|doc|info)/.*|conda-meta/.*")
+
+
+def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
+    """Return the executable of an interpreter for this machine."""
+    prefix = fetcher.store.path("pythons", interpreter.key)
+
+    def make(staging: Path) -> None:
+        fetcher.progress.say(f"Installing Python {interpreter.version}")
+        link_packages(fetcher, interpreter, staging, str(prefix))
+        with fetcher.store.scratch() as scratch:
+            python = staging / "bin/python"
+            for file in bytecode.compile_tree(python, staging, interpreter.stdlib, scratch / "zip"):
+                (staging / file.path).parent.mkdir(exist_ok=True)
+                (staging / file.path).write_bytes(b"".join(file.content()))
+        for path in walk(staging):
+            if not path.is_symlink():
+                path.chmod(0o555 if path.stat().st_mode & 0o100 else 0o444)
+
+    return fetcher.store.ensure("pythons", interpreter.key, make) / "bin/python"
+
+
+def link_packages(fetcher: Fetcher, interpreter: Interpreter, target: Path, prefix: str) -> None:
+    """Write an interpreter for any platform to `target`, set up to run from `prefix`."""
+    with fetcher.store.scratch() as scratch:
+        trees = parallel.each(lambda pin: _extract(fetcher, pin, scratch), interpreter.packages)
+        for package, tree in zip(interpreter.packages, trees):
+            for entry in json.loads((tree / "info/paths.json").read_bytes())["paths"]:
+                name = contained(entry["_path"], package.path)
+                if _UNUSED.fullmatch(name) or entry["path_type"] == "directory":
+                    continue
+                (target / name).parent.mkdir(parents=True, exist_ok=True)
+                os.replace(tree / name, target / name)
+                if "prefix_placeholder" in entry:
+                    binary = entry["file_mode"] == "binary"
+                    _relocate(target / name, entry["prefix_placeholder"], prefix, binary=binary)
+
+
+def _extract(fetcher: Fetcher, package: CondaPackage, scratch: Path) -> Path:
+    from rattler.exceptions import ExtractError, IoError
+    from rattler.package_streaming import extract
+
+    archive = scratch / os.path.basename(package.path)  # py-rattler goes by the suffix.
+    archive.symlink_to(fetcher.conda_package(package))
+    try:
+        with parallel.core:
+            extract(archive, scratch / package.sha256)
+    except (ExtractError, IoError, OSError) as error:
+        # py-rattler's errors do not carry the errno.
+        if os.statvfs(scratch).f_bavail < 256:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch)) from error
+        raise GussetError(
+            f"Could not unpack {package.path}: {error}.\n"
+            f"Check that the disk has room, delete {archive.resolve()} and run the command again."
+        ) from None
+    return scratch / package.sha256
+
+
+def _relocate(path: Path, placeholder: str, prefix: str, *, binary: bool) -> None:
+    """Replace the prefix that conda builds with. C strings keep their length, padded with NULs."""
+    old, new = placeholder.encode(), os.fsencode(prefix)
+    content = path.read_bytes()
+    if not binary:
+        content = content.replace(old, new)
+    elif len(new) > len(old):
+        raise GussetError(
+            f"Python cannot be installed at {prefix}: the path is over {len(old)} bytes long. "
+            "Point GUSSET_CACHE at a shorter one."
+        )
+    else:
+        content = re.sub(
+            re.escape(old) + rb"[^\0]*",
+            lambda string: string[0].replace(old, new).ljust(len(string[0]), b"\0"),
+            content,
+        )
+    path.chmod(path.stat().st_mode | 0o200)
+    path.write_bytes(content)

@@ -1,0 +1,90 @@
+"""Where the store keeps things, and how an entry appears whole or not at all."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gusset.store.files import remove
+
+# The format's version. A release that changes what an entry holds starts a new directory.
+FORMAT = "v1"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @classmethod
+    def locate(cls, environ: Mapping[str, str]) -> Store:
+        """Keep this in step with the same three lines in `./pants`."""
+        caches = environ.get("XDG_CACHE_HOME") or f"{environ.get('HOME') or Path.home()}/.cache"
+        return cls(Path(environ.get("GUSSET_CACHE") or f"{caches}/gusset").absolute() / FORMAT)
+
+    def path(self, kind: str, key: str) -> Path:
+        return self.root / kind / key
+
+    def blob(self, sha256: str) -> Path:
+        return self.path("blobs", sha256)
+
+    def ensure(
+        self,
+        kind: str,
+        key: str,
+        make: Callable[[Path], None],
+        *,
+        usable: Callable[[Path], bool] = Path.exists,
+    ) -> Path:
+        """Return an entry, first calling `make` with a path to create if it is missing.
+
+        Of any number of threads and processes, one makes the entry and the others wait for it.
+        The staging path is the same every time, so what a killed process left is cleared by the
+        next one that wants the entry.
+        """
+        final = self.path(kind, key)
+        if usable(final):
+            return final
+        with self._locked(f"{kind}-{key}"):
+            if usable(final):
+                return final
+            staging = self._directory("tmp") / f"{kind}-{key}"
+            remove(staging)
+            try:
+                make(staging)
+                self._directory(kind)
+                remove(final)
+                staging.rename(final)
+            finally:
+                remove(staging)
+        return final
+
+    def adopt(self, path: Path, sha256: str) -> None:
+        """Move a finished file, whose hash the caller took, from a scratch directory to a blob."""
+        self._directory("blobs")
+        path.chmod(0o444)
+        path.replace(self.blob(sha256))
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private temporary directory on the store's file system."""
+        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._directory("tmp")) as path:
+            yield Path(path)
+
+    def _directory(self, name: str) -> Path:
+        path = self.root / name
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
+        descriptor = os.open(self._directory("locks") / name, os.O_CREAT | os.O_RDWR, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)

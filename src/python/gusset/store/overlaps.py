@@ -1,0 +1,59 @@
+"""Refusing two packages that put different bytes at one path."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from gusset.errors import GussetError
+from gusset.store.pins import Package
+from gusset.store.wheels import File
+
+_SHOWN = 5
+
+
+def check(stack: str, plans: Mapping[Package, Iterable[File]]) -> None:
+    """Raise unless it makes no difference which package's copy of a shared path is installed."""
+    owners: dict[str, tuple[Package, File]] = {}
+    clashes: dict[tuple[Package, Package], list[str]] = {}
+    for package in sorted(plans, key=lambda package: package.name):
+        for file in plans[package]:
+            owner, first = owners.setdefault(file.path, (package, file))
+            if owner != package and not _interchangeable(first, file):
+                clashes.setdefault((owner, package), []).append(file.path)
+    if clashes:
+        raise GussetError("\n".join(_describe(stack, *pair, clashes[pair]) for pair in clashes))
+
+
+def _interchangeable(one: File, other: File) -> bool:
+    if "/__pycache__/" in one.path:
+        return True  # Their sources are judged instead.
+    if _fingerprint(one) == _fingerprint(other):
+        return True
+    return one.path.endswith(".py") and _has_no_code(one) and _has_no_code(other)
+
+
+def _fingerprint(file: File) -> object:
+    source = file.source
+    return source if isinstance(source, bytes) else (source.size, source.info.CRC)
+
+
+def _has_no_code(file: File) -> bool:
+    lines = b"".join(file.content()).splitlines()
+    return all(line.strip()[:1] in (b"", b"#") for line in lines)
+
+
+def _describe(stack: str, one: Package, other: Package, paths: list[str]) -> str:
+    listed = "".join(
+        f"  {path.partition('site-packages/')[2] or path}\n" for path in paths[:_SHOWN]
+    )
+    more = f"  and {len(paths) - _SHOWN} more\n" if len(paths) > _SHOWN else ""
+    return (
+        f"{stack}: {_with_cause(one)} and {_with_cause(other)} install different files at the "
+        f"same path:\n{listed}{more}"
+        "Change the stack so that it has only one of them, then run ./pants generate-lockfiles."
+    )
+
+
+def _with_cause(package: Package) -> str:
+    causes = ["the stack" if cause.startswith("-r ") else cause for cause in package.via]
+    return f"{package} (required by {', '.join(causes)})" if causes else str(package)

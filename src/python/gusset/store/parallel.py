@@ -1,0 +1,32 @@
+"""Threads for work that releases the GIL: downloads, hashing, inflating and subprocesses."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+THREADS = 12
+
+# Held around work that fills a core, so that threads beyond the core count only download.
+# Take it last: a holder must never wait for a store entry.
+core = threading.BoundedSemaphore(len(os.sched_getaffinity(0)))
+
+
+def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map in parallel. After a failure nothing new starts, and what has started may finish."""
+    pool = ThreadPoolExecutor(THREADS)
+    futures = [pool.submit(function, item) for item in items]
+    try:
+        wait(futures, return_when=FIRST_EXCEPTION)
+    except KeyboardInterrupt:
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown(cancel_futures=True)
+    # Work starts in order, so a failure always comes before the first cancelled future.
+    return [future.result() for future in futures]

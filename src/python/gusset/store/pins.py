@@ -1,0 +1,71 @@
+"""Pins: the exact files that make up an environment. They name content, never a place."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from gusset import codec
+
+
+def canonical_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    filename: str
+    sha256: str
+    via: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    name: str
+    version: str
+    path: str  # Within the channel: SUBDIR/FILENAME.
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """CPython and the libraries that it links."""
+
+    packages: tuple[CondaPackage, ...]
+
+    @property
+    def version(self) -> str:
+        return next(package.version for package in self.packages if package.name == "python")
+
+    @property
+    def minor_version(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+    @property
+    def stdlib(self) -> str:
+        return f"lib/python{self.minor_version}"
+
+    @property
+    def site_packages(self) -> str:
+        return f"{self.stdlib}/site-packages"
+
+    @property
+    def key(self) -> str:
+        return codec.digest(sorted(package.sha256 for package in self.packages))
+
+
+@dataclass(frozen=True)
+class Environment:
+    stack: str  # The address of the stack, for messages.
+    interpreter: Interpreter
+    packages: tuple[Package, ...]
+
+    @property
+    def key(self) -> str:
+        wheels = sorted(package.sha256 for package in self.packages)
+        return codec.digest(self.interpreter.key, wheels)

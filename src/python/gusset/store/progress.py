@@ -1,0 +1,35 @@
+"""Lines that tell the user what long work is doing."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+_SECONDS_BETWEEN_REPORTS = 5
+
+
+def size_text(size: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+class Progress:
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
+        self._lock = threading.Lock()
+        self._received = 0
+        self._reported_at = time.monotonic()
+
+    def say(self, message: str) -> None:
+        with self._lock:
+            self._write(f"{message}\n")
+
+    def received(self, name: str, count: int) -> None:
+        with self._lock:
+            self._received += count
+            if time.monotonic() - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+                self._reported_at = time.monotonic()
+                self._write(f"Downloaded {size_text(self._received)} so far; now {name}\n")

@@ -1,0 +1,34 @@
+"""URLs that may hold a credential in their user, path or query."""
+
+from __future__ import annotations
+
+import re
+from urllib.parse import urlsplit, urlunsplit
+
+_URL = re.compile(r"""(?:https?|ssh)://[^\s`'"<>)]+""")
+
+
+def origin(url: str) -> str:
+    """The part of a URL that is safe to show."""
+    scheme, _, rest = url.partition("://")
+    if scheme == "file":
+        return url
+    authority = re.split(r"[/?#]", rest.rpartition("@")[2] if _has_user(rest) else rest)[0]
+    return f"{scheme}://{authority}" if rest else "(not a URL)"
+
+
+def _has_user(rest: str) -> bool:
+    # An unescaped "/" in a password looks like a path, but leaves a port that is no number.
+    authority = re.split(r"[/?#]", rest)[0]
+    return "@" in authority or ("@" in rest and not re.fullmatch(r"[^:]*(:\d+)?", authority))
+
+
+def redact(text: str) -> str:
+    """Cut every URL in another program's output down to its origin."""
+    return _URL.sub(lambda match: origin(match[0]), text)
+
+
+def join(base: str, path: str) -> str:
+    """Append to a URL's path, keeping its query, where some servers take a token."""
+    parts = urlsplit(base)
+    return urlunsplit(parts._replace(path=f"{parts.path.rstrip('/')}/{path}"))

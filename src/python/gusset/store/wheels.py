@@ -1,0 +1,139 @@
+"""What installing a wheel puts where.
+
+Environments and image layers are both made from this plan, so a test sees the files that ship.
+It follows the binary distribution format; the tests compare it with pypa/installer.
+"""
+
+from __future__ import annotations
+
+import base64
+import configparser
+import csv
+import hashlib
+import io
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.store import zips
+from gusset.store.files import contained
+from gusset.store.pins import Interpreter, Package
+
+_SCRIPT = """\
+import sys
+
+from {module} import {first}
+
+if __name__ == "__main__":
+    sys.exit({function}())
+"""
+
+
+@dataclass(frozen=True)
+class File:
+    path: str  # Relative to the environment.
+    source: zips.Member | bytes
+    executable: bool = False
+    # Scripts lack their first line, which only the environment that gets them can write.
+    needs_shebang: bool = False
+
+    def content(self) -> Iterable[bytes]:
+        return [self.source] if isinstance(self.source, bytes) else self.source.content()
+
+
+def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
+    members = zips.members(wheel, package.filename)
+    dist_info = _dist_info(members, package)
+    site = interpreter.site_packages
+    schemes = {
+        "purelib": site,
+        "platlib": site,
+        "scripts": "bin",
+        "headers": f"include/site/python{interpreter.minor_version}/{package.name}",
+        "data": "",
+    }
+    files: dict[str, File] = {}
+    for name, member in members.items():
+        top, _, below = name.partition("/")
+        scheme = "purelib"
+        if top.endswith(".data") and below:
+            scheme, _, name = below.partition("/")
+            if scheme not in schemes or not name:
+                raise _invalid(package, f"{top}/{below} is in no known install scheme")
+        if "__pycache__" not in name.split("/"):
+            path = posixpath.join(schemes[scheme], name)
+            files[path] = (
+                _script(path, member)
+                if scheme == "scripts"
+                else File(path, member, member.executable)
+            )
+    if entry_points := members.get(f"{dist_info}/entry_points.txt"):
+        files.update((file.path, file) for file in _entry_points(entry_points.read(), package))
+    installer, record = f"{site}/{dist_info}/INSTALLER", f"{site}/{dist_info}/RECORD"
+    files[installer] = File(installer, b"gusset\n")
+    files[record] = File(record, b"")
+    files[record] = File(record, _record(files, members[f"{dist_info}/RECORD"].read(), site))
+    return [files[path] for path in sorted(files)]
+
+
+def shebang(python: str) -> bytes:
+    if len(python.encode()) < 126 and not re.search(r"\s", python):
+        return f"#!{python}\n".encode()
+    # The kernel splits a shebang at spaces and cuts it short, so let the shell start Python.
+    quoted = re.sub(r'(["$`\\])', r"\\\1", python)
+    return f"#!/bin/sh\n'''exec' \"{quoted}\" \"$0\" \"$@\"\n' '''\n".encode()
+
+
+def _dist_info(members: Mapping[str, zips.Member], package: Package) -> str:
+    found = [name for name in members if re.fullmatch(r"[^/]+\.dist-info/RECORD", name)]
+    if len(found) != 1:
+        raise _invalid(package, f"it has {len(found)} .dist-info/RECORD files instead of one")
+    return posixpath.dirname(found[0])
+
+
+def _script(path: str, member: zips.Member) -> File:
+    start = next(filter(None, member.content()), b"")
+    if start.startswith(b"#!python"):
+        return File(path, member.read().partition(b"\n")[2], executable=True, needs_shebang=True)
+    return File(path, member, executable=True)
+
+
+def _entry_points(text: bytes, package: Package) -> Iterator[File]:
+    config = configparser.RawConfigParser(delimiters="=", strict=False)
+    config.optionxform = str  # type: ignore[assignment,method-assign]
+    try:
+        config.read_string(text.decode())
+    except (configparser.Error, UnicodeError) as error:
+        raise _invalid(package, f"its entry_points.txt is malformed ({error})") from None
+    for section in filter(config.has_section, ("console_scripts", "gui_scripts")):
+        for name, target in config.items(section):
+            match = re.fullmatch(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?", target.strip())
+            if not match:
+                raise _invalid(package, f"its script {name} names no function")
+            code = _SCRIPT.format(module=match[1], first=match[2].split(".")[0], function=match[2])
+            path = f"bin/{contained(name, package.filename)}"
+            yield File(path, code.encode(), executable=True, needs_shebang=True)
+
+
+def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
+    """RECORD for the installed paths. Unchanged files keep the wheel's hashes, unread."""
+    rows = csv.reader(io.StringIO(original.decode(errors="replace")))
+    hashes = {row[0]: row[1] for row in rows if len(row) == 3}
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for path, file in sorted(files.items()):
+        details: tuple[object, object] = ("", "")
+        if isinstance(file.source, zips.Member):
+            details = (hashes.get(file.source.info.filename, ""), file.source.size)
+        elif file.source and not file.needs_shebang:
+            digest = base64.urlsafe_b64encode(hashlib.sha256(file.source).digest())
+            details = (f"sha256={digest.decode().rstrip('=')}", len(file.source))
+        writer.writerow((posixpath.relpath(f"/{path}", f"/{site}"), *details))
+    return text.getvalue().encode()
+
+
+def _invalid(package: Package, cause: str) -> GussetError:
+    return GussetError(f"{package.filename} is not a valid wheel: {cause}. Pin another version.")

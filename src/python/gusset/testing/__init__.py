@@ -1,0 +1,1 @@
+"""Running pytest in a stack's environment."""

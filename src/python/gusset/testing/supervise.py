@@ -1,0 +1,65 @@
+"""Running a command against a deadline, and leaving none of its processes behind.
+
+The command stays in this process's group, because that is what Pants kills on Ctrl-C.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+_PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 2
+
+
+def run(command: Sequence[str], environ: Mapping[str, str], timeout: float | None) -> int | None:
+    """Return the exit code, as a shell gives it, or None if the time ran out."""
+    # Orphans come to this process rather than to init, so that even daemons can be found.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    child = subprocess.Popen(command, env=environ, stdin=subprocess.DEVNULL)
+    exited = threading.Event()
+    threading.Thread(target=_reap, args=(child, exited), daemon=True).start()
+    in_time = exited.wait(timeout)
+    if not in_time:
+        os.kill(child.pid, signal.SIGTERM)
+        exited.wait(_GRACE_SECONDS)
+    _kill_descendants()
+    if not in_time:
+        return None
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+
+def _reap(child: subprocess.Popen[bytes], exited: threading.Event) -> None:
+    """Collect adopted orphans as init would, or a test that waits for one to end waits forever."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            pid, status = os.wait()
+            if pid == child.pid:
+                child.returncode = os.waitstatus_to_exitcode(status)
+                exited.set()
+
+
+def _kill_descendants() -> None:
+    # Killing a child hands its own children to this process, so repeat until there are none.
+    while children := _living_children():
+        for pid in children:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def _living_children() -> list[int]:
+    children = []
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            state, parent = path.read_bytes().rpartition(b")")[2].split()[:2]
+            if int(parent) == os.getpid() and state != b"Z":
+                children.append(int(path.parent.name))
+    return children
