@@ -20,3 +20,6 @@ accelerator_image(
     base=":base",
     dependencies=["src/python/models"],
 )
+
+# Gusset's own tests build toy images on this base.
+files(name="base-lock", sources=["locks/base/*"])

@@ -42,8 +42,11 @@ from pants.engine.fs import (
 from pants.engine.process import FallibleProcessResult, Process
 from pants.engine.rules import Get, MultiGet
 from pants.engine.target import (
+    HydratedSources,
+    HydrateSourcesRequest,
     InferredDependencies,
     MultipleSourcesField,
+    SingleSourceField,
     SourcesPaths,
     SourcesPathsRequest,
     Target,
@@ -89,6 +92,12 @@ async def closure(roots: Iterable[Address]) -> tuple[Target, ...]:
 async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
     paths = await Get(SourcesPaths, SourcesPathsRequest(field))
     return paths.files
+
+
+async def source_text(field: SingleSourceField) -> str:
+    hydrated = await Get(HydratedSources, HydrateSourcesRequest(field))
+    files = await Get(DigestContents, Digest, hydrated.snapshot.digest)
+    return "".join(file.content.decode(errors="replace") for file in files)
 
 
 # Python

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gusset.backend import generators, hardware, locks, programs, references, run
+from gusset.backend import generators, hardware, import_lists, locks, programs, references, run
 from gusset.backend.goals import export, generate_lockfiles, package, test
 from gusset.backend.targets.images import AcceleratorImage, DebianBaseTarget
 from gusset.backend.targets.stacks import AcceleratorStack
@@ -14,6 +14,6 @@ def target_types() -> list[type]:
 
 
 def rules() -> list[object]:
-    shared = (generators, hardware, locks, programs, references, run)
+    shared = (generators, hardware, import_lists, locks, programs, references, run)
     goals = (export, generate_lockfiles, package, test)
     return [rule for module in (*shared, *goals) for rule in module.rules()]

@@ -82,7 +82,10 @@ class Run(WorkunitsCallback):
         self, *, completed_workunits: tuple[Workunit, ...], finished: bool, **_: Any
     ) -> None:
         for line in self._progress.readlines():
-            logger.info(line.rstrip())
+            if line.startswith("Warning: "):
+                logger.warning(line.removeprefix("Warning: ").rstrip())
+            elif not finished:  # By then it is old news, and would follow the summary.
+                logger.info(line.rstrip())
         for workunit in completed_workunits:
             metadata = workunit.get("metadata", {})
             if "gusset_heading" in metadata:

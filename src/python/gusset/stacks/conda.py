@@ -29,7 +29,7 @@ def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Int
                     # Wheels expect the system to have a C++ runtime; pin that too.
                     [f"python {stack.python}.* {_build(stack)}", "libstdcxx"],
                     gateway=rattler.Gateway(cache_dir=cache),
-                    platforms=[rattler.Platform(platform.conda_subdir), "noarch"],  # type: ignore[arg-type]
+                    platforms=[rattler.Platform(platform.conda_subdir), "noarch"],
                     virtual_packages=[
                         rattler.GenericVirtualPackage(
                             rattler.PackageName(name), rattler.Version(version), "0"

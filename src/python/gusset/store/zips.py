@@ -16,6 +16,7 @@ try:
 except ImportError:  # The launcher has only the standard library.
     import zlib  # type: ignore[no-redef]
 
+_InflateError: type[Exception] = zlib.error  # type: ignore[assignment]
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
@@ -53,7 +54,7 @@ class Member:
                 if size > self.size:
                     break
                 yield raw, content
-        except (zlib.error, zipfile.BadZipFile, struct.error, EOFError) as error:
+        except (_InflateError, zipfile.BadZipFile, struct.error, EOFError) as error:
             raise _damaged(self.archive, self.label, f"{self.info.filename}: {error}") from None
         if (crc, size) != (self.info.CRC, self.size):
             raise _damaged(self.archive, self.label, f"{self.info.filename} fails its checksum")

@@ -31,7 +31,7 @@ class Checks:
         error = call.excinfo.value if call.excinfo else None
         while error and not isinstance(error, ModuleNotFoundError):
             error = error.__cause__ or error.__context__
-        if error and error.name:
+        if isinstance(error, ModuleNotFoundError) and error.name:
             self._missing.add(error.name)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -63,7 +63,7 @@ class AcceleratorTestFieldSet(TestFieldSet):
 
 
 class AcceleratorTestRequest(TestRequest):
-    tool_subsystem = PyTest
+    tool_subsystem = PyTest  # type: ignore[assignment]
     field_set_type = AcceleratorTestFieldSet
     partitioner_type = PartitionerType.CUSTOM
     supports_debug = True

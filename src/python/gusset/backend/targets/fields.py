@@ -32,7 +32,7 @@ class LockSourcesField(MultipleSourcesField):
     def compute_value(cls, raw_value: Iterable[str] | None, address: Address) -> tuple[str, ...]:
         return (f"locks/{address.target_name}/**",)
 
-    def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:
+    def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:  # type: ignore[misc]
         # Gusset reports a missing lock itself, with the command that makes it.
         return super().path_globs(UnmatchedBuildFileGlobs(GlobMatchErrorBehavior.ignore))
 

@@ -1,0 +1,1 @@
+files(name="launchers", sources=["pants", "pants.toml"])

@@ -1,0 +1,105 @@
+"""A scratch copy of this repository to measure in, and the table of results."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+STORE = Path(os.environ.get("GUSSET_CACHE") or Path.home() / ".cache/gusset")
+
+
+class Checkout:
+    """The working tree's files, with a Pants daemon and a Pants store of their own."""
+
+    def __init__(self, directory: Path) -> None:
+        self.scratch = directory
+        self.root = directory / "checkout"
+        self.pants_store = directory / "pants-store"
+        self.environ = {**os.environ, "PANTS_LOCAL_STORE_DIR": str(self.pants_store)}
+        listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        for name in subprocess.check_output(listing, cwd=REPOSITORY, text=True).split("\0"):
+            if (REPOSITORY / name).is_file():
+                (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(REPOSITORY / name, self.root / name)
+
+    def run(self, *command: str | Path, **variables: str) -> float:
+        """Return the seconds that a command took."""
+        started = time.perf_counter()
+        environ = {**self.environ, **variables}
+        result = subprocess.run(command, cwd=self.root, env=environ, capture_output=True, text=True)
+        if result.returncode:
+            raise SystemExit(f"{command} failed:\n{result.stdout}{result.stderr}")
+        return time.perf_counter() - started
+
+    def edit(self, name: str) -> None:
+        with (self.root / name).open("a") as file:
+            file.write(f"# {time.time_ns()}\n")
+
+    @property
+    def daemon(self) -> int:
+        return int(next(self.root.glob(".pids/*/pantsd/pid")).read_text())
+
+
+@contextmanager
+def checkout() -> Iterator[Checkout]:
+    # Beside the store, so that hard links between the two work.
+    STORE.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="gusset-benchmark-", dir=STORE.parent) as directory:
+        copy = Checkout(Path(directory))
+        try:
+            yield copy
+        finally:
+            with suppress(StopIteration, ProcessLookupError):
+                os.kill(copy.daemon, signal.SIGKILL)
+
+
+@contextmanager
+def peak_memory(daemon: int) -> Iterator[list[int]]:
+    """Collects the peak resident bytes of each process that the daemon starts, at any depth."""
+    peaks, done = [0], threading.Event()
+
+    def visit(pid: int) -> None:
+        for task in Path(f"/proc/{pid}/task").glob("*/children"):
+            with suppress(OSError, IndexError):
+                for child in task.read_text().split():
+                    status = Path(f"/proc/{child}/status").read_text()
+                    # Until it has called exec, a child reports the daemon's memory.
+                    if status.split()[1].startswith("python"):
+                        peaks.append(1024 * int(status.split("VmHWM:")[1].split()[0]))
+                    visit(int(child))
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            visit(daemon)
+
+    thread = threading.Thread(target=watch)
+    thread.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        thread.join()
+
+
+def median(measure: Callable[[], float], runs: int = 5) -> float:
+    return statistics.median(measure() for _ in range(runs))
+
+
+def disk_usage(directory: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
+
+
+def row(name: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> None:
+    target = f"≤ {at_most:g} {unit}" if at_most else f"≥ {at_least:g} {unit}" if at_least else ""
+    missed = value < at_least or 0 < at_most < value
+    print(f"| {name} | {value:.2f} {unit} | {target}{' (missed)' * missed} |", flush=True)

@@ -1,0 +1,23 @@
+__defaults__(
+    {
+        accelerator_tests: dict(
+            stacks=["3rdparty:gusset"],
+            timeout=600,
+            # Where the machine gets its tools, real interpreters and Debian packages.
+            extra_env_vars=[
+                "CONDA_CHANNEL_ALIAS",
+                "GUSSET_REQUIRE_TOOLS",
+                "HTTPS_PROXY",
+                "HTTP_PROXY",
+                "PANTS_GUSSET_CONDA_CHANNEL",
+                "PANTS_GUSSET_DEBIAN_MIRROR",
+                "PATH",
+                "SSL_CERT_FILE",
+                "http_proxy",
+                "https_proxy",
+            ],
+        )
+    }
+)
+
+python_test_utils(name="conftest")

@@ -1,0 +1,153 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gusset.errors import GussetError
+from gusset.images.debian.mirror import mirror_url
+from gusset.store.machine import Machine
+from tests.support import images
+from tests.support.native import chained_wheels
+from tests.support.stores import seeded_store
+from tests.support.tools import unavailable
+from tests.support.wheels import wheel
+
+APP = wheel("app", files={"app.py": "def main(): print('script')"}, scripts={"app": "app:main"})
+LARGE = wheel("large", files={"large/weights": os.urandom(17_000_000)})
+
+
+@pytest.fixture
+def declare(repo, index):
+    try:
+        mirror_url(
+            Machine(debian_mirror_option=os.getenv("PANTS_GUSSET_DEBIAN_MIRROR", "")), "bookworm"
+        )
+    except GussetError:
+        unavailable("this machine has no Debian mirror configured")
+    shutil.copytree("images/locks/base", repo.root / "toy/locks/base")
+
+    def write(*wheels):
+        index.add(*wheels)
+        names = [each.name for each in wheels]
+        repo.write(
+            {
+                "toy/BUILD": f"""
+                    python_sources(name="code", dependencies=[":data"])
+                    files(name="data", sources=["data.txt"])
+                    accelerator_stack(name="cpu", accelerator="cpu", requirements={names})
+                    debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])
+                    accelerator_image(
+                        name="image", stack=":cpu", base=":base", dependencies=[":code"]
+                    )
+                """,
+                "toy/main.py": "print(open('toy/data.txt').read())",
+                "toy/data.txt": "data",
+            }
+        )
+        repo.lock("cpu")
+
+    return write
+
+
+def package(repo, **variables):
+    repo.pants("package", "toy:image", **variables)
+    return json.loads((repo.root / "dist/toy/image.json").read_text())
+
+
+def test_the_image_is_valid_and_runs(repo, declare, tmp_path):
+    declare(APP, *chained_wheels(tmp_path))
+    summary, layout = package(repo), repo.root / "dist/toy/image.oci"
+    manifest, _ = images.read(layout)
+    assert [layer["digest"] for layer in manifest["layers"]] == [
+        each["digest"] for each in summary["layers"]
+    ]
+    for layer in manifest["layers"]:
+        assert (layout / "blobs/sha256" / layer["digest"][7:]).samefile(
+            repo.store.blob(layer["digest"][7:])
+        )
+
+    bundle = images.unpack(layout, "image", tmp_path / "bundle")
+    assert images.run(bundle, "app").stdout == "script\n"
+    assert images.run(bundle, "bash", "-c", "whoami | awk '{print $1}'").stdout.strip()
+    code = (
+        "import ssl, sqlite3, importlib.util, app, chain_a, toy.main\n"
+        "print(chain_a.value, importlib.util.find_spec('pytest'),"
+        " len(ssl.create_default_context().get_ca_certs()) > 50)"
+    )
+    result = images.run(bundle, "python", "-vc", code)
+    assert result.stdout == "data\n111 None True\n"
+    loaded = [line for line in result.stderr.splitlines() if line.startswith("# code object from")]
+    assert len(loaded) > 20 and [line for line in loaded if ".pyc" not in line] == []
+
+
+def test_an_edit_rebuilds_and_sends_only_own_code(repo, declare, index, tmp_path):
+    declare(APP, LARGE)
+    layout, storage = repo.root / "dist/toy/image.oci", tmp_path / "registry"
+
+    def stored():
+        return sum(path.stat().st_size for path in storage.rglob("data"))
+
+    with images.registry(storage) as address:
+        before = package(repo)
+        images.push(layout, f"{address}/toy:1")
+        size = stored()
+        repo.write({"toy/main.py": "print('edited')"})
+        output = repo.pants("package", "toy:image").output
+        images.push(layout, f"{address}/toy:2")
+    assert 0 < stored() - size < 20_000
+    assert [line.split()[-2:] for line in output.splitlines() if " built " in line] == [
+        ["own", "code"]
+    ]
+    after = package(repo)
+    assert after["layers"][:-1] == before["layers"][:-1] and after["digest"] != before["digest"]
+    assert len(list(layout.glob("blobs/sha256/*"))) == len(after["layers"]) + 2
+
+
+def test_the_digest_depends_on_nothing_of_the_machine(repo, declare, tmp_path):
+    declare(APP, wheel("sets", files={"sets.py": "def f(x): return x in {'a', 'b', 'c', 'd'}"}))
+    digest = package(repo)["digest"]
+
+    elsewhere = tmp_path / "elsewhere"
+    shutil.copytree(
+        repo.root,
+        elsewhere,
+        ignore=shutil.ignore_patterns(".p*", "dist"),
+        copy_function=shutil.copy,
+    )
+    store = seeded_store(tmp_path / "another store")
+    shutil.copytree(repo.store.root / "runtimes", store.root / "runtimes", symlinks=True)
+    for pin in json.loads(Path("images/locks/base/debian-linux-amd64.json").read_text())["pins"][
+        "packages"
+    ]:
+        store.blob(pin["sha256"]).symlink_to(repo.store.blob(pin["sha256"]))
+    confine = (
+        "import os, sys; os.umask(0o077); os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+        "os.execv('./pants', sys.argv)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", confine, "--no-pantsd", "package", "toy:image"],
+        cwd=elsewhere,
+        env={
+            **repo.environ,
+            "GUSSET_CACHE": str(store.root.parent),
+            "TZ": "Asia/Tokyo",
+            "LANG": "C",
+        },
+        check=True,
+    )
+    assert json.loads((elsewhere / "dist/toy/image.json").read_text())["digest"] == digest
+
+
+def test_clashing_files_and_stale_bases_stop_a_build(repo, declare):
+    declare(*(wheel(name, files={"cv2/core.so": name}) for name in ("opencv", "opencv-headless")))
+    assert (
+        "different files at the same path" in repo.pants("package", "toy:image", fails=True).output
+    )
+    build = repo.root / "toy/BUILD"
+    build.write_text(build.read_text().replace('name="base",', 'name="base", packages=["git"],'))
+    output = repo.pants("package", "toy:image", fails=True).output
+    assert "is stale" in output and "generate-lockfiles --resolve=base" in output

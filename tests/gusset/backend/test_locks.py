@@ -1,0 +1,96 @@
+import subprocess
+
+import pytest
+
+from tests.support.wheels import wheel
+
+
+def declare(repo, requirements, extra=""):
+    repo.write(
+        {
+            "toy/BUILD": f"""
+                accelerator_stack(name="cpu", accelerator="cpu", requirements={requirements})
+                accelerator_tests(name="tests", stacks=[":cpu"])
+                {extra}
+            """,
+            "toy/test_it.py": "def test_it(): assert 1 + 1 == 2",
+        }
+    )
+
+
+def lock_files(repo):
+    return {path: path.read_bytes() for path in repo.root.glob("toy/locks/*/*")}
+
+
+def test_a_missing_or_stale_lock_stops_a_test_without_a_request(repo, index):
+    index.add(wheel("app"), wheel("other"))
+    declare(repo, ["app"])
+    output = repo.pants("test", "toy:", fails=True).output
+    assert "is missing" in output and "./pants generate-lockfiles --resolve=cpu" in output
+    assert "+ app 1.0" in repo.lock("cpu").output
+
+    index.requests.clear()
+    declare(repo, ["app", "other"])
+    output = repo.pants("test", "toy:", fails=True).output
+    assert "is stale" in output and "./pants generate-lockfiles --resolve=cpu" in output
+    assert not index.requests
+
+
+def test_upgrade_flags_and_their_report(repo, index):
+    index.add(wheel("app"), wheel("other"))
+    declare(repo, ["app", "other"])
+    repo.lock("cpu")
+    index.add(wheel("app", "2.0"), wheel("other", "2.0"))
+    assert "no changes" in repo.lock("cpu").output
+    output = repo.pants("generate-lockfiles", "--resolve=cpu", "--gusset-upgrade=App").output
+    assert "app 1.0 -> 2.0" in output and "other" not in output
+    output = repo.pants("generate-lockfiles", "--gusset-upgrade=otter", fails=True).output
+    assert "Did you mean 'other'?" in output
+    assert "other 1.0 -> 2.0" in repo.pants("generate-lockfiles", "--resolve=cpu").output
+
+
+def test_one_failure_writes_no_lock_and_success_drops_old_files(repo, index):
+    index.add(wheel("app"))
+    declare(repo, ["app"])
+    repo.write({"toy/locks/cpu/linux-riscv.txt": ""})
+    repo.lock("cpu")
+    before = lock_files(repo)
+    assert {path.name for path in before} == {"linux-amd64.txt", "python-linux-amd64.json"}
+
+    index.add(wheel("app", "2.0"))
+    declare(
+        repo, ["app"], 'accelerator_stack(name="bad", accelerator="cpu", requirements=["app>9"])'
+    )
+    assert "toy:bad could not be locked" in repo.pants("generate-lockfiles", fails=True).output
+    assert lock_files(repo) == before
+
+
+@pytest.mark.parametrize(
+    ("declaration", "message"),
+    [
+        ('accelerator_stack(name="s", accelerator="cuda")', "Did you mean 'cuda1"),
+        ('accelerator_stack(name="s", accelerator="cpu", python="3")', "`python` is '3'"),
+        ('accelerator_stack(name="s", accelerator="cpu", platforms=["arm64"])', "'linux/arm64'?"),
+        (
+            'accelerator_stack(name="s", accelerator="cpu", requirements=["a b"])',
+            "not a requirement",
+        ),
+        ('accelerator_tests(name="t", stacks=[":tests"])', "type `accelerator_stack`"),
+        ('accelerator_tests(name="t", stacks=[])', "nothing would run"),
+        ('accelerator_tests(name="t", stacks=[":cpu"], devices=1.5)', "`devices` is 1.5"),
+    ],
+)
+def test_a_wrong_declaration_names_its_fix(repo, declaration, message):
+    declare(repo, [], declaration)
+    assert message in repo.pants("list", "toy:", fails=True).output
+
+
+def test_export_gives_a_virtualenv_that_sees_the_repository(repo, index):
+    index.add(wheel("app"))
+    declare(repo, ["app"])
+    repo.lock("cpu")
+    repo.pants("export", "--resolve=cpu")
+    script = '. "$0/bin/activate" && pytest --version && python -c "import app, toy.test_it"'
+    venv = repo.root / "dist/export/python/virtualenvs/cpu"
+    done = subprocess.run(["sh", "-c", script, venv], env={"PATH": "/bin"}, cwd="/")
+    assert done.returncode == 0

@@ -1,0 +1,126 @@
+import random
+import ssl
+import subprocess
+import threading
+from dataclasses import replace
+
+import pytest
+
+from gusset.errors import GussetError
+from gusset.store import parallel
+from tests.support.stores import fetcher_for, leftovers
+from tests.support.tools import free_port, require
+from tests.support.wheels import wheel
+
+TOY = wheel("toy", files={"toy/data": random.Random(0).randbytes(3_000_000)})
+
+
+def assert_refused(fetcher, pin, message):
+    with pytest.raises(GussetError, match=message) as caught:
+        fetcher.package(pin)
+    assert not fetcher.store.blob(pin.sha256).exists()
+    assert not leftovers(fetcher.store)
+    return str(caught.value)
+
+
+@pytest.mark.parametrize("html", [False, True])
+def test_a_file_is_downloaded_once_and_is_then_read_only(serve, store, html):
+    index = serve(TOY, html=html)
+    paths = parallel.each(fetcher_for(store, index.url).package, [TOY.pin()] * 8)
+    assert paths[0].read_bytes() == TOY.content
+    assert paths[0].stat().st_mode & 0o222 == 0
+    assert index.downloads() == [TOY.filename]
+
+
+def test_files_are_downloaded_in_parallel(serve, store):
+    wheels = [wheel(f"toy{number}") for number in range(4)]
+    index, together = serve(*wheels), threading.Barrier(4)
+    index.before_reply = lambda path: together.wait(10)
+    parallel.each(fetcher_for(store, index.url).package, [each.pin() for each in wheels])
+    assert not together.broken
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_flaky_server_is_retried_and_a_cut_download_resumed(serve, store, ranges):
+    index = serve(TOY, ranges=ranges)
+    index.faults = {"/simple/toy/": [429], index.path_of(TOY): [503, "truncate"]}
+    assert fetcher_for(store, index.url).package(TOY.pin()).read_bytes() == TOY.content
+    assert (index.sent < 1.1 * len(TOY.content)) == ranges
+
+
+def test_a_download_that_is_always_truncated(serve, store):
+    index = serve(TOY)
+    index.faults = {index.path_of(TOY): ["truncate"] * 9}
+    assert_refused(fetcher_for(store, index.url), TOY.pin(), f"{TOY.filename}.*truncated")
+
+
+def test_a_hash_mismatch(serve, store):
+    pin = replace(TOY.pin(), sha256="0" * 64)
+    message = assert_refused(fetcher_for(store, serve(TOY).url), pin, "Hash mismatch")
+    assert TOY.pin().sha256 in message and pin.sha256 in message
+
+
+def test_a_file_that_the_index_lacks(serve, store):
+    fetcher = fetcher_for(store, serve(wheel("toy", "2.0")).url)
+    assert_refused(fetcher, TOY.pin(), "(?s)not this file.*generate-lockfiles")
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://user:CANARY@{host}/simple",
+        "http://user:CAN/CANARY@{host}/simple",
+        "http://{host}/CANARY/simple",
+        "http://{host}/simple?token=CANARY",
+    ],
+)
+def test_an_unreachable_index_is_named_without_its_credentials(store, url):
+    host = f"127.0.0.1:{free_port()}"
+    message = assert_refused(fetcher_for(store, url.format(host=host)), TOY.pin(), "index_url")
+    assert host in message and "CANARY" not in message
+
+
+def test_credentials_from_the_url_or_netrc(serve, store, tmp_path):
+    other = wheel("other")
+    index = serve(TOY, other, login="me:secret")
+    anonymous = f"{index.origin}/simple"
+    assert_refused(fetcher_for(store, anonymous), TOY.pin(), "401")
+    assert fetcher_for(store, index.url).package(TOY.pin()).exists()
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password secret\n")
+    fetcher = fetcher_for(store, anonymous, {"NETRC": str(tmp_path / "netrc")})
+    assert fetcher.package(other.pin()).exists()
+
+
+def test_credentials_do_not_follow_a_redirect_to_another_server(serve, store):
+    index, bucket = serve(TOY, login="me:secret"), serve(TOY)
+    index.redirects[index.path_of(TOY)] = bucket.origin + bucket.path_of(TOY)
+    fetcher_for(store, index.url).package(TOY.pin())
+    assert [headers["Authorization"] for _, headers in bucket.requests] == [None]
+
+
+def test_a_proxy_is_used_unless_no_proxy_says_otherwise(serve, store):
+    other = wheel("other")
+    proxy, index = serve(TOY), serve(other)
+    proxied = {"http_proxy": proxy.origin, "no_proxy": ""}
+    fetcher_for(store, index.url, proxied).package(TOY.pin())
+    fetcher_for(store, index.url, {**proxied, "no_proxy": "127.0.0.1"}).package(other.pin())
+    assert (proxy.downloads(), index.downloads()) == ([TOY.filename], [other.filename])
+
+
+def test_a_private_certificate_authority(serve, store, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [require("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    url = serve(TOY, tls=context).url
+    assert_refused(fetcher_for(store, url), TOY.pin(), "SSL_CERT_FILE")
+    assert fetcher_for(store, url, {"PIP_CERT": str(certificate)}).package(TOY.pin()).exists()
+
+
+def test_an_index_that_is_a_directory(store, tmp_path):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy" / TOY.filename).write_bytes(TOY.content)
+    (tmp_path / "toy/index.html").write_text(f'<a href="{TOY.filename}">x</a>')
+    assert fetcher_for(store, tmp_path.as_uri()).package(TOY.pin()).read_bytes() == TOY.content

@@ -1,0 +1,31 @@
+"""Locking toy stacks without Pants."""
+
+from gusset.platforms import AMD64, ARM64
+from gusset.stacks import lockfile
+from gusset.stacks.generate import generate
+from gusset.stacks.lockfile import Lock
+from gusset.stacks.policy import Policy
+from gusset.stacks.spec import Stack
+from tests.support.stores import PYTHON
+
+
+def stack(*requirements, name="toy", accelerator="cpu", **fields):
+    fields.setdefault("test_runner", ())
+    return Stack("3rdparty", name, accelerator, "3.12", requirements, **fields)
+
+
+def lock(fetcher, spec, old=None, upgrade=(), **options):
+    """Keeps pins, and starts from the store's interpreter so that conda-forge is not asked."""
+    files = dict(old.files) if old else {}
+    for platform in (AMD64, ARM64):
+        files[lockfile.interpreter_file(platform)] = lockfile.render_json(spec, PYTHON)
+    policy = Policy(tuple(upgrade), keep_pins=True)
+    return generate(fetcher, spec, Lock(spec, files, must_be_fresh=False), policy, **options)
+
+
+def pins(spec, generated, platform=AMD64):
+    return {pin.name: pin for pin in Lock(spec, generated.files).packages(platform)}
+
+
+def versions(spec, generated, platform=AMD64):
+    return {name: pin.version for name, pin in pins(spec, generated, platform).items()}

@@ -1,0 +1,115 @@
+"""A scratch repository with the real launcher, Pants and backend."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.stores import OUTER, seeded_store
+
+
+@dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    output: str
+
+    def outcome(self, address):
+        """How the summary reports a test: "ran", "cached", "failed", "not run", or None."""
+        line = re.search(rf"^[✓✕-] {re.escape(address)} (.*)", self.output, re.MULTILINE)
+        if not line:
+            return None
+        if not line[1].startswith("succeeded"):
+            return "failed" if line[1].startswith("failed") else "not run"
+        return "cached" if re.search(r"\((memoized|cached)", line[1]) else "ran"
+
+
+def copy_gusset(root):
+    for directory in ("src/python/gusset", "3rdparty/locks"):
+        shutil.copytree(directory, root / directory)
+    for file in ("pants", "pants.toml"):
+        shutil.copy(file, root)
+
+
+class Repo:
+    """Each test writes under `toy/`, which is emptied in between. The daemon stays."""
+
+    def __init__(self, directory):
+        self.root = directory / "a repo é"
+        copy_gusset(self.root)
+        self.store = seeded_store(directory / "a store")
+        (self.store.root / "runtimes").mkdir()
+        for runtime in (OUTER.root / "runtimes").iterdir():
+            (self.store.root / "runtimes" / runtime.name).symlink_to(runtime)
+        (directory / "bin").mkdir()
+        self.bin = directory / "bin"
+        self.home = directory / "home"
+        self.environ = {
+            **{k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "JAX", "CUDA"))},
+            "GUSSET_CACHE": str(self.store.root.parent),
+            "HOME": str(self.home),
+            "PATH": f"{self.bin}:{os.environ['PATH']}",
+            "no_proxy": "127.0.0.1",
+            "PANTS_COLORS": "false",
+        }
+        self.write({".gitignore": "/.pants.d\n/.pids\n/dist\n/.pants.workdir*\n"})
+        self.git("init", "-q")
+
+    def reset(self, index):
+        for directory in (self.root / "toy", self.root / "dist"):
+            shutil.rmtree(directory, ignore_errors=True)
+        for program in self.bin.iterdir():
+            program.unlink()
+        # The machine's own GPUs, if it has any, must not change what these tests see.
+        self.program("nvidia-smi", "echo 'No devices were found'; exit 6")
+        self.environ["PANTS_GUSSET_INDEX_URL"] = index.url
+
+    def write(self, files):
+        for name, text in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_text(textwrap.dedent(text))
+
+    def program(self, name, script):
+        (self.bin / name).write_text(f"#!/bin/sh\n{textwrap.dedent(script)}\n")
+        (self.bin / name).chmod(0o755)
+
+    def git(self, *arguments):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+        subprocess.run(["git", *identity, *arguments], cwd=self.root, check=True)
+
+    def commit(self):
+        self.git("add", "-A")
+        self.git("commit", "-qm", "A state", "--allow-empty")
+
+    def pants(self, *arguments, fails=False, stdin="", **variables):
+        done = subprocess.run(
+            ["./pants", *arguments],
+            cwd=self.root,
+            env={**self.environ, **variables},
+            input=stdin,
+            capture_output=True,
+            text=True,
+        )
+        result = Result(done.returncode, done.stdout, done.stdout + done.stderr)
+        assert bool(result.status) == fails, result.output
+        assert "Traceback (most recent" not in result.output, result.output
+        return result
+
+    def lock(self, *names):
+        """Lock toy stacks with the interpreter that the store has, so that none is downloaded."""
+        for name in names:
+            directory = self.root / "toy/locks" / name
+            directory.mkdir(parents=True, exist_ok=True)
+            shutil.copy(Path("3rdparty/locks/gusset/python-linux-amd64.json"), directory)
+        resolves = (f"--resolve={name}" for name in names)
+        return self.pants("--gusset-keep-pins", "generate-lockfiles", *resolves)
+
+    def stop(self):
+        for file in self.root.glob(".pids/*/pantsd/pid"):
+            with suppress(ProcessLookupError):
+                os.kill(int(file.read_text()), signal.SIGKILL)

@@ -1,0 +1,25 @@
+"""Programs that some tests need and that a machine may lack."""
+
+import os
+import shutil
+import socket
+
+import pytest
+
+
+def unavailable(reason):
+    """Skip, except under .ci/run, which installs everything and so must run everything."""
+    if os.environ.get("GUSSET_REQUIRE_TOOLS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def require(program):
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    return shutil.which(program, path=path) or unavailable(f"{program} is not installed")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
