@@ -24,6 +24,7 @@ from pants.backend.python.util_rules.python_sources import (
 )
 from pants.build_graph.address import Address, AddressInput
 from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
+from pants.engine.addresses import Addresses
 from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
 from pants.engine.fs import (
     AddPrefix,
@@ -50,6 +51,7 @@ from pants.engine.target import (
     SourcesPaths,
     SourcesPathsRequest,
     Target,
+    Targets,
     TransitiveTargets,
     TransitiveTargetsRequest,
     WrappedTarget,
@@ -82,6 +84,10 @@ async def address(spec: str, relative_to: Address, origin: str) -> Address:
 async def target(at: Address, origin: str) -> Target:
     wrapped = await Get(WrappedTarget, WrappedTargetRequest(at, description_of_origin=origin))
     return wrapped.target
+
+
+async def expanded(generator: Address) -> Targets:
+    return await Get(Targets, Addresses([generator]))
 
 
 async def closure(roots: Iterable[Address]) -> tuple[Target, ...]:

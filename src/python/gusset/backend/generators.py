@@ -105,9 +105,27 @@ async def infer_conftests(request: InferConftests) -> InferredDependencies:
     return await engine.conftests(InferConftestDependencies(field_set))
 
 
+@dataclass(frozen=True)
+class GeneratorFieldSet(FieldSet):
+    required_fields = (StacksField,)
+
+
+class DetachGenerator(InferDependenciesRequest):  # type: ignore[type-arg]
+    infer_from = GeneratorFieldSet
+
+
+@rule
+async def detach_generator(request: DetachGenerator) -> InferredDependencies:
+    """Pants makes a generator depend on its targets, so that `--changed-since` would select all of
+    them, on every stack, whenever it selects one."""
+    generated = await engine.expanded(request.field_set.address)
+    return InferredDependencies([], exclude=[target.address for target in generated])
+
+
 def rules() -> Iterable[Rule | UnionRule]:
     return [
         *collect_rules(),
         UnionRule(GenerateTargetsRequest, GenerateTests),
         UnionRule(InferDependenciesRequest, InferConftests),
+        UnionRule(InferDependenciesRequest, DetachGenerator),
     ]

@@ -6,6 +6,7 @@ import errno
 import json
 import os
 import re
+import threading
 from pathlib import Path
 
 from gusset.errors import GussetError
@@ -16,6 +17,8 @@ from gusset.store.pins import CondaPackage, Interpreter
 
 # Nothing imports or links these. The packages' own bytecode is replaced by reproducible bytecode.
 _UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.a|(share/)?(man|doc|info)/.*|conda-meta/.*")
+# conda compresses with a window of over 100 MB, which each extraction holds in memory.
+_ONE_EXTRACTION = threading.Lock()
 
 
 def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
@@ -60,7 +63,7 @@ def _extract(fetcher: Fetcher, package: CondaPackage, scratch: Path) -> Path:
     archive = scratch / os.path.basename(package.path)  # py-rattler goes by the suffix.
     archive.symlink_to(fetcher.conda_package(package))
     try:
-        with parallel.core:
+        with _ONE_EXTRACTION:
             extract(archive, scratch / package.sha256)
     except (ExtractError, IoError, OSError) as error:
         # py-rattler's errors do not carry the errno.
