@@ -109,6 +109,9 @@ class Repo:
         resolves = (f"--resolve={name}" for name in names)
         return self.pants("--gusset-keep-pins", "generate-lockfiles", *resolves)
 
+    def copy_base_lock(self):
+        shutil.copytree("images/locks/base", self.root / "toy/locks/base")
+
     def stop(self):
         for file in self.root.glob(".pids/*/pantsd/pid"):
             with suppress(ProcessLookupError):

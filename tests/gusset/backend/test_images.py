@@ -28,7 +28,7 @@ def declare(repo, index):
         )
     except GussetError:
         unavailable("this machine has no Debian mirror configured")
-    shutil.copytree("images/locks/base", repo.root / "toy/locks/base")
+    repo.copy_base_lock()
 
     def write(*wheels):
         index.add(*wheels)

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -94,3 +95,31 @@ def test_export_gives_a_virtualenv_that_sees_the_repository(repo, index):
     venv = repo.root / "dist/export/python/virtualenvs/cpu"
     done = subprocess.run(["sh", "-c", script, venv], env={"PATH": "/bin"}, cwd="/")
     assert done.returncode == 0
+
+
+def test_children_follow_their_parent_and_files_feed_a_stack(repo, index):
+    index.add(wheel("app"), wheel("lib"), wheel("lib", "2.0"), wheel("more"))
+    files = ["a.in", "pyproject.toml[extra]"]
+    declare(
+        repo, ["app"], f'accelerator_stack(name="child", extends=":cpu", requirement_files={files})'
+    )
+    repo.write(
+        {
+            "toy/a.in": "-c limits.txt\nlib",
+            "toy/limits.txt": "lib<2",
+            "toy/pyproject.toml": '[project.optional-dependencies]\nextra = ["more"]',
+        }
+    )
+    repo.lock("cpu", "child")
+    child = repo.root / "toy/locks/child/linux-amd64.txt"
+    assert all(f"{name}==1.0" in child.read_text() for name in ("app", "lib", "more"))
+    index.add(wheel("app", "2.0"), wheel("more", "2.0"))
+    repo.pants("generate-lockfiles", "--resolve=cpu", "--gusset-upgrade=app")
+    assert "app==2.0" in child.read_text() and "more==1.0" in child.read_text()
+
+
+def test_help_describes_every_target(repo):
+    targets = json.loads(repo.pants("help-all").stdout)["name_to_target_type_info"]
+    ours = [info for info in targets.values() if info["provider"].startswith("gusset")]
+    assert len(ours) >= 7
+    assert all(field["description"] for info in ours for field in info["fields"])

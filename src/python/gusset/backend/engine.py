@@ -1,7 +1,8 @@
 """Every `Get` in the backend.
 
 Pants 2.32 replaces `Get` with calls by name. The rules call these helpers, so that this is the
-only module which that change touches.
+only module which that change touches. Pants finds the `Get`s of a rule when it is defined, so any
+async function that a rule awaits must stand above it.
 """
 
 from __future__ import annotations
@@ -31,9 +32,11 @@ from pants.engine.fs import (
     CreateDigest,
     Digest,
     DigestContents,
+    DigestEntries,
     DigestSubset,
     Directory,
     FileContent,
+    FileEntry,
     MergeDigests,
     PathGlobs,
     Paths,
@@ -43,11 +46,13 @@ from pants.engine.fs import (
 from pants.engine.process import FallibleProcessResult, Process
 from pants.engine.rules import Get, MultiGet
 from pants.engine.target import (
+    AllTargets,
     HydratedSources,
     HydrateSourcesRequest,
     InferredDependencies,
     MultipleSourcesField,
     SingleSourceField,
+    SourcesField,
     SourcesPaths,
     SourcesPathsRequest,
     Target,
@@ -59,6 +64,9 @@ from pants.engine.target import (
 )
 
 from gusset.backend.products import (
+    BuiltWheel,
+    Installable,
+    InstallableRequest,
     LockedStack,
     LockedStackRequest,
     Notice,
@@ -66,10 +74,12 @@ from gusset.backend.products import (
     Program,
     ProgramRequest,
     StackRequest,
+    WheelRequest,
 )
 from gusset.devices.inventory import Inventory
 from gusset.platforms import Platform
 from gusset.stacks.spec import Stack
+from gusset.store.pins import Interpreter, Package
 
 # Targets
 
@@ -81,9 +91,17 @@ async def address(spec: str, relative_to: Address, origin: str) -> Address:
     return await Get(Address, AddressInput, parsed)
 
 
+async def root_address(spec: str) -> Address:
+    return await Get(Address, AddressInput, AddressInput.parse(spec, description_of_origin=spec))
+
+
 async def target(at: Address, origin: str) -> Target:
     wrapped = await Get(WrappedTarget, WrappedTargetRequest(at, description_of_origin=origin))
     return wrapped.target
+
+
+async def all_targets() -> AllTargets:
+    return await Get(AllTargets)
 
 
 async def expanded(generator: Address) -> Targets:
@@ -100,9 +118,13 @@ async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
     return paths.files
 
 
-async def source_text(field: SingleSourceField) -> str:
+async def sources(field: SourcesField) -> Digest:
     hydrated = await Get(HydratedSources, HydrateSourcesRequest(field))
-    files = await Get(DigestContents, Digest, hydrated.snapshot.digest)
+    return hydrated.snapshot.digest
+
+
+async def source_text(field: SingleSourceField) -> str:
+    files = await Get(DigestContents, Digest, await sources(field))
     return "".join(file.content.decode(errors="replace") for file in files)
 
 
@@ -156,6 +178,11 @@ async def contents(digest: Digest) -> dict[str, bytes]:
     return {file.path: file.content for file in files}
 
 
+async def file_hashes(digest: Digest) -> dict[str, str]:
+    entries = await Get(DigestEntries, Digest, digest)
+    return {e.path: e.file_digest.fingerprint for e in entries if isinstance(e, FileEntry)}
+
+
 async def merged(*digests: Digest) -> Digest:
     return await Get(Digest, MergeDigests(digests))
 
@@ -204,6 +231,16 @@ async def stack(at: Address) -> Stack:
 
 async def locked(spec: Stack, platform: Platform) -> LockedStack:
     return await Get(LockedStack, LockedStackRequest(spec, platform))
+
+
+async def installable(
+    spec: Stack, platform: Platform, interpreter: Interpreter, packages: tuple[Package, ...]
+) -> Installable:
+    return await Get(Installable, InstallableRequest(spec, platform, interpreter, packages))
+
+
+async def wheels(requests: Iterable[WheelRequest]) -> tuple[BuiltWheel, ...]:
+    return await MultiGet(Get(BuiltWheel, WheelRequest, request) for request in requests)
 
 
 async def inventory() -> Inventory:

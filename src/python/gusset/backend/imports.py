@@ -14,6 +14,7 @@ from pants.engine.target import Target
 
 from gusset.backend import engine
 from gusset.errors import GussetError
+from gusset.stacks.requirements import name_of
 from gusset.stacks.spec import Stack
 from gusset.store.pins import canonical_name
 
@@ -23,7 +24,7 @@ async def imported_packages(
 ) -> set[str]:
     """The available packages that the closure needs. It is an error if it needs another."""
     required = {
-        (target.address, canonical_name(requirement.project_name))
+        (target.address, _as_in(stack, canonical_name(requirement.project_name)))
         for target in closure
         if target.has_field(PythonRequirementsField)
         for requirement in target[PythonRequirementsField].value
@@ -32,6 +33,10 @@ async def imported_packages(
     if missing:
         await _refuse_unless_optional(user, closure, stack, missing)
     return {name for _, name in required} & available
+
+
+def _as_in(stack: Stack, package: str) -> str:
+    return name_of(dict(stack.substitutes).get(package, package))
 
 
 async def _refuse_unless_optional(

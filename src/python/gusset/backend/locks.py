@@ -1,4 +1,4 @@
-"""Reading stacks and their locks. Nothing here uses the network."""
+"""Reading locks. Nothing here uses the network."""
 
 from __future__ import annotations
 
@@ -8,20 +8,13 @@ from pants.engine.fs import Digest
 from pants.engine.rules import Rule, collect_rules, rule
 
 from gusset.backend import engine
-from gusset.backend.products import LockedStack, LockedStackRequest, StackRequest
-from gusset.backend.references import follow
-from gusset.backend.targets.fields import StackField
-from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.products import LockedStack, LockedStackRequest
 from gusset.errors import GussetError
 from gusset.platforms import Platform
+from gusset.stacks.inheritance import check_pins
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable, Stack
-
-
-async def stack_of(field: StackField) -> Stack:
-    target = await follow(field, AcceleratorStack)
-    return await engine.stack(target.address)
+from gusset.stacks.spec import Lockable
 
 
 async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
@@ -40,19 +33,15 @@ def require_platform(owner: Lockable, platforms: Iterable[str], platform: Platfo
 
 
 @rule
-async def read_stack(request: StackRequest) -> Stack:
-    target = await engine.target(request.address, str(request.address))
-    assert isinstance(target, AcceleratorStack)
-    return target.spec()
-
-
-@rule
 async def read_locked_stack(request: LockedStackRequest) -> LockedStack:
     stack, platform = request.stack, request.platform
     require_platform(stack, stack.platforms, platform)
     lock, digest = await read_lock(stack)
-    slicer = Slicer(lock.packages(platform))
-    return LockedStack(stack, lock.interpreter(platform), digest, slicer)
+    packages = lock.packages(platform)
+    for parent in stack.parents:
+        parent_lock, _ = await read_lock(parent)
+        check_pins(stack, packages, parent_lock.packages(platform))
+    return LockedStack(stack, platform, lock.interpreter(platform), digest, Slicer(packages))
 
 
 def rules() -> Iterable[Rule]:

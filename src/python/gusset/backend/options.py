@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pants.option.option_types import BoolOption, StrListOption, StrOption
+from pants.option.option_types import BoolOption, DictOption, StrListOption, StrOption
 from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
 
@@ -18,6 +18,15 @@ class GussetOptions(Subsystem):
             The package index or mirror. By default: `PIP_INDEX_URL`, `UV_DEFAULT_INDEX`, the
             `index-url` in pip.conf, then pip's own default. It enters no lock and no cache key.
             Credentials may be in the URL or in `~/.netrc`.
+            """
+        ),
+    )
+    indexes = DictOption[str](
+        help=softwrap(
+            """
+            Other indexes, as `{name: URL}`, for a stack's `package_indexes`. Locks hold only the
+            names. Credentials may be in the URL, in `~/.netrc`, or in `UV_INDEX_<NAME>_USERNAME`
+            and `UV_INDEX_<NAME>_PASSWORD`.
             """
         ),
     )
@@ -57,3 +66,23 @@ class GussetOptions(Subsystem):
         default=False,
         help="For `generate-lockfiles`: keep every pinned version that the requirements allow.",
     )
+    source = StrListOption(
+        help=softwrap(
+            """
+            Replace a `git_source` for this run and leave its lock alone: `NAME=URL#REF`,
+            `NAME=#REF`, or `NAME=PATH` for a checkout with its uncommitted changes. Its patches
+            still apply, and its dependencies stay as locked.
+            """
+        ),
+    )
+    nightly = BoolOption(
+        default=False,
+        help=(
+            "Also run the tests tagged `nightly`, which are otherwise left out. So does "
+            "`--tag=nightly`."
+        ),
+    )
+
+    @property
+    def source_overrides(self) -> dict[str, str]:
+        return {name: value for name, _, value in (each.partition("=") for each in self.source)}

@@ -12,7 +12,7 @@ from pants.engine.fs import Digest
 from gusset.platforms import Platform
 from gusset.stacks.slices import Slicer
 from gusset.stacks.spec import Stack
-from gusset.store.pins import Interpreter
+from gusset.store.pins import Environment, Interpreter, Package
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,39 @@ class LockedStack:
     """A fresh lock, parsed once for all the targets that use it."""
 
     stack: Stack
+    platform: Platform
     interpreter: Interpreter
     lock_digest: Digest
     slicer: Slicer = field(compare=False)
+
+
+@dataclass(frozen=True)
+class InstallableRequest:
+    stack: Stack
+    platform: Platform
+    interpreter: Interpreter
+    packages: tuple[Package, ...]
+
+
+@dataclass(frozen=True)
+class Installable:
+    """Pins that are all wheels, with those of the wheels that no index has."""
+
+    environment: Environment
+    wheels: Digest
+
+
+@dataclass(frozen=True)
+class WheelRequest:
+    stack: Stack
+    package: Package
+
+
+@dataclass(frozen=True)
+class BuiltWheel:
+    filename: str
+    sha256: str
+    digest: Digest
 
 
 @dataclass(frozen=True)

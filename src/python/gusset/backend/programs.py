@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from pants.engine.fs import EMPTY_DIGEST, Digest
@@ -24,6 +24,7 @@ PACKAGE = Path(gusset.__file__).parent
 
 _CODE = ".gusset/code"
 _HANDOFFS = ".gusset/runs"
+_WHEELS = f".gusset/{handoff.BUILT_WHEELS}"
 _REQUEST = ".gusset/request.json"
 # Takes the entry module as $1. The path of Python differs between machines, so it is no argument.
 _START = (
@@ -56,7 +57,7 @@ async def process(
     description: str,
     *,
     inputs: Digest = EMPTY_DIGEST,
-    immutable_inputs: Mapping[str, Digest] | None = None,
+    wheels: Digest = EMPTY_DIGEST,
     output_files: Iterable[str] = (),
     output_directories: Iterable[str] = (),
     cache_scope: ProcessCacheScope = ProcessCacheScope.PER_SESSION,
@@ -69,7 +70,10 @@ async def process(
         description=description,
         level=level,
         input_digest=await engine.merged(inputs, request_file),
-        immutable_input_digests={_CODE: program.digest, **(immutable_inputs or {})},
+        immutable_input_digests={
+            _CODE: program.digest,
+            **({} if wheels == EMPTY_DIGEST else {_WHEELS: wheels}),
+        },
         append_only_caches={NAMED_CACHE: _HANDOFFS},
         output_files=output_files,
         output_directories=output_directories,

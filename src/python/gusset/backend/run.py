@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.internals.scheduler import Workunit
 from pants.engine.rules import Rule, collect_rules, rule
@@ -116,6 +117,7 @@ def prepare_run(
     _: RunRequest,
     installation: Installation,
     options: GussetOptions,
+    root: BuildRoot,
     environ: CompleteEnvironmentVars,
 ) -> WorkunitsCallbackFactory:
     machine = Machine(
@@ -124,6 +126,8 @@ def prepare_run(
         conda_channel_option=options.conda_channel,
         debian_mirror_option=options.debian_mirror,
         debian_keyring_option=options.debian_keyring,
+        indexes_option=tuple(options.indexes.items()),
+        build_root=root.path,
     )
     settings = handoff.Settings(str(Store.locate(environ).root), machine)
     return WorkunitsCallbackFactory(lambda: Run(installation, settings))

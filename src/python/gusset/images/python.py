@@ -50,7 +50,7 @@ def wheel_layers(
         def layers_of(group: tuple[Package, ...]) -> tuple[Layer, ...]:
             entries = (entry for package in group for entry in _files(VENV, plans[package]))
             return cache.remembered(
-                ("wheels", [package.sha256 for package in group], compiler.key),
+                ("wheels", [package.key for package in group], compiler.key),
                 lambda: cache.write(", ".join(map(str, group)), entries),
             )
 

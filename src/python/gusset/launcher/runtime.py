@@ -8,7 +8,13 @@ from gusset import codec
 from gusset.store.pins import Environment
 
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
-DEPENDENCIES = {"isal": "isal", "packaging": "packaging", "rattler": "py-rattler", "uv": "uv"}
+DEPENDENCIES = {
+    "isal": "isal",
+    "packaging": "packaging",
+    "pyproject_hooks": "pyproject-hooks",
+    "rattler": "py-rattler",
+    "uv": "uv",
+}
 
 
 def python(runtime: Path) -> Path:

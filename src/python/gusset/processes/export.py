@@ -1,4 +1,4 @@
-"""Writes a stack's virtualenv into dist/, for editors and for use by hand."""
+"""Writes a stack's virtualenv into dist/, with its wheels and a pylock.toml for other tools."""
 
 from __future__ import annotations
 
@@ -6,9 +6,12 @@ import subprocess
 from pathlib import Path
 
 from gusset import codec
+from gusset.processes import handoff
 from gusset.processes.requests import ExportRequest
+from gusset.stacks import pylock
 from gusset.store.environments import create_environment
 from gusset.store.fetch import Fetcher
+from gusset.store.files import link_or_copy
 from gusset.store.interpreters import ensure_interpreter
 
 
@@ -21,4 +24,10 @@ def main(fetcher: Fetcher, text: str) -> int:
     create_environment(fetcher, request.environment, directory, directory)
     roots = "".join(f"{root}\n" for root in request.source_roots)
     (directory / interpreter.site_packages / "source-roots.pth").write_text(roots)
+    wheels = directory / handoff.BUILT_WHEELS
+    wheels.mkdir(exist_ok=True)
+    for package in request.environment.packages:
+        if not (wheels / package.filename).exists():
+            link_or_copy(fetcher.package(package), wheels / package.filename)
+    (directory / "pylock.toml").write_text(pylock.render(request.environment, wheels.name))
     return 0

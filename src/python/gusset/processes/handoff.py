@@ -13,6 +13,8 @@ from gusset.store.machine import Machine
 SETTINGS_FILE = "settings.json"
 PYTHON_FILE = "python"
 PROGRESS_FILE = "progress.log"
+# Not in the handoff but among a process's inputs, beside its request.
+BUILT_WHEELS = "wheels"
 
 
 @dataclass(frozen=True, repr=False)

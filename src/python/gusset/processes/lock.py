@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gusset import codec
@@ -9,9 +10,10 @@ from gusset.errors import GussetError, choices
 from gusset.images.debian import lock as debian
 from gusset.images.debian.spec import DebianBase
 from gusset.processes.requests import NEW_LOCKS, LockRequest
-from gusset.stacks import generate as stacks
+from gusset.stacks.generate import generate
 from gusset.stacks.lockfile import Lock
-from gusset.stacks.spec import Stack
+from gusset.stacks.policy import Generated, Policy
+from gusset.stacks.spec import Lockable, Stack
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
 from gusset.store.files import write_atomically
@@ -19,27 +21,50 @@ from gusset.store.files import write_atomically
 
 def main(fetcher: Fetcher, text: str) -> int:
     request = codec.loads(LockRequest, text)
+    root = Path(fetcher.machine.build_root)
+    results: dict[Lockable, Generated] = {}
 
-    def generate(owner: Stack | DebianBase) -> stacks.Generated:
-        old = Lock.read(owner, Path(request.build_root))
-        if isinstance(owner, Stack):
-            return stacks.generate(fetcher, owner, old, request.policy)
-        return debian.generate(fetcher, owner, old, request.policy)
+    def lock(owner: Stack | DebianBase) -> Generated | None:
+        old = Lock.read(owner, root)
+        if isinstance(owner, DebianBase):
+            return debian.generate(fetcher, owner, old, request.policy)
+        if not owner.parents:
+            return generate(fetcher, owner, old, request.policy)
+        (parent,) = owner.parents
+        on_disk = Lock.read(parent, root).files
+        parent_lock = Lock(parent, results[parent].files if parent in results else on_disk)
+        if owner in request.stacks:
+            return generate(fetcher, owner, old, request.policy, parent_lock)
+        if old.files and parent_lock.files != on_disk:
+            return generate(fetcher, owner, old, Policy(keep_pins=True), parent_lock)
+        return None
 
-    owners: list[Stack | DebianBase] = [*request.stacks, *request.bases]
-    results = parallel.each(generate, owners)
-    pinned = {name for result in results for name in result.names}
-    for name in sorted(set(request.policy.upgrade) - pinned):
-        raise GussetError(
-            f"--gusset-upgrade names {name!r}, which is in none of these locks. "
-            + choices(name, (known for known in pinned if "/" not in known))
-        )
+    owners: list[Stack | DebianBase] = [*request.stacks, *request.descendants, *request.bases]
+    for depth in sorted(set(map(_depth, owners))):
+        generation = [owner for owner in owners if _depth(owner) == depth]
+        done = zip(generation, parallel.each(lock, generation))
+        results.update((owner, result) for owner, result in done if result)
+
+    _check_upgrades(request.policy.upgrade, results)
     write_atomically(
         {
             Path(NEW_LOCKS, owner.lock_directory, name): content
-            for owner, result in zip(owners, results)
+            for owner, result in results.items()
             for name, content in result.files.items()
         }
     )
-    print("\n".join(result.report for result in results))
+    print("\n".join(result.report for result in results.values()))
     return 0
+
+
+def _depth(owner: Lockable) -> int:
+    return 1 + _depth(owner.parents[0]) if isinstance(owner, Stack) and owner.parents else 0
+
+
+def _check_upgrades(names: Iterable[str], results: Mapping[Lockable, Generated]) -> None:
+    pinned = {name for result in results.values() for name in result.names if "/" not in name}
+    for name in sorted(set(names) - pinned):
+        raise GussetError(
+            f"--gusset-upgrade names {name!r}, which is in none of these locks. "
+            f"{choices(name, pinned)}"
+        )

@@ -25,7 +25,12 @@ def main(module: str, directory: Path, request: Path) -> int:
                 handoff.Settings, (directory / handoff.SETTINGS_FILE).read_text()
             )
             progress = Progress(lambda line: log.write(line.encode()))
-            fetcher = Fetcher(Store(Path(settings.store)), settings.machine, progress)
+            fetcher = Fetcher(
+                Store(Path(settings.store)),
+                settings.machine,
+                progress,
+                request.with_name(handoff.BUILT_WHEELS),
+            )
             return int(importlib.import_module(module).main(fetcher, request.read_text()))
     except GussetError as error:
         print(error, file=sys.stderr)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from gusset.images.debian.spec import DebianBase
 from gusset.stacks.policy import Policy
-from gusset.stacks.spec import Stack
+from gusset.stacks.sources.spec import Tree
+from gusset.stacks.spec import Pairs, Stack
 from gusset.store.pins import Environment
 
 # Where the lock process leaves the new locks, by their paths from the build root.
@@ -15,8 +16,9 @@ NEW_LOCKS = "locks"
 
 @dataclass(frozen=True)
 class LockRequest:
-    build_root: str
     stacks: tuple[Stack, ...]
+    # Stacks that extend those. They are locked again, as little as possible, if a parent moves.
+    descendants: tuple[Stack, ...]
     bases: tuple[DebianBase, ...]
     policy: Policy
 
@@ -26,3 +28,15 @@ class ExportRequest:
     environment: Environment
     directory: str
     source_roots: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ToolchainRequest:
+    variables: Pairs
+    tools: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class OverrideRequest:
+    tree: Tree
+    value: str

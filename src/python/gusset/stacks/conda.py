@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+from datetime import datetime
 
 from gusset.errors import GussetError
 from gusset.platforms import Platform
@@ -28,6 +29,9 @@ def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Int
                     [channel],
                     # Wheels expect the system to have a C++ runtime; pin that too.
                     [f"python {stack.python}.* {_build(stack)}", "libstdcxx"],
+                    exclude_newer=datetime.fromisoformat(stack.exclude_newer)
+                    if stack.exclude_newer
+                    else None,
                     gateway=rattler.Gateway(cache_dir=cache),
                     platforms=[rattler.Platform(platform.conda_subdir), "noarch"],
                     virtual_packages=[

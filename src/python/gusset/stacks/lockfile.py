@@ -25,6 +25,7 @@ FORMAT = 1
 REQUIRED = "-r requirements"
 FOR_TESTS = "-r test-runner"
 
+_BUILT = "# built: "
 _PIN = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*==\s*([^\s;\\]+)(.*)")
 
 
@@ -54,11 +55,19 @@ def render_packages(owner: Lockable, packages: Iterable[Package]) -> bytes:
         f"# inputs: {owner.inputs}",
     ]
     for package in sorted(packages, key=lambda package: package.name):
-        lines += [
-            f"{package.name}=={package.version} \\",
-            f"    --hash=sha256:{package.sha256}",
-            f"    # file: {package.filename}",
-        ]
+        if package.source:  # A comment to pip, which could not install it.
+            lines += [
+                f"{_BUILT}{package.name}=={package.version}",
+                f"    # source: {package.source}",
+            ]
+        else:
+            lines += [
+                f"{package.name}=={package.version} \\",
+                f"    --hash=sha256:{package.sha256}",
+                f"    # file: {package.filename}",
+            ]
+        if package.index:
+            lines.append(f"    # index: {package.index}")
         if len(package.via) == 1:
             lines.append(f"    # via {package.via[0]}")
         else:
@@ -88,7 +97,7 @@ def parse_entries(text: str) -> Iterator[Entry]:
     entry: Entry | None = None
     in_via = False
     for number, line in enumerate(map(str.strip, text.split("\n")), start=1):
-        if match := _PIN.fullmatch(line):
+        if match := _PIN.fullmatch(line.removeprefix(_BUILT)):
             if entry:
                 yield entry
             entry, in_via = Entry(canonical_name(match[1]), match[2], number), False
@@ -135,7 +144,9 @@ class Lock:
         return cls(owner, files, must_be_fresh=False)
 
     def packages(self, platform: Platform) -> tuple[Package, ...]:
-        name = packages_file(platform)
+        return self.pins(packages_file(platform))
+
+    def pins(self, name: str) -> tuple[Package, ...]:
         text = self._text(name)
         header = dict(re.findall(r"^# (format|inputs): (\w+)[ \t]*$", text, re.MULTILINE))
         self._check_header(name, header.get("format"), header.get("inputs"))
@@ -143,7 +154,7 @@ class Lock:
             packages = tuple(map(_package, parse_entries(text)))
             _check_graph(packages)
         except ValueError as error:
-            raise self._unusable(name, f"is damaged: {error}") from None
+            raise self.unusable(name, f"is damaged: {error}") from None
         return packages
 
     def interpreter(self, platform: Platform) -> Interpreter:
@@ -156,23 +167,23 @@ class Lock:
             self._check_header(name, str(document.get("format")), document.get("inputs"))
             return codec.decode(cls, document.get("pins"))
         except (ValueError, AttributeError) as error:
-            raise self._unusable(name, f"is damaged: {error}") from None
+            raise self.unusable(name, f"is damaged: {error}") from None
 
     def is_fresh(self, name: str) -> bool:
         return self.owner.inputs in self._text(name)
 
     def _text(self, name: str) -> str:
         if name not in self.files:
-            raise MissingError(str(self._unusable(name, "is missing")))
+            raise MissingError(str(self.unusable(name, "is missing")))
         text = decode_text(self.files[name])
         if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
             line = text.count("\n", 0, marker.start()) + 1
-            raise self._unusable(name, f"has a merge conflict marker at line {line}")
+            raise self.unusable(name, f"has a merge conflict marker at line {line}")
         return text
 
     def _check_header(self, name: str, version: str | None, inputs: str | None) -> None:
         if not version or not version.isdecimal():
-            raise self._unusable(name, "is damaged: it has no format version")
+            raise self.unusable(name, "is damaged: it has no format version")
         if int(version) > FORMAT:
             raise NewerFormatError(
                 f"{self.owner.address}: {self.owner.lock_directory}/{name} has format {version}, "
@@ -180,9 +191,9 @@ class Lock:
                 "Upgrade Gusset, or delete the file to lock again from nothing."
             )
         if self.must_be_fresh and inputs != self.owner.inputs:
-            raise self._unusable(name, "is stale: the target has changed since it was written")
+            raise self.unusable(name, "is stale: the target has changed since it was written")
 
-    def _unusable(self, name: str, problem: str) -> GussetError:
+    def unusable(self, name: str, problem: str) -> GussetError:
         return GussetError(
             f"{self.owner.address}: the lock {self.owner.lock_directory}/{name} {problem}.\n"
             f"Run {self.owner.lock_command}"
@@ -191,15 +202,26 @@ class Lock:
 
 
 def _package(entry: Entry) -> Package:
+    via = tuple(cause if cause.startswith("-r ") else canonical_name(cause) for cause in entry.via)
+    if "source" in entry.notes and via:
+        return Package(entry.name, entry.version, "", "", via, source=entry.notes["source"])
     if len(entry.hashes) != 1 or "file" not in entry.notes or not entry.via:
         raise ValueError(
             f"{entry.name}, at line {entry.line}, needs one hash, a `# file:` and a `# via`"
         )
     filename = entry.notes["file"]
-    if f"-{entry.version}".lower() not in filename.lower():
+    if filename.endswith(".whl") and not _same_version(filename.split("-")[1], entry.version):
         raise ValueError(f"{entry.name} {entry.version}, at line {entry.line}, names {filename}")
-    via = (cause if cause.startswith("-r ") else canonical_name(cause) for cause in entry.via)
-    return Package(entry.name, entry.version, filename, entry.hashes[0], tuple(via))
+    index = entry.notes.get("index", "")
+    return Package(entry.name, entry.version, filename, entry.hashes[0], via, index)
+
+
+def _same_version(one: str, other: str) -> bool:
+    """Enough to catch a version edited by hand, however the file's name spells it."""
+    numbers = [
+        re.sub(r"(\.0+)+$", "", re.split(r"[^\d.]", text)[0].strip(".")) for text in (one, other)
+    ]
+    return len({re.sub(r"\b0+(?=\d)", "", text) for text in numbers}) == 1
 
 
 def _check_graph(packages: tuple[Package, ...]) -> None:

@@ -1,129 +1,157 @@
-"""Resolving requirements to one file for each package, with uv."""
+"""Resolving a stack for one platform."""
 
 from __future__ import annotations
 
-import subprocess
-import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
-
-import tomllib
-from packaging import tags
-from packaging.utils import parse_wheel_filename
-from uv import find_uv_bin
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from gusset.errors import GussetError
-from gusset.platforms import Platform, version_tuple
-from gusset.stacks.lockfile import parse_entries
-from gusset.stacks.spec import Stack
+from gusset.platforms import AMD64
+from gusset.stacks import checks, substitutes
+from gusset.stacks.builds.survey import Surveyor
+from gusset.stacks.requirements import name_of
+from gusset.stacks.uv import Metadata, Problem, Uv, UvError
 from gusset.store import urls
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import Interpreter, Package
+from gusset.store.pins import Package, canonical_name
 
-_OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+_NEWEST_GLIBC = "2.40"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resolver:
-    fetcher: Fetcher
-    stack: Stack
-    platform: Platform
-    interpreter: Interpreter
-    # uv's cache lives here for one run, because its entries hold URLs, credentials included.
-    scratch: Path
+    uv: Uv
+    surveyor: Surveyor
+    inherited: Mapping[str, Package]
+    preferred: Mapping[str, str]
+    upgrade: tuple[str, ...]
+    # The sdists whose metadata Gusset makes itself, against the stack, instead of leaving it to uv.
+    _surveyed: set[str] = field(default_factory=set)
 
-    def resolve(self, preferred: Mapping[str, str], upgrade: Sequence[str]) -> tuple[Package, ...]:
-        """Take the newest versions, except that `preferred` ones stay where they can."""
-        self._write("requirements", self.stack.requirements)
-        self._write("test-runner", self.stack.test_runner)
-        self._write("pins.txt", [f"{name}=={version}" for name, version in preferred.items()])
-        # uv gives the graph in one format and the files in another, so it is asked twice.
-        upgrades = [f"--upgrade-package={name}" for name in upgrade]
-        self._compile("requirements", "test-runner", "--output-file=pins.txt", *upgrades)
-        self._compile("pins.txt", "--no-deps", "--output-file=pylock.toml")
-        listing = tomllib.loads((self._directory / "pylock.toml").read_text())["packages"]
-        files = {package["name"]: package for package in listing}
-        return tuple(
-            Package(
-                entry.name, entry.version, *self._best_file(files[entry.name]), tuple(entry.via)
+    def resolve(self) -> dict[str, Package]:
+        try:
+            problem, pins = self._converge(self._problem())
+            pins = self.uv.with_files(problem, pins)
+        except UvError as error:
+            raise self._explained(error) from None
+        checks.check(
+            checks.Subject(
+                self.uv.stack, self.uv.platform.name, pins, lambda: self._unrestricted(problem)
             )
-            for entry in parse_entries((self._directory / "pins.txt").read_text())
+        )
+        return pins
+
+    def _problem(self) -> Problem:
+        stack = self.uv.stack
+        sources = set(map(canonical_name, stack.source_names))
+        self._surveyed = {build.package for build in stack.builds} - sources
+        inherited = [pin for pin in self.inherited.values() if not pin.source]
+        return Problem(
+            stack.requirements,
+            stack.test_runner,
+            constraints=(*stack.constraints, *(f"{pin.name}=={pin.version}" for pin in inherited)),
+            overrides=tuple(self._keeping_extras(override) for override in stack.overrides),
+            excludes=stack.excludes,
+            preferred=self.preferred,
+            upgrade=self.upgrade,
+            from_sdist=tuple(sorted(self._surveyed)),
         )
 
-    @property
-    def _directory(self) -> Path:
-        return self.scratch / self.platform.slug
-
-    def _write(self, name: str, lines: Sequence[str]) -> None:
-        self._directory.mkdir(exist_ok=True)
-        (self._directory / name).write_text("".join(f"{line}\n" for line in lines))
-
-    def _compile(self, *arguments: str) -> None:
-        machine = self.fetcher.machine
-        manylinux = f"manylinux_{self.stack.glibc.replace('.', '_')}"
-        result = subprocess.run(
-            [
-                *(find_uv_bin(), "pip", "compile", "--quiet", "--no-config", "--no-header"),
-                f"--cache-dir={self.scratch / 'cache'}",
-                f"--python={sys.executable}",
-                f"--python-version={self.interpreter.version}",
-                f"--python-platform={self.platform.machine}-{manylinux}",
-                "--only-binary=:all:",
-                *arguments,
-            ],
-            env={**machine.client_environ(), "UV_DEFAULT_INDEX": machine.index_url},
-            cwd=self._directory,
-            capture_output=True,
-            text=True,
+    def _keeping_extras(self, override: str) -> str:
+        """An override replaces all of a requirement: `jax==0.8` would drop jax[cuda13]'s extra."""
+        name = name_of(override)
+        found = (re.match(rf"{name}\[(.*?)\]", each) for each in self.uv.stack.requirements)
+        extras = ",".join(match[1] for match in found if match)
+        return (
+            override.replace(name, f"{name}[{extras}]", 1)
+            if extras and "[" not in override
+            else override
         )
-        if result.returncode:
-            raise self._failure(urls.redact(result.stderr.strip()))
 
-    def _failure(self, output: str) -> GussetError:
-        index = urls.origin(self.fetcher.machine.index_url)
+    def _converge(self, problem: Problem) -> tuple[Problem, dict[str, Package]]:
+        """Resolve, read the metadata of what must be built, and repeat until none is unknown.
+
+        A setup.py may import torch, so its metadata needs pins, and the pins need its metadata.
+        """
+        if targets := self.surveyor.targets:
+            try:
+                without = replace(
+                    problem, excludes=(*problem.excludes, *map(canonical_name, targets))
+                )
+                provisional = self._solve(without)[1]
+            except UvError:
+                provisional = {}
+            problem = replace(
+                problem,
+                sources={name: self.surveyor.of_target(name, provisional) for name in targets},
+            )
+            names = {metadata.name for metadata in problem.sources.values()}
+            self._surveyed -= names
+            problem = replace(problem, from_sdist=tuple(sorted(self._surveyed)))
+        while True:
+            problem, pins = self._solve(problem)
+            known = {(each.name, each.version) for each in problem.metadata}
+            unknown = {
+                name: pin
+                for name, pin in pins.items()
+                if name in self._surveyed and (name, pin.version) not in known
+            }
+            if not unknown:
+                return problem, pins
+            sdists = self.uv.with_files(problem, unknown).values()
+            found = (
+                replace(self.surveyor.of_sdist(pin, pins), version=pin.version) for pin in sdists
+            )
+            problem = replace(problem, metadata=(*found, *problem.metadata))
+
+    def _solve(self, problem: Problem) -> tuple[Problem, dict[str, Package]]:
+        while True:
+            blank = {Metadata(name) for name in self._surveyed} - set(problem.metadata)
+            problem = replace(problem, metadata=(*problem.metadata, *blank))
+            try:
+                return problem, self._substituted(self.uv, problem)
+            except UvError as error:
+                name = canonical_name(error.unbuildable)
+                if not name or name in self._surveyed:
+                    raise
+                self._surveyed.add(name)
+
+    def _substituted(self, uv: Uv, problem: Problem) -> dict[str, Package]:
+        return substitutes.solve(uv.stack.substitutes, problem, uv.solve, uv.fetcher.progress.warn)
+
+    def _unrestricted(self, problem: Problem) -> dict[str, str]:
+        uv = replace(self.uv, platform=AMD64, stack=replace(self.uv.stack, glibc=_NEWEST_GLIBC))
+        try:
+            return {name: pin.version for name, pin in self._substituted(uv, problem).items()}
+        except UvError:
+            return {}
+
+    def _explained(self, error: UvError) -> GussetError:
+        stack, output = self.uv.stack, str(error)
+        index = urls.origin(self.uv.fetcher.machine.index_url)
+        blamed = [
+            pin
+            for pin in self.inherited.values()
+            if f" {pin.name}=={pin.version}" in output.replace("\n", " ")
+        ]
         if "No space left on device" in output:
-            fix = "The disk is full. Free some space, or point GUSSET_CACHE at a larger disk"
-        elif "No solution found" in output and "authentication" not in output:
+            fix = "The disk is full. Free some space, or point TMPDIR at a larger disk"
+        elif error.unsatisfiable and blamed:
+            reasons = "; ".join(f"{pin} ({pin.reason})" for pin in blamed)
             fix = (
-                f"These requirements cannot be met from {index}. Change the stack's `requirements`"
+                f"It extends {stack.parents[0].address}, and so must keep its pins: {reasons}.\n"
+                "Change them there, or depart from one with "
+                f'overrides=["{blamed[0].name}==VERSION"]'
+            )
+        elif error.unsatisfiable:
+            fix = (
+                f"These requirements cannot be met from {index}. Change the stack's "
+                "`requirements`, "
+                "or lift another package's constraint with `overrides`"
             )
         else:
             fix = f"Check that the index {index} can be reached, or set [gusset].index_url"
         return GussetError(
-            f"{self.stack.address} could not be locked for {self.platform.name}:\n{output}\n"
-            f"{fix}, then run {self.stack.lock_command}"
+            f"{stack.address} could not be locked for {self.uv.platform.name}:\n{output}\n"
+            f"{fix}, then run {stack.lock_command}"
         )
-
-    def _best_file(self, package: Mapping[str, Any]) -> tuple[str, str]:
-        """The name and hash of the wheel that pip would choose on the stack's platform."""
-        ranks = {tag: -rank for rank, tag in reversed(list(enumerate(self._supported_tags())))}
-        candidates = []
-        for wheel in package.get("wheels", ()):
-            path = unquote(urlsplit(wheel["url"]).path) if "url" in wheel else wheel["path"]
-            filename = wheel.get("name") or path.rpartition("/")[2]
-            _, _, build, wheel_tags = parse_wheel_filename(filename)
-            if supported := [ranks[tag] for tag in wheel_tags if tag in ranks]:
-                sha256 = wheel.get("hashes", {}).get("sha256", "")
-                candidates.append((max(supported), build, filename, sha256))
-        if not candidates:
-            raise self._failure(f"No solution found: {package['name']} has no suitable wheel.")
-        _, _, filename, sha256 = max(candidates)
-        return filename, sha256 or self.fetcher.hash_of(package["name"], filename)
-
-    def _supported_tags(self) -> list[tags.Tag]:
-        machine = self.platform.machine
-        platforms = []
-        for minor in range(version_tuple(self.stack.glibc)[1], 4, -1):
-            platforms.append(f"manylinux_2_{minor}_{machine}")
-            if minor in _OLD_MANYLINUX_NAMES:
-                platforms.append(f"{_OLD_MANYLINUX_NAMES[minor]}_{machine}")
-        platforms.append(f"linux_{machine}")
-        version = version_tuple(self.interpreter.minor_version)
-        abi = f"cp{version[0]}{version[1]}"
-        return [
-            *tags.cpython_tags(version, [abi], platforms),
-            *tags.compatible_tags(version, abi, platforms),
-        ]

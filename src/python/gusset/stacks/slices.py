@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -19,6 +19,18 @@ COMPANIONS = {
     "transformer-engine": ("transformer-engine-*",),
     "pytest": ("pytest-*",),
 }
+
+
+def reachable(pins: Mapping[str, Package]) -> dict[str, Package]:
+    """Drop the packages that neither the requirements nor the test runner lead to."""
+    names = {REQUIRED, FOR_TESTS}
+    while more := {name for name in pins.keys() - names if not names.isdisjoint(pins[name].via)}:
+        names |= more
+    return {
+        name: replace(pin, via=tuple(cause for cause in pin.via if cause in names))
+        for name, pin in pins.items()
+        if name in names
+    }
 
 
 class Slicer:

@@ -1,11 +1,16 @@
-"""A stack as its BUILD file declares it."""
+"""A stack as its BUILD files declare it."""
 
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any
 
 from gusset import codec
+from gusset.store.pins import canonical_name
+
+Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,108 @@ class Lockable:
     @property
     def inputs(self) -> str:
         """A digest of all that the lock depends on. A lock with another digest is stale."""
-        # Empty values are left out, so that a field added later leaves existing locks fresh.
-        declared = {**vars(self), "directory": "", "name": ""}
-        return codec.digest({field: value for field, value in declared.items() if value})
+        return codec.digest(_declared(replace(self._locked_part(), directory="", name="")))
+
+    def _locked_part(self) -> Lockable:
+        return self
+
+
+def _declared(value: Any) -> Any:
+    """Empty values are left out, so that a field added later leaves existing locks fresh."""
+    if is_dataclass(value):
+        return {name: _declared(item) for name, item in vars(value).items() if item}
+    return [_declared(item) for item in value] if isinstance(value, tuple) else value
+
+
+@dataclass(frozen=True)
+class Patch:
+    origin: str  # As it was declared: a file, a ref, or URL#REF.
+    path: str = ""  # For a file: where it is, from the build root, and its hash.
+    sha256: str = ""
+
+
+@dataclass(frozen=True)
+class GitSource:
+    name: str
+    url: str
+    ref: str
+    subdirectory: str = ""
+    patches: tuple[Patch, ...] = ()
+
+    @property
+    def inputs(self) -> str:
+        return codec.digest(self.url, self.ref)
+
+
+@dataclass(frozen=True)
+class LocalSource:
+    name: str
+    address: str
+    directory: str  # From the build root.
+    metadata_digest: str  # Of the files that can change its dependencies.
+
+
+@dataclass(frozen=True)
+class BuildSettings:
+    """One entry of a stack's `builds`."""
+
+    package: str
+    requires: tuple[str, ...] = ()
+    # The stack's packages to build against. Unless it is given, those that the package needs.
+    against: tuple[str, ...] = ()
+    against_given: bool = False
+    env: Pairs = ()
+    config_settings: Pairs = ()
+    command: tuple[str, ...] = ()
+    sources: tuple[GitSource, ...] = ()
+    tools: tuple[str, ...] = ()
+    version: str = ""
+    dependencies: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Stack(Lockable):
+    """With all that it inherits. Collections are normalised and sorted."""
+
     accelerator: str
     python: str
-    requirements: tuple[str, ...]  # Normalised and sorted, so that spelling changes no digest.
+    requirements: tuple[str, ...]
     platforms: tuple[str, ...] = ("linux/amd64",)
     glibc: str = "2.34"
     # Added to every lock for tests, and left out of what ships.
     test_runner: tuple[str, ...] = ("pytest",)
+    constraints: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    substitutes: Pairs = ()
+    package_indexes: Pairs = ()
+    exclude_newer: str = ""
+    waive: tuple[str, ...] = ()
+    git_sources: tuple[GitSource, ...] = ()
+    local_sources: tuple[LocalSource, ...] = ()
+    builds: tuple[BuildSettings, ...] = ()
+    omit_files: Pairs = ()  # (package, glob)
+    pins_from: str = ""
+    parents: tuple[Stack, ...] = ()  # One at most.
+
+    @property
+    def all_git_sources(self) -> tuple[GitSource, ...]:
+        """Those that are packages, and those that only a build reads."""
+        helpers = (source for build in self.builds for source in build.sources)
+        return tuple(dict.fromkeys([*self.git_sources, *helpers]))
+
+    @property
+    def source_names(self) -> list[str]:
+        """The targets that are built into packages."""
+        return [each.name for each in self.git_sources] + [each.name for each in self.local_sources]
+
+    def build_settings(self, *names: str) -> BuildSettings:
+        """By a package's name or, failing that, by the name of its source's target."""
+        known = {build.package: build for build in self.builds}
+        found = (known.get(canonical_name(name)) for name in names)
+        return next(filter(None, found), BuildSettings(""))
+
+    def _locked_part(self) -> Stack:
+        # A parent counts through what it passed on and through its pins, which are checked apart.
+        builds: Iterable[BuildSettings] = (replace(build, tools=()) for build in self.builds)
+        return replace(self, parents=(), pins_from="", omit_files=(), builds=tuple(builds))

@@ -100,7 +100,7 @@ def _unpack(fetcher: Fetcher, package: Package, python: Interpreter) -> tuple[Pa
                 if not file.needs_shebang:
                     _write(tree / file.path, file.content(), executable=file.executable)
 
-    return fetcher.store.ensure("wheels", codec.digest(package.sha256, python.key), make), files
+    return fetcher.store.ensure("wheels", codec.digest(package.key, python.key), make), files
 
 
 def _make_parents(root: Path, paths: Iterable[str]) -> None:

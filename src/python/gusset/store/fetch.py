@@ -24,19 +24,16 @@ class Fetcher:
     store: Store
     machine: Machine
     progress: Progress
+    built: Path | None = None  # The wheels that Pants built, or fetched from its cache, for us.
 
     @cached_property
     def client(self) -> Client:
         return Client(self.machine)
 
     def package(self, package: Package) -> Path:
+        setting = "[gusset].indexes" if package.index else "[gusset].index_url (or pip's index-url)"
         return self.blob(
-            package.filename,
-            package.sha256,
-            lambda: index.locate(
-                self.client, self.machine.index_url, package.name, package.filename
-            ),
-            setting="[gusset].index_url (or pip's index-url)",
+            package.filename, package.sha256, lambda: self._locate(package), setting=setting
         )
 
     def conda_package(self, package: CondaPackage) -> Path:
@@ -71,16 +68,26 @@ class Fetcher:
 
         return self.store.ensure("blobs", sha256, download)
 
-    def hash_of(self, project: str, filename: str) -> str:
+    def hash_of(self, package: Package) -> str:
         """Download a file from an index that lists no hashes, and return its hash."""
         with self.store.scratch() as scratch:
             try:
-                url = index.locate(self.client, self.machine.index_url, project, filename)
-                sha256 = self._save(url, scratch / "file", filename)
+                sha256 = self._save(self._locate(package), scratch / "file", package.filename)
             except HttpError as error:
-                raise GussetError(f"Could not download {filename} from {error}.") from None
+                raise GussetError(f"Could not download {package.filename} from {error}.") from None
             self.store.adopt(scratch / "file", sha256)
         return sha256
+
+    def _locate(self, package: Package) -> str:
+        if self.built and (self.built / package.filename).exists():
+            return (self.built / package.filename).absolute().as_uri()
+        machine = self.machine
+        url = (
+            machine.named_index_url(package.index, str(package))
+            if package.index
+            else machine.index_url
+        )
+        return index.locate(self.client, url, package.name, package.filename)
 
     def _save(self, url: str, path: Path, name: str) -> str:
         digest = hashlib.sha256()

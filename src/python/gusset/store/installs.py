@@ -33,5 +33,5 @@ def installed_files(fetcher: Fetcher, package: Package, compiler: Interpreter) -
         bytecode.compile_sources(ensure_interpreter(fetcher, compiler), wheel, sources, path)
         path.chmod(0o444)
 
-    archive = fetcher.store.ensure("bytecode", codec.digest(package.sha256, compiler.key), make)
+    archive = fetcher.store.ensure("bytecode", codec.digest(package.key, compiler.key), make)
     return files + bytecode.files_in(archive)

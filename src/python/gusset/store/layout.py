@@ -49,7 +49,7 @@ class Store:
         final = self.path(kind, key)
         if usable(final):
             return final
-        with self._locked(f"{kind}-{key}"):
+        with self.locked(f"{kind}-{key}"):
             if usable(final):
                 return final
             staging = self._directory("tmp") / f"{kind}-{key}"
@@ -80,8 +80,19 @@ class Store:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
+    def claim(self, name: str) -> bool:
+        """Take a lock if it is free, and keep it until this process exits."""
+        descriptor = os.open(self._directory("locks") / name, os.O_CREAT | os.O_RDWR, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        os.set_inheritable(descriptor, True)  # `--debug` replaces this process with pytest.
+        return True
+
     @contextmanager
-    def _locked(self, name: str) -> Iterator[None]:
+    def locked(self, name: str) -> Iterator[None]:
         descriptor = os.open(self._directory("locks") / name, os.O_CREAT | os.O_RDWR, 0o666)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)

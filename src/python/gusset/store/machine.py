@@ -12,14 +12,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote, urlsplit
 
-from gusset.errors import GussetError
+from gusset.errors import GussetError, choices
 
 # The variables that describe a machine's network. They reach Gusset's processes and no test.
 _VARIABLES = re.compile(
     r"(?i:(https?|all|no)_proxy)|HOME|PATH|NETRC|XDG_CONFIG_(HOME|DIRS)|SSL_CERT_(FILE|DIR)"
     r"|(REQUESTS|CURL)_CA_BUNDLE|PIP_(INDEX_URL|CERT|CONFIG_FILE)|UV_(DEFAULT_INDEX|INDEX_URL)"
-    r"|CONDA_CHANNEL_ALIAS|CONDARC"
+    r"|CONDA_CHANNEL_ALIAS|CONDARC|UV_INDEX_\w+_(USERNAME|PASSWORD)"
+    r"|SSH_AUTH_SOCK|GIT_(SSH\w*|SSL_\w+|ASKPASS|CONFIG_\w+)"
 )
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
@@ -37,6 +39,8 @@ class Machine:
     conda_channel_option: str = ""
     debian_mirror_option: str = ""
     debian_keyring_option: str = ""
+    indexes_option: tuple[tuple[str, str], ...] = ()
+    build_root: str = ""
 
     @cached_property
     def environ(self) -> dict[str, str]:
@@ -54,6 +58,29 @@ class Machine:
             or self._pip_setting("index-url")
             or _index_built_into_pip()
         )
+
+    def named_index_url(self, name: str, user: str) -> str:
+        """With the credentials in the variables that uv reads for an index of that name."""
+        indexes = dict(self.indexes_option)
+        if name not in indexes:
+            raise GussetError(
+                f"{user} uses the index {name!r}, which is not in [gusset].indexes. Add "
+                f'indexes = {{ "{name}" = "URL" }} under [gusset] in pants.toml. '
+                f"{choices(name, indexes)}"
+            )
+        prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+        login = [self.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
+        parts = urlsplit(indexes[name])
+        if not any(login) or parts.username:
+            return indexes[name]
+        userinfo = ":".join(quote(part, safe="") for part in login)
+        return parts._replace(netloc=f"{userinfo}@{parts.netloc}").geturl()
+
+    def git_location(self, url: str) -> str:
+        """A relative path is taken from the build root."""
+        if re.match(r"[\w+]+://|[^/]+:", url):
+            return url
+        return os.path.join(self.build_root, re.sub(r"^~(?=/)", lambda _: str(self.home), url))
 
     @cached_property
     def conda_channel(self) -> str:
@@ -91,7 +118,7 @@ class Machine:
         return found | ({"http": p, "https": p} if (p := self._pip_setting("proxy")) else {})
 
     def client_environ(self) -> dict[str, str]:
-        """The same network settings, as uv and py-rattler read them."""
+        """The same network settings, as uv, git and py-rattler read them."""
         environ = {
             name: value
             for name, value in self.variables

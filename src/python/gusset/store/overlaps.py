@@ -48,12 +48,10 @@ def _describe(stack: str, one: Package, other: Package, paths: list[str]) -> str
     )
     more = f"  and {len(paths) - _SHOWN} more\n" if len(paths) > _SHOWN else ""
     return (
-        f"{stack}: {_with_cause(one)} and {_with_cause(other)} install different files at the "
+        f"{stack}: {one} ({one.reason}) and {other} ({other.reason}) install different "
+        "files at the "
         f"same path:\n{listed}{more}"
-        "Change the stack so that it has only one of them, then run ./pants generate-lockfiles."
+        f'Keep one of them with substitutes={{"{other.name}": "{one.name}"}} or `excludes`, then '
+        "run ./pants generate-lockfiles. For stray files, use "
+        f'omit_files={{"{other.name}": [GLOB]}}.'
     )
-
-
-def _with_cause(package: Package) -> str:
-    causes = ["the stack" if cause.startswith("-r ") else cause for cause in package.via]
-    return f"{package} (required by {', '.join(causes)})" if causes else str(package)

@@ -19,6 +19,23 @@ class Package:
     filename: str
     sha256: str
     via: tuple[str, ...] = ()
+    index: str = ""  # The name of its index, if that is not the main one.
+    source: str = ""  # The name of the target that it is built from, if it is on no index.
+    omitted: tuple[str, ...] = ()  # Globs of files not to install.
+
+    @property
+    def needs_build(self) -> bool:
+        return bool(self.source) or (bool(self.filename) and not self.filename.endswith(".whl"))
+
+    @property
+    def key(self) -> str:
+        """Of what it installs."""
+        return codec.digest(self.sha256, self.omitted) if self.omitted else self.sha256
+
+    @property
+    def reason(self) -> str:
+        causes = ["the stack" if cause.startswith("-r ") else cause for cause in self.via]
+        return f"required by {', '.join(dict.fromkeys(causes)) or 'the test runner'}"
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -67,5 +84,5 @@ class Environment:
 
     @property
     def key(self) -> str:
-        wheels = sorted(package.sha256 for package in self.packages)
+        wheels = sorted(package.key for package in self.packages)
         return codec.digest(self.interpreter.key, wheels)

@@ -27,6 +27,9 @@ class Progress:
         with self._lock:
             self._write(f"{message}\n")
 
+    def warn(self, message: str) -> None:
+        self.say(f"Warning: {message}")
+
     def received(self, name: str, count: int) -> None:
         with self._lock:
             self._received += count

@@ -15,6 +15,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gusset.errors import GussetError
@@ -63,7 +64,8 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
             scheme, _, name = below.partition("/")
             if scheme not in schemes or not name:
                 raise _invalid(package, f"{top}/{below} is in no known install scheme")
-        if "__pycache__" not in name.split("/"):
+        omitted = any(fnmatchcase(name, glob) for glob in package.omitted)
+        if not omitted and "__pycache__" not in name.split("/"):
             path = posixpath.join(schemes[scheme], name)
             files[path] = (
                 _script(path, member)

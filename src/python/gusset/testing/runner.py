@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from gusset.devices.variables import variables
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
 from gusset.testing import junit, supervise
+from gusset.testing.jit import claim_extensions_directory
 from gusset.testing.spec import PytestRun
 
 # Named, not imported: it needs pytest, which only the stack's environment has.
@@ -29,6 +31,8 @@ def run_pytest(fetcher: Fetcher, run: PytestRun) -> int:
         *(run.environment.stack, run.need.kind),
         *run.arguments,
     ]
+    extensions = claim_extensions_directory(fetcher.store, run.environment)
+    run = replace(run, variables=(("TORCH_EXTENSIONS_DIR", str(extensions)), *run.variables))
     if run.interactive:
         os.execve(command[0], command, _environ(run, venv, Path(tempfile.mkdtemp(dir="."))))
     with tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True) as home:

@@ -27,8 +27,7 @@ from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
 from gusset.launcher import runtime
 from gusset.platforms import host_platform
-from gusset.processes import requests
-from gusset.store.pins import Environment
+from gusset.processes import handoff, requests
 
 _REQUEST = "gusset-export.json"
 
@@ -54,9 +53,13 @@ async def export_stacks(
             raise GussetError(f"{known[name].address} is no stack, so it has no virtualenv.")
         stack = await engine.stack(known[name].address)
         locked = await engine.locked(stack, host_platform())
+        everything = tuple(locked.slicer.packages.values())
+        installable = await engine.installable(
+            stack, locked.platform, locked.interpreter, everything
+        )
         relative = f"python/virtualenvs/{name}"
         request = requests.ExportRequest(
-            Environment(stack.address, locked.interpreter, tuple(locked.slicer.packages.values())),
+            installable.environment,
             os.path.join(root.path, dist.relpath, "export", relative),
             tuple(os.path.normpath(os.path.join(root.path, each.path)) for each in source_roots),
         )
@@ -71,7 +74,10 @@ async def export_stacks(
             ExportResult(
                 f"a virtualenv of {stack.address} (Python {locked.interpreter.version})",
                 relative,
-                digest=await engine.created({_REQUEST: codec.dumps(request).encode()}),
+                digest=await engine.merged(
+                    await engine.created({_REQUEST: codec.dumps(request).encode()}),
+                    await engine.prefixed(installable.wheels, handoff.BUILT_WHEELS),
+                ),
                 post_processing_cmds=[command],
                 resolve=name,
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,14 +23,15 @@ from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, programs
+from gusset.backend.builds import local_sources
 from gusset.backend.options import GussetOptions
 from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.images import DebianBaseTarget
-from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.processes.requests import NEW_LOCKS, LockRequest
 from gusset.stacks.policy import Policy
-from gusset.stacks.spec import Lockable
+from gusset.stacks.spec import Lockable, Stack
 from gusset.store.files import walk, write_atomically
 from gusset.store.pins import canonical_name
 
@@ -82,6 +83,13 @@ async def generate_locks(
     if not owners:
         return UserGenerateLockfiles()
 
+    descendants = []
+    for name, target in known.items():
+        if name not in requested and target.get(ExtendsField).value:
+            stack = await engine.stack(target.address)
+            descendants += [stack] if _descends(stack, stacks) else []
+    projects = {source for stack in (*stacks, *descendants) for source in stack.local_sources}
+
     names = (name for value in options.upgrade for name in re.findall(r"[^,\s]+", value))
     policy = Policy(tuple(sorted(set(map(canonical_name, names)))), options.keep_pins)
     # The process reads the old locks from the build root itself. Were they its inputs, writing the
@@ -89,17 +97,25 @@ async def generate_locks(
     result = await programs.succeed(
         await programs.process(
             "lock",
-            LockRequest(root.path, tuple(stacks), tuple(bases), policy),
+            LockRequest(tuple(stacks), tuple(descendants), tuple(bases), policy),
             f"Lock {', '.join(owner.name for owner in owners)}",
+            inputs=await local_sources(projects),
             output_directories=[NEW_LOCKS],
         )
     )
     files = await engine.contents(await engine.unprefixed(result.output_digest, NEW_LOCKS))
     await engine.post("Changes to locks:", result.stdout.decode().rstrip())
+    owners += (
+        s for s in descendants if any(path.startswith(f"{s.lock_directory}/") for path in files)
+    )
     _replace_locks(Path(root.path), owners, files)
     return UserGenerateLockfiles(
         WrittenLock(owner.name, owner.lock_directory, diff=False) for owner in owners
     )
+
+
+def _descends(stack: Stack, ancestors: Collection[Stack]) -> bool:
+    return any(parent in ancestors or _descends(parent, ancestors) for parent in stack.parents)
 
 
 def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:

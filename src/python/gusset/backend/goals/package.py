@@ -15,8 +15,9 @@ from pants.util.logging import LogLevel
 
 from gusset.backend import engine, programs
 from gusset.backend.imports import imported_packages
-from gusset.backend.locks import read_lock, require_platform, stack_of
+from gusset.backend.locks import read_lock, require_platform
 from gusset.backend.references import follow
+from gusset.backend.stacks import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.images import (
     BaseField,
@@ -27,7 +28,6 @@ from gusset.backend.targets.images import (
 from gusset.images.debian.spec import DebianPins, pins_file
 from gusset.images.spec import CODE_DIRECTORY, ImageRequest, Variant
 from gusset.platforms import PLATFORMS, host_platform
-from gusset.store.pins import Environment
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,16 @@ async def package_image(image: ImageFieldSet, root: BuildRoot, dist: DistDir) ->
     base_lock, _ = await read_lock(base)
     closure = await engine.closure([image.address])
 
-    variants = []
+    variants, wheels = [], []
     for platform in (PLATFORMS[name] for name in image.platforms.value or ()):
         locked = await engine.locked(stack, platform)
         packages = locked.slicer.shipped()
         await imported_packages(image.address, closure, stack, frozenset(p.name for p in packages))
         require_platform(base, base.platforms, platform)
         pins = base_lock.json(pins_file(platform), DebianPins)
-        environment = Environment(stack.address, locked.interpreter, packages)
-        variants.append(Variant(platform.name, pins, environment))
+        installable = await engine.installable(stack, platform, locked.interpreter, packages)
+        variants.append(Variant(platform.name, pins, installable.environment))
+        wheels.append(installable.wheels)
 
     code = await engine.without_source_roots(await engine.python_sources(closure))
     name = image.address.target_name + image.address.parameters_repr
@@ -84,6 +85,7 @@ async def package_image(image: ImageFieldSet, root: BuildRoot, dist: DistDir) ->
             inputs=await engine.prefixed(code.digest, CODE_DIRECTORY)
             if code.files
             else code.digest,
+            wheels=await engine.merged(*wheels),
             output_files=[request.summary],
         )
     )

@@ -19,14 +19,15 @@ from pants.core.util_rules.partitions import Partition, PartitionerType, Partiti
 from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.target import Target
+from pants.engine.target import Tags, Target
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, programs
 from gusset.backend.imports import imported_packages
-from gusset.backend.locks import stack_of
+from gusset.backend.options import GussetOptions
+from gusset.backend.stacks import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.tests import (
     BatchTagField,
@@ -38,11 +39,11 @@ from gusset.backend.targets.tests import (
 )
 from gusset.devices.inventory import Inventory, Need
 from gusset.platforms import host_platform
-from gusset.store.pins import Environment
 from gusset.testing import junit
 from gusset.testing.spec import PytestRun
 
 _NOT_RUN = "Not run on this machine, so neither passed nor failed ({count}):"
+_LEFT_OUT = "Left out as nightly ({count}); --gusset-nightly runs them:"
 _EXTRA_OUTPUT = "extra-output"
 
 
@@ -56,6 +57,7 @@ class AcceleratorTestFieldSet(TestFieldSet):
     timeout: TimeoutField
     extra_env_vars: ExtraEnvVarsField
     batch_tag: BatchTagField
+    tags: Tags
 
     @classmethod
     def opt_out(cls, tgt: Target) -> bool:
@@ -75,11 +77,20 @@ class BatchName:
 
 
 @rule
-def partition_tests(
-    request: AcceleratorTestRequest.PartitionRequest[AcceleratorTestFieldSet], pytest: PyTest
+async def partition_tests(
+    request: AcceleratorTestRequest.PartitionRequest[AcceleratorTestFieldSet],
+    pytest: PyTest,
+    options: GussetOptions,
+    global_options: GlobalOptions,
 ) -> Partitions[AcceleratorTestFieldSet, BatchName]:
     groups: dict[object, list[AcceleratorTestFieldSet]] = {}
+    nightly = options.nightly or any(
+        "nightly" in tags.lstrip("+").split(",") for tags in global_options.tag
+    )
     for test in () if pytest.skip else request.field_sets:
+        if "nightly" in (test.tags.value or ()) and not nightly:
+            await engine.post(_LEFT_OUT, f"- {test.address}")
+            continue
         shared = (test.stack.value, test.devices.value, test.extra_env_vars.sorted())
         groups.setdefault((test.batch_tag.value or test.address, shared), []).append(test)
     return Partitions(
@@ -91,6 +102,7 @@ def partition_tests(
 class Prepared:
     run: PytestRun
     inputs: Digest
+    wheels: Digest
     shortfall: str
 
 
@@ -109,6 +121,10 @@ async def _prepare(
     imported = await imported_packages(first.address, closure, stack, available)
     need = Need(stack.accelerator, first.devices.value)
     inventory = Inventory() if need.kind == "cpu" else await engine.inventory()
+    shortfall = need.shortfall(inventory)
+    # Nothing is built for a test that will not run.
+    packages = () if shortfall else locked.slicer.for_test(imported)
+    installable = await engine.installable(stack, locked.platform, locked.interpreter, packages)
 
     sources = await engine.python_sources(closure)
     files = [test.sources.file_path for test in tests]
@@ -127,9 +143,7 @@ async def _prepare(
     )
     run = PytestRun(
         name=first.address.spec,
-        environment=Environment(
-            stack.address, locked.interpreter, locked.slicer.for_test(imported)
-        ),
+        environment=installable.environment,
         source_roots=sources.source_roots,
         arguments=arguments,
         variables=tuple(sorted(variables.items())),
@@ -139,7 +153,7 @@ async def _prepare(
         report=report,
     )
     inputs = await engine.merged(sources.source_files.snapshot.digest, config)
-    return Prepared(run, inputs, need.shortfall(inventory))
+    return Prepared(run, inputs, installable.wheels, shortfall)
 
 
 def _ancestors(files: Iterable[str]) -> list[str]:
@@ -157,6 +171,7 @@ async def _process(prepared: Prepared, *, force: bool) -> Process:
         prepared.run,
         f"Run pytest for {prepared.run.name}",
         inputs=await engine.merged(prepared.inputs, await engine.directory(_EXTRA_OUTPUT)),
+        wheels=prepared.wheels,
         output_files=[prepared.run.report],
         output_directories=[_EXTRA_OUTPUT],
         cache_scope=ProcessCacheScope.PER_SESSION if force else ProcessCacheScope.SUCCESSFUL,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any, ClassVar, Optional
 
 from pants.build_graph.address import Address
 from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
@@ -29,7 +30,7 @@ class LockSourcesField(MultipleSourcesField):
     alias = "_lock"
 
     @classmethod
-    def compute_value(cls, raw_value: Iterable[str] | None, address: Address) -> tuple[str, ...]:
+    def compute_value(cls, raw_value: Optional[Iterable[str]], address: Address) -> tuple[str, ...]:
         return (f"locks/{address.target_name}/**",)
 
     def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:  # type: ignore[misc]
@@ -39,13 +40,13 @@ class LockSourcesField(MultipleSourcesField):
 
 class PlatformsField(StringSequenceField):
     alias = "platforms"
-    default: tuple[str, ...] | None = ("linux/amd64",)  # type: ignore[misc]
+    default: ClassVar[Any] = ("linux/amd64",)
     help = "The platforms to lock for: `linux/amd64`, `linux/arm64` or both."
 
     @classmethod
     def compute_value(
-        cls, raw_value: Iterable[str] | None, address: Address
-    ) -> tuple[str, ...] | None:
+        cls, raw_value: Optional[Iterable[str]], address: Address
+    ) -> Optional[tuple[str, ...]]:
         value = super().compute_value(raw_value, address)
         if value == ():
             raise invalid(cls.alias, address, f"is empty. {choices('', PLATFORMS)}")

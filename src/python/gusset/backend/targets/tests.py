@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Optional
+
 from pants.backend.python.target_types import (
     InterpreterConstraintsField,
     PythonResolveField,
@@ -55,7 +57,7 @@ class DevicesField(Field):
     )
 
     @classmethod
-    def compute_value(cls, raw_value: float | None, address: Address) -> float:
+    def compute_value(cls, raw_value: Optional[float], address: Address) -> float:
         value = super().compute_value(raw_value, address)
         if type(value) not in (int, float) or not (
             0 <= value < 1 or (value >= 1 and value % 1 == 0)

@@ -12,8 +12,7 @@ from gusset.images.debian import control, mirror
 from gusset.images.debian.spec import DebianBase, DebianPackage, DebianPins, pins_file
 from gusset.platforms import PLATFORMS
 from gusset.stacks import diff, lockfile
-from gusset.stacks.generate import Generated, merge, previous
-from gusset.stacks.policy import Policy
+from gusset.stacks.policy import Generated, Policy, merge, previous
 from gusset.store.fetch import Fetcher
 
 # With Debian's essential packages. `usr-is-merged` stands in for a conversion script in Perl.

@@ -88,8 +88,8 @@ def _verified(fetcher: Fetcher, signed: bytes, suite: str) -> str:
     if not gpgv or not Path(keyring).is_file():
         if fetcher.machine.debian_keyring_option:
             raise GussetError(f"[gusset].debian_keyring needs gpgv and the file {keyring}.")
-        fetcher.progress.say(
-            f"Warning: the signature of Debian {suite} was not checked. Install gpgv and "
+        fetcher.progress.warn(
+            f"The signature of Debian {suite} was not checked. Install gpgv and "
             "debian-archive-keyring, or use a mirror that you trust over HTTPS."
         )
         return signed.decode(errors="replace")

@@ -1,0 +1,95 @@
+"""`git_source` and `local_source`."""
+
+from __future__ import annotations
+
+import re
+from typing import Optional
+
+from pants.build_graph.address import Address
+from pants.engine.target import (
+    COMMON_TARGET_FIELDS,
+    MultipleSourcesField,
+    StringField,
+    StringSequenceField,
+    Target,
+)
+from pants.util.strutil import help_text
+
+from gusset.backend.targets.fields import invalid
+
+
+def refuse_credentials(url: str, alias: str, address: Address) -> None:
+    if re.match(r"https?://[^/]*@", url):
+        problem = (
+            "has credentials in a URL. Remove them, and let git's own helpers or ~/.netrc "
+            "supply them."
+        )
+        raise invalid(alias, address, problem)
+
+
+class UrlField(StringField):
+    alias = "url"
+    required = True
+    value: str
+    help = "The repository, as git takes it. A relative path starts at the build root."
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
+        value = super().compute_value(raw_value, address)
+        refuse_credentials(value or "", cls.alias, address)
+        return value
+
+
+class RefField(StringField):
+    alias = "ref"
+    default = "HEAD"
+    value: str
+    help = "The branch, tag or commit to follow. The lock pins its commit."
+
+
+class SubdirectoryField(StringField):
+    alias = "subdirectory"
+    default = ""
+    value: str
+    help = "Where the Python project is, if not at the top."
+
+
+class PatchesField(StringSequenceField):
+    alias = "patches"
+    help = help_text(
+        """
+        Applied in order, and frozen into the lock. Each is a file beside the BUILD file whose name
+        ends in `.patch` or `.diff`; a ref of the repository, such as `pull/123/head`; or a fork's
+        ref, as `URL#REF`.
+        """
+    )
+
+
+class GitSourceTarget(Target):
+    alias = "git_source"
+    core_fields = (*COMMON_TARGET_FIELDS, UrlField, RefField, SubdirectoryField, PatchesField)
+    help = help_text(
+        """
+        A git repository, with its submodules and LFS files, for a stack's `git_sources` or a
+        build's `sources`. Name it after the package that it holds.
+
+        `--gusset-source=NAME=URL#REF` or `--gusset-source=NAME=PATH` replaces it for one run.
+        """
+    )
+
+
+class ProjectSourcesField(MultipleSourcesField):
+    default = ("**/*", "!BUILD", "!**/BUILD", "!locks/**")
+    help = "The project's files. An edit to any of them builds it again."
+
+
+class LocalSourceTarget(Target):
+    alias = "local_source"
+    core_fields = (*COMMON_TARGET_FIELDS, ProjectSourcesField)
+    help = help_text(
+        """
+        The Python project in this BUILD file's directory, to be built into a wheel by a stack that
+        lists it in `local_sources`. Name it after its package. Code that needs no building is
+        better as `python_sources`.
+        """
+    )

@@ -1,0 +1,1 @@
+"""Source trees: git commits with patches, sdists, and directories of this repository."""

@@ -1,0 +1,151 @@
+"""Git, with the user's credentials and none of their settings that would change a checkout."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from gusset import codec
+from gusset.errors import GussetError, choices
+from gusset.store import urls
+from gusset.store.fetch import Fetcher
+
+_SETTINGS = (
+    "core.autocrlf=false",
+    "core.eol=lf",
+    "core.hooksPath=/dev/null",
+    "core.excludesFile=/dev/null",
+    "apply.whitespace=nowarn",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+)
+# Patches become commits, and a version may be made from the last commit's hash.
+_IDENTITY = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (
+        ("NAME", "Gusset"),
+        ("EMAIL", "gusset@invalid"),
+        ("DATE", "2000-01-01T00:00:00Z"),
+    )
+}
+
+
+class GitError(GussetError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    fetcher: Fetcher
+    directory: Path
+
+    def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
+        return self.output(*arguments, stdin=stdin).decode(errors="surrogateescape").strip()
+
+    def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        environ = self.fetcher.machine.client_environ()
+        program = shutil.which("git", path=environ.get("PATH"))
+        if not program:
+            raise GussetError("Git sources need git, which is not on PATH. Install it.")
+        if "SSL_CERT_FILE" in environ:
+            environ.setdefault("GIT_SSL_CAINFO", environ["SSL_CERT_FILE"])
+        result = subprocess.run(
+            [program, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments],
+            cwd=self.directory,
+            env={
+                **environ,
+                **_IDENTITY,
+                "GIT_TERMINAL_PROMPT": "0",
+                "GIT_LFS_SKIP_SMUDGE": "1",
+                "LC_ALL": "C",
+            },
+            input=stdin,
+            capture_output=True,
+        )
+        if result.returncode:
+            raise GitError(urls.redact(result.stderr.decode(errors="replace").strip()))
+        return result.stdout
+
+    def succeeds(self, *arguments: str, stdin: bytes = b"") -> bool:
+        try:
+            self.output(*arguments, stdin=stdin)
+        except GitError:
+            return False
+        return True
+
+
+@dataclass(frozen=True)
+class Mirror:
+    """The store's copy of a repository's history, which grows by what is fetched."""
+
+    fetcher: Fetcher
+    name: str
+    url: str
+
+    @property
+    def git(self) -> Git:
+        def make(path: Path) -> None:
+            path.mkdir()
+            Git(self.fetcher, path)("init", "--quiet", "--bare")
+
+        return Git(self.fetcher, self.fetcher.store.ensure("git", codec.digest(self.url), make))
+
+    @property
+    def location(self) -> str:
+        return self.fetcher.machine.git_location(self.url)
+
+    def follow(self, ref: str, fork: str = "") -> str:
+        """Fetch a branch, tag, commit or other ref, from here or a fork, and return its commit."""
+        location = self.fetcher.machine.git_location(fork) if fork else self.location
+        is_hash = re.fullmatch(r"[0-9a-f]{7,40}", ref)
+        if len(ref) == 40 and (commit := self._commit(ref)):
+            return commit
+        local = f"refs/gusset/{codec.digest(location, ref)}"
+        try:
+            self._fetch(location, f"+{ref}:{local}", tags=not fork)
+            return self._commit(local)
+        except GitError as error:
+            heads = self._heads(location, error)
+        if is_hash:  # Abbreviated, or on a server that gives out only what a branch reaches.
+            self._fetch(location, f"+refs/heads/*:{local}-all/*", tags=not fork)
+            if commit := self._commit(ref):
+                return commit
+        raise GussetError(
+            f"git_source {self.name}: {urls.redact(fork or self.url)} has no ref {ref!r}. "
+            + (
+                "If a force-push dropped that commit, run ./pants generate-lockfiles."
+                if is_hash
+                else f"Correct `ref` or `patches`. {choices(ref, heads[:30])}"
+            )
+        )
+
+    def _commit(self, ref: str) -> str:
+        try:
+            return self.git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+        except GitError:
+            return ""
+
+    def _fetch(self, location: str, refspec: str, *, tags: bool) -> None:
+        self.fetcher.progress.say(f"Fetching the git source {self.name}")
+        git = self.git
+        with self.fetcher.store.locked(f"fetch-{codec.digest(self.url)}"):
+            for stale in git.directory.glob("**/*.lock"):  # Left by a fetch that was killed.
+                stale.unlink()
+            options = ("--quiet", "--force", "--no-write-fetch-head", "--no-recurse-submodules")
+            git("fetch", *options, *([] if tags else ["--no-tags"]), "--", location, refspec)
+
+    def _heads(self, location: str, failure: GitError) -> list[str]:
+        """The remote's branches. If even those cannot be listed, the remote is the problem."""
+        try:
+            listing = self.git("ls-remote", "--heads", "--", location)
+        except GitError:
+            raise GussetError(
+                f"git_source {self.name}: could not fetch from "
+                f"{urls.redact(location)}:\n{failure}\n"
+                "Check `url`, the network and your git credentials."
+            ) from None
+        return re.findall(r"refs/heads/(.+)", listing)

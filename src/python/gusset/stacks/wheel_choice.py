@@ -1,0 +1,41 @@
+"""Which of a release's wheels suits a platform best."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cache
+
+from packaging import tags
+from packaging.utils import parse_wheel_filename
+
+from gusset.platforms import Platform, version_tuple
+
+_OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+def best_wheel(filenames: Iterable[str], python: str, platform: Platform, glibc: str) -> str | None:
+    """The one that pip would choose."""
+    ranks = _ranks(python, platform.machine, glibc)
+    candidates = []
+    for filename in filenames:
+        _, _, build, wheel_tags = parse_wheel_filename(filename)
+        if supported := [ranks[tag] for tag in wheel_tags if tag in ranks]:
+            candidates.append((max(supported), build, filename))
+    return max(candidates)[2] if candidates else None
+
+
+@cache
+def _ranks(python: str, machine: str, glibc: str) -> dict[tags.Tag, int]:
+    platforms = []
+    for minor in range(version_tuple(glibc)[1], 4, -1):
+        platforms.append(f"manylinux_2_{minor}_{machine}")
+        if minor in _OLD_MANYLINUX_NAMES:
+            platforms.append(f"{_OLD_MANYLINUX_NAMES[minor]}_{machine}")
+    platforms.append(f"linux_{machine}")
+    version = version_tuple(python)
+    abi = f"cp{version[0]}{version[1]}"
+    best_first = [
+        *tags.cpython_tags(version, [abi], platforms),
+        *tags.compatible_tags(version, abi, platforms),
+    ]
+    return {tag: rank for rank, tag in enumerate(reversed(best_first))}

@@ -1,0 +1,87 @@
+import pytest
+
+from gusset.errors import GussetError
+from gusset.stacks import checks
+from gusset.store.pins import Package
+from tests.support.locking import lock, stack, versions
+from tests.support.stores import fetcher_for
+from tests.support.wheels import wheel
+
+JAX = "jax=0.8.1 jaxlib=0.8.1<jax"
+PLUGIN = "jax-cuda13-plugin=0.8.1<jax"
+
+
+def check(accelerator, pins, waive=()):
+    """`name=version` is a requirement of the stack, and `name=version<other` is one of `other`."""
+    packages = {}
+    for word in pins.split():
+        pin, _, cause = word.partition("<")
+        name, version = pin.split("=")
+        packages[name] = Package(name, version, f"{name}.whl", "", (cause or "-r requirements",))
+    checks.check(
+        checks.Subject(stack(accelerator=accelerator, waive=waive), "linux/amd64", packages, dict)
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "accelerator", "pins", "message"),
+    [
+        ("jax-versions", "cpu", "jax=0.4.26 jaxlib=0.6.2", "jaxlib==0.4.26"),
+        ("jax-versions", "cpu", "jax=0.8.0 jaxlib=0.7.2", "jaxlib==0.8.0"),
+        ("jax-versions", "cuda13", f"{JAX} jax-cuda13-plugin=0.8.0", "jax-cuda13-plugin==0.8.1"),
+        ("torch-versions", "cpu", "torch=2.16.0 torch-xla=2.9.0", r"torch==2\.9\.\*"),
+        ("torch-versions", "cpu", "torch=2.9.0 torchvision=0.22.1", r"torch==2\.7\.\*"),
+        ("torch-versions", "cpu", "torch=2.9.0 torchaudio=2.8.0", r"torch==2\.8\.\*"),
+        (
+            "cuda-major",
+            "cuda13",
+            f"{JAX} {PLUGIN} te=2 transformer-engine-cu12=2<te",
+            "required by te",
+        ),
+        ("cuda-major", "cuda12", "torch=2.16.0 nvidia-cublas=13.1<torch", "CUDA 12 stack.*CUDA 13"),
+        ("cuda-major", "cuda12", "torch=2.9.0+cu130", "CUDA 12 stack.*CUDA 13"),
+        ("cuda-major", "cpu", "nvidia-nccl-cu12=2 nvidia-nccl-cu13=2", "both CUDA 12.*CUDA 13"),
+        ("runtime", "cuda13", JAX, r"jax\[cuda13\]"),
+        ("runtime", "tpu", JAX, r"jax\[tpu\]"),
+        ("runtime", "cuda12", "torch=2.9.0+cpu", "package_indexes"),
+        ("runtime", "tpu", "torch=2.9.0 torch-xla=2.9.0", r"torch_xla\[tpu\]"),
+        ("empty-release", "cpu", "paxml=0.0.dev1", "placeholder"),
+        ("empty-release", "cpu", "maxtext=0.2.7", r"maxtext\[tpu\]"),
+    ],
+)
+def test_a_wrong_lock_is_refused_unless_its_rule_is_waived(rule, accelerator, pins, message):
+    with pytest.raises(GussetError, match=rf'(?s){message}.*waive=\["{rule}"\]'):
+        check(accelerator, pins)
+    check(accelerator, pins, waive=(rule,))
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "pins"),
+    [
+        ("cpu", "jax=0.5.2 jaxlib=0.5.1"),
+        ("cpu", "torch=2.14.1 torchvision=0.29.1 torchaudio=2.11.0 nvidia-cublas=13.1<torch"),
+        ("cuda13", f"{JAX} {PLUGIN} torch=2.9.0+cpu"),
+        ("cuda12", "torch=2.7.1+cu126 lib=1 jax=0.8.1<lib"),
+        ("tpu", "torch=2.9.0 torch-xla=2.9.0 libtpu=0.0.21<torch-xla nvidia-nccl-cu12=2<torch"),
+    ],
+)
+def test_a_sound_lock_passes(accelerator, pins):
+    check(accelerator, pins)
+
+
+def test_a_framework_that_falls_back_because_of_platform_tags(serve, store):
+    index = serve(
+        *(wheel("jax", v, requires=[f"libtpu=={v}; extra == 'tpu'"]) for v in ("0.5.2", "0.8.0")),
+        wheel("libtpu", "0.5.2", tag="py3-none-manylinux_2_27_x86_64"),
+        wheel("libtpu", "0.8.0", tag="py3-none-manylinux_2_31_x86_64"),
+    )
+
+    def locked(requirement, glibc):
+        spec = stack(requirement, accelerator="tpu", glibc=glibc)
+        return versions(spec, lock(fetcher_for(store, index.url), spec))["jax"]
+
+    with pytest.raises(
+        GussetError, match=r"fell back to jax 0\.5\.2, because 0\.8\.0.*glibc 2\.28"
+    ):
+        locked("jax[tpu]", "2.28")
+    assert (locked("jax[tpu]", "2.31"), locked("jax[tpu]==0.5.2", "2.28")) == ("0.8.0", "0.5.2")
