@@ -28,7 +28,9 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     setup, info, metadata = _project()
     name = f"{setup['NAME']}-{setup['VERSION']}-{setup.get('TAG', 'py3-none-any')}.whl"
     text = setup["build"]() if "build" in setup else pathlib.Path("module.py").read_text()
-    files = {f"{setup['NAME']}.py": text, f"{info}/METADATA": metadata, f"{info}/RECORD": ""}
+    files = {f"{setup['NAME']}.py": text, f"{info}/METADATA": metadata}
+    files[f"{info}/WHEEL"] = "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n"
+    files[f"{info}/RECORD"] = "".join(f"{path},,\\n" for path in [*files, f"{info}/RECORD"])
     with zipfile.ZipFile(f"{wheel_directory}/{name}", "w") as wheel:
         for path, body in files.items():
             wheel.writestr(zipfile.ZipInfo(path), body)

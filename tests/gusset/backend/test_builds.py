@@ -171,6 +171,7 @@ def test_compiled_code_for_another_platform_is_refused(repo, index):
         ('accelerator="cpu", waive=["cuda"]', "cuda-major"),
         ('accelerator="cpu", requirement_files=["gone.in"]', "needs toy/gone.in"),
         ('accelerator="cpu", exclude_newer="yesterday"', "Write it like"),
+        ('accelerator="cpu", requirements=["a b"]', "'a b' is not a requirement"),
         ('requirements=["x"]', "set `accelerator`"),
     ],
 )

@@ -72,10 +72,6 @@ def test_one_failure_writes_no_lock_and_success_drops_old_files(repo, index):
         ('accelerator_stack(name="s", accelerator="cuda")', "Did you mean 'cuda1"),
         ('accelerator_stack(name="s", accelerator="cpu", python="3")', "`python` is '3'"),
         ('accelerator_stack(name="s", accelerator="cpu", platforms=["arm64"])', "'linux/arm64'?"),
-        (
-            'accelerator_stack(name="s", accelerator="cpu", requirements=["a b"])',
-            "not a requirement",
-        ),
         ('accelerator_tests(name="t", stacks=[":tests"])', "type `accelerator_stack`"),
         ('accelerator_tests(name="t", stacks=[])', "nothing would run"),
         ('accelerator_tests(name="t", stacks=[":cpu"], devices=1.5)', "`devices` is 1.5"),

@@ -9,6 +9,7 @@ from gusset.store.pins import Environment
 
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
 DEPENDENCIES = {
+    "coverage": "coverage",
     "isal": "isal",
     "packaging": "packaging",
     "pyproject_hooks": "pyproject-hooks",

@@ -36,7 +36,9 @@ def _snapshot(fetcher: Fetcher, directory: Path) -> str:
 
     def timeless(info: tarfile.TarInfo) -> tarfile.TarInfo:
         mode = 0o755 if info.mode & 0o100 else 0o644
-        return info.replace(mtime=315_619_200, uid=0, gid=0, uname="", gname="", mode=mode)
+        return info.replace(
+            mtime=315_619_200, uid=0, gid=0, uname="", gname="", mode=mode, deep=False
+        )
 
     with fetcher.store.scratch() as scratch:
         with tarfile.open(scratch / "tar", "w") as tar:
