@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from pants.option.option_types import BoolOption, DictOption, StrListOption, StrOption
+from enum import Enum
+
+from pants.option.option_types import BoolOption, DictOption, EnumOption, StrListOption, StrOption
 from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
+
+
+class MissingHardware(Enum):
+    SKIP = "skip"
+    FAIL = "fail"
 
 
 class GussetOptions(Subsystem):
@@ -72,6 +79,16 @@ class GussetOptions(Subsystem):
             Replace a `git_source` for this run and leave its lock alone: `NAME=URL#REF`,
             `NAME=#REF`, or `NAME=PATH` for a checkout with its uncommitted changes. Its patches
             still apply, and its dependencies stay as locked.
+            """
+        ),
+    )
+    missing_hardware = EnumOption(
+        default=MissingHardware.SKIP,
+        help=softwrap(
+            """
+            What becomes of a test whose devices this machine lacks. With `skip` it is counted as
+            not run; a run that asks for `--tag=gpu` or `--tag=tpu` and can run none of those tests
+            fails all the same. With `fail`, each such test fails.
             """
         ),
     )

@@ -14,17 +14,16 @@ from gusset.backend import (
     stacks,
 )
 from gusset.backend.goals import export, generate_lockfiles, package, test
+from gusset.backend.targets import tests
 from gusset.backend.targets.images import AcceleratorImage, DebianBaseTarget
 from gusset.backend.targets.sources import GitSourceTarget, LocalSourceTarget
 from gusset.backend.targets.stacks import AcceleratorStack
-from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests
 
 
 def target_types() -> list[type]:
     return [
         AcceleratorStack,
-        AcceleratorTest,
-        AcceleratorTests,
+        *tests.TARGET_TYPES,
         AcceleratorImage,
         DebianBaseTarget,
         GitSourceTarget,

@@ -143,3 +143,6 @@ class AcceleratorTests(TargetGenerator):
         the machine lacks its devices it is reported as not run, never as passed.
         """
     )
+
+
+TARGET_TYPES = (AcceleratorTest, AcceleratorTests)
