@@ -30,7 +30,8 @@ def explained_os_errors() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise GussetError(
                 f"The disk is full: {error.strerror}{where}. Nothing was left half-written.\n"
-                "Free some space, or point GUSSET_CACHE at a larger disk, and try again."
+                "Free some space (./gusset cache gc --max-size=SIZE), or point GUSSET_CACHE at a "
+                "larger disk, and try again."
             ) from error
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
             raise GussetError(

@@ -138,6 +138,30 @@ def test_an_import_that_the_stack_lacks(repo, index):
     assert "`import unheard_of` failed: it is not in the part of the stack toy:cpu" in output
 
 
+def test_imports_that_pants_alone_would_miss(repo, index):
+    index.add(wheel("app", requires=["lib"]), wheel("lib"), wheel("other"), wheel("unused"))
+    test = """
+import importlib.util, app, pytest
+import lib  # In the lock, but not in requirements.txt.
+other = pytest.importorskip("other")
+try:
+    import os, absent
+except ImportError:
+    pass
+# import os, unused
+def test_a(): assert not importlib.util.find_spec("unused")
+"""
+    names = ("app", "other", "unused")
+    declare(
+        repo,
+        {"test_a.py": test, "test_b.py": "import lib\ndef test_b(): pass"},
+        "",
+        names,
+        (*names, "absent"),
+    )
+    assert repo.pants("test", "--output=all", "toy:").output.count("1 passed") == 2
+
+
 def test_tags_and_tests_whose_hardware_is_missing(repo):
     repo.write(
         {

@@ -13,10 +13,6 @@ from pants.backend.python.dependency_inference.module_mapper import (
     PythonModuleOwners,
     PythonModuleOwnersRequest,
 )
-from pants.backend.python.dependency_inference.parse_python_dependencies import (
-    ParsedPythonDependencies,
-    ParsePythonDependenciesRequest,
-)
 from pants.backend.python.dependency_inference.rules import InferConftestDependencies
 from pants.backend.python.util_rules.python_sources import (
     PythonSourceFiles,
@@ -25,6 +21,7 @@ from pants.backend.python.util_rules.python_sources import (
 )
 from pants.build_graph.address import Address, AddressInput
 from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
+from pants.core.util_rules.stripped_source_files import StrippedFileName, StrippedFileNameRequest
 from pants.engine.addresses import Addresses
 from pants.engine.env_vars import EnvironmentVars, EnvironmentVarsRequest
 from pants.engine.fs import (
@@ -43,6 +40,7 @@ from pants.engine.fs import (
     RemovePrefix,
     Snapshot,
 )
+from pants.engine.internals.native_dep_inference import NativeParsedPythonDependencies
 from pants.engine.process import FallibleProcessResult, Process
 from pants.engine.rules import Get, MultiGet
 from pants.engine.target import (
@@ -65,6 +63,9 @@ from pants.engine.target import (
 
 from gusset.backend.products import (
     BuiltWheel,
+    Import,
+    Imports,
+    ImportsRequest,
     Installable,
     InstallableRequest,
     LockedStack,
@@ -140,13 +141,23 @@ async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
     return stripped.stripped_source_files.snapshot
 
 
-async def parsed_imports(request: ParsePythonDependenciesRequest) -> ParsedPythonDependencies:
-    return await Get(ParsedPythonDependencies, ParsePythonDependenciesRequest, request)
+async def parsed_imports(source: SingleSourceField, text: str) -> dict[str, tuple[int, bool]]:
+    """The line of each import, and whether it is guarded, if `source` held this text."""
+    name = await Get(StrippedFileName, StrippedFileNameRequest(source.file_path))
+    digest = await Get(Digest, CreateDigest([FileContent(name.value, text.encode())]))
+    parsed = await Get(NativeParsedPythonDependencies, Digest, digest)
+    return dict(parsed.imports)
 
 
-async def module_owners(module: str) -> tuple[Address, ...]:
-    owners = await Get(PythonModuleOwners, PythonModuleOwnersRequest(module, None, None))
-    return owners.unambiguous
+async def module_owners(modules: Iterable[str]) -> tuple[PythonModuleOwners, ...]:
+    return await MultiGet(
+        Get(PythonModuleOwners, PythonModuleOwnersRequest(module, None, None)) for module in modules
+    )
+
+
+async def imports(sources: Iterable[SingleSourceField]) -> list[Import]:
+    files = await MultiGet(Get(Imports, ImportsRequest(source)) for source in sources)
+    return [each for file in files for each in file.imports]
 
 
 async def conftests(request: InferConftestDependencies) -> InferredDependencies:

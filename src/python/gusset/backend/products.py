@@ -8,6 +8,7 @@ from typing import Any
 from pants.build_graph.address import Address
 from pants.engine.engine_aware import EngineAwareReturnType
 from pants.engine.fs import Digest
+from pants.engine.target import SingleSourceField
 
 from gusset.platforms import Platform
 from gusset.stacks.slices import Slicer
@@ -64,6 +65,25 @@ class BuiltWheel:
     filename: str
     sha256: str
     digest: Digest
+
+
+@dataclass(frozen=True)
+class ImportsRequest:
+    source: SingleSourceField
+
+
+@dataclass(frozen=True)
+class Import:
+    module: str
+    origin: str  # FILE:LINE
+    optional: bool  # Guarded by `except ImportError`, or by `importorskip`.
+    owners: tuple[Address, ...]
+    unowned: bool  # Neither a target's, nor the standard library's, nor excused by an option.
+
+
+@dataclass(frozen=True)
+class Imports:
+    imports: tuple[Import, ...]
 
 
 @dataclass(frozen=True)

@@ -29,5 +29,6 @@ def main(fetcher: Fetcher, text: str) -> int:
     for package in request.environment.packages:
         if not (wheels / package.filename).exists():
             link_or_copy(fetcher.package(package), wheels / package.filename)
+    (directory / ExportRequest.FILE).unlink()
     (directory / "pylock.toml").write_text(pylock.render(request.environment, wheels.name))
     return 0

@@ -25,6 +25,8 @@ class LockRequest:
 
 @dataclass(frozen=True)
 class ExportRequest:
+    FILE = "gusset-export.json"  # In `directory`, until the virtualenv is written.
+
     environment: Environment
     directory: str
     source_roots: tuple[str, ...]

@@ -26,6 +26,12 @@ from gusset.store.wheels import File
 def ensure_environment(fetcher: Fetcher, environment: Environment) -> Path:
     """Return the store's virtualenv for these pins, making it if need be."""
     final = fetcher.store.path("envs", environment.key)
+    # Its interpreter must outlive this process, and its parts age with it.
+    fetcher.store.path("pythons", environment.interpreter.key)
+    for package in environment.packages:
+        fetcher.store.blob(package.sha256)
+        for kind in ("bytecode", "wheels"):
+            fetcher.store.path(kind, codec.digest(package.key, environment.interpreter.key))
     return fetcher.store.ensure(
         "envs",
         environment.key,

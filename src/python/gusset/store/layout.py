@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gusset.store import users
 from gusset.store.files import remove
 
 # The format's version. A release that changes what an entry holds starts a new directory.
@@ -22,11 +23,13 @@ class Store:
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> Store:
-        """Keep this in step with the same three lines in `./pants`."""
+        """Keep this in step with the same three lines in `launcher/setup.sh`."""
         caches = environ.get("XDG_CACHE_HOME") or f"{environ.get('HOME') or Path.home()}/.cache"
         return cls(Path(environ.get("GUSSET_CACHE") or f"{caches}/gusset").absolute() / FORMAT)
 
     def path(self, kind: str, key: str) -> Path:
+        """Where an entry is or would be. From now until this process exits, it is not deleted."""
+        users.this_process(self.root).add(f"{kind}/{key}")
         return self.root / kind / key
 
     def blob(self, sha256: str) -> Path:
@@ -72,7 +75,8 @@ class Store:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """A private temporary directory on the store's file system."""
-        with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._directory("tmp")) as path:
+        prefix = f"scratch-{users.this_process(self.root).name}-"
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=self._directory("tmp")) as path:
             yield Path(path)
 
     def _directory(self, name: str) -> Path:

@@ -26,8 +26,17 @@ _VARIABLES = re.compile(
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
 
+_PATHS = re.compile(r"NETRC|CONDARC|SSL_CERT_\w+|\w+_CA_BUNDLE|PIP_(CERT|CONFIG_FILE)")
+
+
 def network_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted(item for item in environ.items() if _VARIABLES.fullmatch(item[0])))
+    """Paths become absolute, since processes run in sandboxes."""
+    start = environ.get("PWD") or os.getcwd()
+    return tuple(
+        (name, os.path.join(start, value) if value and _PATHS.fullmatch(name) else value)
+        for name, value in sorted(environ.items())
+        if _VARIABLES.fullmatch(name)
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +50,7 @@ class Machine:
     debian_keyring_option: str = ""
     indexes_option: tuple[tuple[str, str], ...] = ()
     build_root: str = ""
+    handoff: str = ""  # The private directory of this run of Pants.
 
     @cached_property
     def environ(self) -> dict[str, str]:
@@ -52,12 +62,18 @@ class Machine:
 
     @cached_property
     def index_url(self) -> str:
-        return (
+        url = (
             self.index_option
             or self._first_variable("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
             or self._pip_setting("index-url")
             or _index_built_into_pip()
         )
+        if not url.startswith(("https://", "http://", "file:")):
+            raise GussetError(
+                "The package index's URL does not start with https://, http:// or file://. Correct "
+                "whichever of [gusset].index_url, PIP_INDEX_URL or pip's `index-url` gives it."
+            )
+        return url
 
     def named_index_url(self, name: str, user: str) -> str:
         """With the credentials in the variables that uv reads for an index of that name."""
@@ -98,9 +114,12 @@ class Machine:
         chosen = self._first_variable(
             "PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"
         ) or self._pip_setting("cert")
-        if chosen and not os.path.isfile(chosen):
+        if chosen and not (
+            os.path.isfile(chosen) and b"CERTIFICATE-----" in Path(chosen).read_bytes()
+        ):
             raise GussetError(
-                f"The certificate bundle {chosen} does not exist. Correct or unset whichever of "
+                f"The certificate bundle {chosen} does not exist, or is not in PEM format. "
+                "Correct or unset whichever of "
                 "PIP_CERT, SSL_CERT_FILE, REQUESTS_CA_BUNDLE or pip's `cert` setting names it."
             )
         return chosen or next(filter(os.path.isfile, _SYSTEM_CERTIFICATES), "")

@@ -29,8 +29,6 @@ from gusset.launcher import runtime
 from gusset.platforms import host_platform
 from gusset.processes import handoff, requests
 
-_REQUEST = "gusset-export.json"
-
 
 class ExportStacks(ExportRequest):
     pass
@@ -66,7 +64,7 @@ async def export_stacks(
         argv = (
             *(runtime.python(installation.runtime), "-IB", "-X", "utf8"),
             *(programs.PACKAGE / "processes/main.py", "gusset.processes.export"),
-            *(installation.handoff, os.path.join(request.directory, _REQUEST)),
+            *(installation.handoff, os.path.join(request.directory, request.FILE)),
         )
         # Pants passes each argument through str.format.
         command = PostProcessingCommand(str(a).replace("{", "{{").replace("}", "}}") for a in argv)
@@ -75,7 +73,7 @@ async def export_stacks(
                 f"a virtualenv of {stack.address} (Python {locked.interpreter.version})",
                 relative,
                 digest=await engine.merged(
-                    await engine.created({_REQUEST: codec.dumps(request).encode()}),
+                    await engine.created({request.FILE: codec.dumps(request).encode()}),
                     await engine.prefixed(installable.wheels, handoff.BUILT_WHEELS),
                 ),
                 post_processing_cmds=[command],

@@ -1,0 +1,83 @@
+"""Which entries living processes are using, so that cleaning up never takes one from them.
+
+A process lists each entry in a file of its own under `users/` before it looks for the entry, and
+holds a lock on that file for as long as it lives.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_lock = threading.Lock()
+_users: dict[Path, User] = {}
+
+
+class User:
+    def __init__(self, root: Path) -> None:
+        self.name = uuid.uuid4().hex
+        self.file = root / "users" / self.name
+        self._root = root
+        self._entries: set[str] = set()
+        with _gate(root, fcntl.LOCK_EX):
+            _living(root)
+            self._descriptor = os.open(self.file, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o644)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        os.set_inheritable(self._descriptor, True)  # Some processes become the program they run.
+
+    def add(self, entry: str) -> None:
+        if entry not in self._entries:
+            with _gate(self._root, fcntl.LOCK_SH):
+                os.write(self._descriptor, os.fsencode(f"{entry}\n"))
+            self._entries.add(entry)
+            with suppress(OSError):  # An entry's time is that of its last use.
+                os.utime(self._root / entry)
+
+
+def this_process(root: Path) -> User:
+    with _lock:
+        if root not in _users or not _users[root].file.exists():
+            _users[root] = User(root)
+        return _users[root]
+
+
+@contextmanager
+def entries_in_use(root: Path) -> Iterator[set[str]]:
+    """As KIND/KEY. No process can start to use another until the block ends."""
+    with _gate(root, fcntl.LOCK_EX):
+        yield {
+            line for file in _living(root) for line in os.fsdecode(file.read_bytes()).split("\n")
+        }
+
+
+@contextmanager
+def _gate(root: Path, mode: int) -> Iterator[None]:
+    (root / "users").mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(root / "users.lock", os.O_CREAT | os.O_RDWR, 0o666)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _living(root: Path) -> list[Path]:
+    """Return the files of living users, and delete what the dead left behind."""
+    living = []
+    for path in (root / "users").iterdir():
+        with path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                living.append(path)
+                continue
+        for scratch in root.glob(f"tmp/scratch-{path.name}-*"):
+            shutil.rmtree(scratch, ignore_errors=True)
+        path.unlink()
+    return living
