@@ -1,1 +1,1 @@
-files(name="launchers", sources=["pants", "pants.toml"])
+files(name="launchers", sources=["gusset", "pants", "pants.toml", "remote-cache/*.toml"])

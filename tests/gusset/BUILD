@@ -12,6 +12,7 @@ __defaults__(
                 "PANTS_GUSSET_CONDA_CHANNEL",
                 "PANTS_GUSSET_DEBIAN_MIRROR",
                 "PATH",
+                "PIP_INDEX_URL",
                 "SSL_CERT_FILE",
                 "http_proxy",
                 "https_proxy",

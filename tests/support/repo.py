@@ -9,6 +9,7 @@ import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from tests.support.stores import OUTER, seeded_store
 
@@ -30,9 +31,9 @@ class Result:
 
 
 def copy_gusset(root):
-    for directory in ("src/python/gusset", "3rdparty/locks"):
+    for directory in ("src/python/gusset", "3rdparty", "remote-cache"):
         shutil.copytree(directory, root / directory)
-    for file in ("pants", "pants.toml"):
+    for file in ("gusset", "pants", "pants.toml"):
         shutil.copy(file, root)
 
 
@@ -52,6 +53,7 @@ class Repo:
         self.environ = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "JAX", "CUDA"))},
             "GUSSET_CACHE": str(self.store.root.parent),
+            "GUSSET_LEASES": str(directory / "leases"),
             "HOME": str(self.home),
             "PATH": f"{self.bin}:{os.environ['PATH']}",
             "no_proxy": "127.0.0.1",
@@ -86,9 +88,25 @@ class Repo:
         self.git("add", "-A")
         self.git("commit", "-qm", "A state", "--allow-empty")
 
-    def pants(self, *arguments, fails=False, stdin="", **variables):
+    def pants(self, *arguments, **options):
+        return self.run("./pants", *arguments, **options)
+
+    def gusset(self, *arguments, **options):
+        return self.run("./gusset", *arguments, **options)
+
+    def start(self, *command, **variables):
+        environ = {**self.environ, **variables}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.root, env=environ, **pipes)
+
+    def cases(self):
+        """From the JUnit reports of all runs with --report."""
+        reports = (self.root / "dist/test/reports").glob("*.xml")
+        return [case for path in reports for case in ElementTree.parse(path).iter("testcase")]
+
+    def run(self, *command, fails=False, stdin="", **variables):
         done = subprocess.run(
-            ["./pants", *arguments],
+            command,
             cwd=self.root,
             env={**self.environ, **variables},
             input=stdin,

@@ -1,4 +1,4 @@
 python_sources(sources=["**/*.py"])
 
 # For tests that copy Gusset into a scratch repository, and import none of it.
-files(name="as-files", sources=["**/*.py"])
+files(name="as-files", sources=["**/*.py", "**/*.sh"])

@@ -1,6 +1,5 @@
 import time
 import uuid
-from xml.etree import ElementTree
 
 from tests.support.wheels import wheel
 
@@ -25,11 +24,6 @@ def declare(repo, files, fields="", requirements=("app", "other"), names=("app",
         }
     )
     repo.lock("cpu")
-
-
-def cases(repo):
-    reports = (repo.root / "dist/test/reports").glob("*.xml")
-    return [case for path in reports for case in ElementTree.parse(path).iter("testcase")]
 
 
 def test_slices_caching_and_selection(repo, index):
@@ -86,7 +80,7 @@ def check_failure(): assert 1 == 2
     command = ("test", "--report", "--extra-env-vars=GLOBAL=d", "toy:")
     result = repo.pants(*command, fails=True, COPIED="c", PRIVATE="x")
     assert result.outcome(A) == "failed" and "1 failed, 1 passed" in result.output
-    assert {case.get("name"): len(case) for case in cases(repo)} == {
+    assert {case.get("name"): len(case) for case in repo.cases()} == {
         "check_everything": 0,
         "check_failure": 1,
     }
@@ -112,7 +106,7 @@ def test_the_timeout_covers_the_test_and_not_its_set_up(repo, index):
     assert (result.outcome(A), result.outcome(B)) == ("ran", "failed")
     assert "Timed out after 5 s" in result.output and "in test_stuck_here" in result.output
     assert "Preparing an environment" in result.output
-    assert sorted(len(case.findall("error")) for case in cases(repo)) == [0, 1]
+    assert sorted(len(case.findall("error")) for case in repo.cases()) == [0, 1]
 
 
 def test_a_test_that_exits_early_does_not_pass(repo):
@@ -195,4 +189,4 @@ def test_tags_and_tests_whose_hardware_is_missing(repo):
             "not run",
         ]
         assert "needs 3 GPUs" in result.output and "No devices were found" in result.output
-    assert [case.get("name") for case in cases(repo) if case.findall("skipped")] == [on_gpu]
+    assert [case.get("name") for case in repo.cases() if case.findall("skipped")] == [on_gpu]

@@ -12,9 +12,12 @@ def test_the_index_comes_from_the_option_then_variables_then_pip_conf(tmp_path):
     (tmp_path / "pip.conf").write_text("[global]\nindex-url = http://conf.test/simple\n")
     conf = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf")}
     assert machine(**conf).index_url == "http://conf.test/simple"
-    assert machine(**conf, UV_DEFAULT_INDEX="uv").index_url == "uv"
-    assert machine(**conf, UV_DEFAULT_INDEX="uv", PIP_INDEX_URL="pip").index_url == "pip"
-    assert machine("option", **conf, PIP_INDEX_URL="pip").index_url == "option"
+    uv, pip, option = (f"http://{name}.test" for name in ("uv", "pip", "option"))
+    assert machine(**conf, UV_DEFAULT_INDEX=uv).index_url == uv
+    assert machine(**conf, UV_DEFAULT_INDEX=uv, PIP_INDEX_URL=pip).index_url == pip
+    assert machine(option, **conf, PIP_INDEX_URL=pip).index_url == option
+    with pytest.raises(GussetError, match="does not start with https://"):
+        _ = machine("index.test/simple").index_url
 
 
 def test_with_no_setting_the_index_is_the_one_built_into_pip():

@@ -52,7 +52,7 @@ async def local_sources(sources: Iterable[LocalSource]) -> Digest:
     return await engine.merged(*digests)
 
 
-async def _git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tree:
+async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tree:
     pin = next(pin for pin in lock.json(PINS_FILE, GitPins).sources if pin.name == source.name)
     patches = []
     for patch in pin.patches:
@@ -112,7 +112,7 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
     trees = {}
     for source in stack.all_git_sources:
         if source.name == package.source or source in settings.sources:
-            trees[source.name] = await _git_tree(lock, source, options)
+            trees[source.name] = await git_tree(lock, source, options)
     local = [source for source in stack.local_sources if source.name == package.source]
     for each in local:
         trees[each.name] = Tree(each.name, directory=f"{LOCAL_SOURCES}/{each.directory}")

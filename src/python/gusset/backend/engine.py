@@ -57,6 +57,7 @@ from pants.engine.target import (
     Targets,
     TransitiveTargets,
     TransitiveTargetsRequest,
+    UnexpandedTargets,
     WrappedTarget,
     WrappedTargetRequest,
 )
@@ -99,6 +100,10 @@ async def root_address(spec: str) -> Address:
 async def target(at: Address, origin: str) -> Target:
     wrapped = await Get(WrappedTarget, WrappedTargetRequest(at, description_of_origin=origin))
     return wrapped.target
+
+
+async def targets(addresses: Iterable[Address]) -> list[Target]:
+    return list(await Get(UnexpandedTargets, Addresses(addresses)))
 
 
 async def all_targets() -> AllTargets:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from pants.backend.python.dependency_inference.rules import (
     ConftestDependenciesInferenceFieldSet,
     InferConftestDependencies,
 )
 from pants.backend.python.target_types import PythonResolveField
+from pants.build_graph.address import Address
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import (
     FieldSet,
@@ -22,6 +25,7 @@ from pants.engine.target import (
     MultipleSourcesField,
     OverridesField,
     Tags,
+    Target,
 )
 from pants.engine.unions import UnionMembership, UnionRule
 from pants.option.global_options import UnmatchedBuildFileGlobs
@@ -34,10 +38,35 @@ from gusset.backend.targets.tests import (
     AcceleratorTest,
     AcceleratorTests,
     DevicesField,
+    DownstreamTest,
+    DownstreamTests,
+    PathsField,
     StacksField,
     TestSourceField,
 )
 from gusset.devices.inventory import Need
+
+
+async def _on_each_stack(
+    generator: Target, owner: Address, fields: dict[str, Any]
+) -> list[tuple[str, dict[str, Any]]]:
+    """Each stack's name, and the fields of the test that runs on it."""
+    specs = StacksField(fields.pop("stacks", generator[StacksField].value), owner).value
+    if not specs:
+        raise invalid("stacks", owner, "is empty, so nothing would run. Name a stack.")
+    devices = DevicesField(fields.get("devices"), owner).value
+    variants = []
+    for spec in specs:
+        target = await referenced(spec, owner, "stacks", AcceleratorStack)
+        stack = await engine.stack(target.address)
+        tags = (
+            *(Tags(fields.get("tags"), owner).value or ()),
+            Need(stack.accelerator, devices).kind,
+        )
+        variants.append(
+            (stack.name, {**fields, "stack": stack.address, "tags": list(dict.fromkeys(tags))})
+        )
+    return variants
 
 
 class GenerateTests(GenerateTargetsRequest):  # type: ignore[type-arg]
@@ -60,28 +89,44 @@ async def generate_tests(
     targets = []
     for path in paths:
         relative = os.path.relpath(path, owner.spec_path or ".")
-        fields = {**request.template, **overrides.get(path, {})}
-        specs = StacksField(fields.pop("stacks", generator[StacksField].value), owner).value
-        if not specs:
-            raise invalid("stacks", owner, "is empty, so nothing would run. Name a stack.")
-        devices = DevicesField(fields.get("devices"), owner).value
-        tags = Tags(fields.get("tags"), owner).value or ()
-        for spec in specs:
-            target = await referenced(spec, owner, "stacks", AcceleratorStack)
-            stack = await engine.stack(target.address)
-            kind = Need(stack.accelerator, devices).kind
+        declared_fields = {**request.template, **overrides.get(path, {})}
+        for stack, fields in await _on_each_stack(generator, owner, declared_fields):
             targets.append(
                 AcceleratorTest(
-                    {
-                        **fields,
-                        "source": glob.escape(relative),
-                        "stack": stack.address,
-                        "tags": list(dict.fromkeys([*tags, kind])),
-                    },
-                    owner.create_file(relative).parametrize({"stack": stack.name}),
+                    {**fields, "source": glob.escape(relative)},
+                    owner.create_file(relative).parametrize({"stack": stack}),
                     union_membership=unions,
                     residence_dir=os.path.dirname(path),
                 )
+            )
+    return GeneratedTargets(generator, targets)
+
+
+class GenerateDownstreamTests(GenerateTargetsRequest):  # type: ignore[type-arg]
+    generate_from = DownstreamTests
+
+
+@rule
+async def generate_downstream_tests(
+    request: GenerateDownstreamTests, unions: UnionMembership
+) -> GeneratedTargets:
+    generator, owner = request.generator, request.template_address
+    overrides = request.require_unparametrized_overrides()
+    paths = generator[PathsField].value
+    if not paths:
+        raise invalid("files", owner, "is empty, so nothing would run. Name a file.")
+    for path in sorted(set(overrides) - set(paths)):
+        raise invalid("overrides", owner, f"names {path}, which is not in `files`.")
+    targets = []
+    for path in dict.fromkeys(paths):
+        if not re.fullmatch(r"\w[\w./+-]*", path) or ".." in path.split("/"):
+            problem = f"has {path!r}. Give a path within the source, with no wildcard."
+            raise invalid("files", owner, problem)
+        declared_fields = {**request.template, **overrides.get(path, {})}
+        for stack, fields in await _on_each_stack(generator, owner, declared_fields):
+            address = owner.create_generated(path).parametrize({"stack": stack})
+            targets.append(
+                DownstreamTest({**fields, "file": path}, address, union_membership=unions)
             )
     return GeneratedTargets(generator, targets)
 
@@ -126,6 +171,7 @@ def rules() -> Iterable[Rule | UnionRule]:
     return [
         *collect_rules(),
         UnionRule(GenerateTargetsRequest, GenerateTests),
+        UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
         UnionRule(InferDependenciesRequest, InferConftests),
         UnionRule(InferDependenciesRequest, DetachGenerator),
     ]

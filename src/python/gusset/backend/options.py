@@ -4,7 +4,14 @@ from __future__ import annotations
 
 from enum import Enum
 
-from pants.option.option_types import BoolOption, DictOption, EnumOption, StrListOption, StrOption
+from pants.option.option_types import (
+    BoolOption,
+    DictOption,
+    EnumOption,
+    ShellStrListOption,
+    StrListOption,
+    StrOption,
+)
 from pants.option.subsystem import Subsystem
 from pants.util.strutil import softwrap
 
@@ -97,6 +104,73 @@ class GussetOptions(Subsystem):
         help=(
             "Also run the tests tagged `nightly`, which are otherwise left out. So does "
             "`--tag=nightly`."
+        ),
+    )
+    base = StrListOption(
+        help=softwrap(
+            """
+            Build on another image for this run and leave the locks alone. `NAME=REFERENCE` replaces
+            the `base_image` or `debian_base` of that name, and `REFERENCE` alone replaces them all.
+            """
+        ),
+    )
+    test_image = StrOption(
+        default="",
+        help=softwrap(
+            """
+            Run every test that has an `image` in this one instead: the address of an
+            `accelerator_image`, or a reference such as `registry.example.com/team/jax:rc1`.
+            """
+        ),
+    )
+    registry = StrOption(
+        default="",
+        help=softwrap(
+            """
+            Where `publish` pushes: a host and an optional path, as in `registry.example.com/team`.
+            Each image's `repository` is appended. Credentials come from `docker login`.
+            """
+        ),
+    )
+    image_tags = StrListOption(
+        help="For `publish`: tags to use instead of each image's `image_tags`, in the same syntax.",
+    )
+    registry_mirrors = DictOption[str](
+        advanced=True,
+        help=softwrap(
+            """
+            Where to pull from instead of a registry, as `{HOST: HOST_AND_OPTIONAL_PATH}`. Mirrors
+            enter no lock and no image.
+            """
+        ),
+    )
+    plain_http_registries = StrListOption(
+        advanced=True,
+        help="Registries, as `HOST[:PORT]`, that may be reached without TLS. Loopback always may.",
+    )
+    image_archive = BoolOption(
+        default=False,
+        help="For `package`: also write each image as a tar file, for `docker load`.",
+    )
+    container_runtime = StrOption(
+        default="",
+        help=softwrap(
+            """
+            `docker`, `podman`, or the path of either. By default, the first of the two that is on
+            `PATH` and answers.
+            """
+        ),
+    )
+    container_args = ShellStrListOption(
+        help="For `run`: more arguments for `docker run`, such as `'--env HF_TOKEN -p 6006:6006'`.",
+    )
+    shm_size = StrOption(
+        default="16g",
+        help=softwrap(
+            """
+            The size of `/dev/shm` in containers. It is a limit, and takes no memory until used.
+            The runtimes' own 64 MB is too little for NCCL and for PyTorch's data loaders.
+            """
         ),
     )
 

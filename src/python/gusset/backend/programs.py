@@ -33,7 +33,7 @@ _START = (
     f'exec "$python" -IB -X utf8 {_CODE}/gusset/processes/main.py "$1" "$run" {_REQUEST}'
 )
 # A remote lookup must win against a local run that would download gigabytes or take a GPU.
-_REMOTE_CACHE_PATIENCE_MILLIS = 120_000
+REMOTE_CACHE_PATIENCE_MILLIS = 120_000
 
 
 @rule
@@ -78,7 +78,7 @@ async def process(
         output_files=output_files,
         output_directories=output_directories,
         cache_scope=cache_scope,
-        remote_cache_speculation_delay_millis=_REMOTE_CACHE_PATIENCE_MILLIS,
+        remote_cache_speculation_delay_millis=REMOTE_CACHE_PATIENCE_MILLIS,
     )
 
 

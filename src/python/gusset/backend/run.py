@@ -7,11 +7,15 @@ notices and deletes the handoff.
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import shutil
+import socket
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +25,7 @@ from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.internals.scheduler import Workunit
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.streaming_workunit_handler import (
+    StreamingWorkunitContext,
     WorkunitsCallback,
     WorkunitsCallbackFactory,
     WorkunitsCallbackFactoryRequest,
@@ -36,11 +41,16 @@ from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.processes import handoff
 from gusset.store.layout import Store
-from gusset.store.machine import Machine, network_variables
+from gusset.store.machine import Machine, container_variables, network_variables
 
 logger = logging.getLogger(__name__)
 
 NAMED_CACHE = "gusset"
+
+_CACHE_FAILED = (
+    "Requests to the remote cache failed, so their work was done here or was not shared. "
+    "./gusset doctor checks its address and your token."
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,9 @@ def find_installation(options: GlobalOptions, environ: CompleteEnvironmentVars) 
 
 
 class Run(WorkunitsCallback):
-    def __init__(self, installation: Installation, settings: handoff.Settings) -> None:
+    def __init__(
+        self, installation: Installation, settings: handoff.Settings, environ: Mapping[str, str]
+    ) -> None:
         self._directory = installation.handoff
         self._notices: dict[str, set[str]] = {}
         with explained_os_errors():
@@ -74,13 +86,29 @@ class Run(WorkunitsCallback):
             python = runtime.python(installation.runtime)
             (self._directory / handoff.PYTHON_FILE).write_bytes(bytes(python) + b"\n")
             self._progress = (self._directory / handoff.PROGRESS_FILE).open("a+")
+            self._server = socket.socket(socket.AF_UNIX)
+            with handoff.socket_address(self._directory) as address:
+                self._server.bind(address)
+        self._server.listen(socket.SOMAXCONN)
+        threading.Thread(target=self._serve, args=(json.dumps(environ),), daemon=True).start()
+
+    def _serve(self, variables: str) -> None:
+        with self._server, suppress(OSError):  # Until it is shut down.
+            while True:
+                with self._server.accept()[0] as client, suppress(OSError):
+                    client.sendall(variables.encode())
 
     @property
     def can_finish_async(self) -> bool:
         return False
 
     def __call__(
-        self, *, completed_workunits: tuple[Workunit, ...], finished: bool, **_: Any
+        self,
+        *,
+        completed_workunits: tuple[Workunit, ...],
+        finished: bool,
+        context: StreamingWorkunitContext,
+        **_: Any,
     ) -> None:
         for line in self._progress.readlines():
             if line.startswith("Warning: "):
@@ -94,6 +122,12 @@ class Run(WorkunitsCallback):
                 lines.add(metadata["gusset_line"])
         if finished:
             self._progress.close()
+            with suppress(OSError):
+                self._server.shutdown(socket.SHUT_RDWR)
+            counters = context.get_metrics()
+            for verb in ("read", "write"):
+                if failures := counters.get(f"remote_cache_{verb}_errors"):
+                    self._notices.setdefault(_CACHE_FAILED, set()).add(f"- {failures} {verb}s")
             shutil.rmtree(self._directory, ignore_errors=True)
             for heading, lines in sorted(self._notices.items()):
                 title = heading.format(count=len(lines))
@@ -117,6 +151,7 @@ def prepare_run(
     _: RunRequest,
     installation: Installation,
     options: GussetOptions,
+    global_options: GlobalOptions,
     root: BuildRoot,
     environ: CompleteEnvironmentVars,
 ) -> WorkunitsCallbackFactory:
@@ -128,9 +163,15 @@ def prepare_run(
         debian_keyring_option=options.debian_keyring,
         indexes_option=tuple(options.indexes.items()),
         build_root=root.path,
+        handoff=str(installation.handoff),
+        container_variables=container_variables(environ),
+        container_runtime_option=options.container_runtime,
+        plain_http_registries_option=tuple(options.plain_http_registries),
+        registry_mirrors_option=tuple(options.registry_mirrors.items()),
     )
     settings = handoff.Settings(str(Store.locate(environ).root), machine)
-    return WorkunitsCallbackFactory(lambda: Run(installation, settings))
+    variables = {**environ, "PANTS_COLORS": str(global_options.colors)}
+    return WorkunitsCallbackFactory(lambda: Run(installation, settings, variables))
 
 
 @rule(level=LogLevel.DEBUG, desc="Gusset notice")

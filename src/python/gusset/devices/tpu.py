@@ -7,14 +7,15 @@ from pathlib import Path
 from gusset.devices.inventory import Device, Inventory
 
 _GOOGLE = "0x1ae0"
-# Google's network and disk controllers share the vendor id, so the device id decides.
+# Google's network and disk controllers share the vendor id, so the device id decides. With each
+# model is its memory in GB.
 _MODELS = {
-    "0x0027": "TPU v2/v3",
-    "0x005e": "TPU v4",
-    "0x0062": "TPU v5p",
-    "0x0063": "TPU v5e",
-    "0x006f": "TPU v6e",
-    "0x0076": "TPU7x",
+    "0x0027": ("TPU v2/v3", 16),
+    "0x005e": ("TPU v4", 32),
+    "0x0062": ("TPU v5p", 95),
+    "0x0063": ("TPU v5e", 16),
+    "0x006f": ("TPU v6e", 32),
+    "0x0076": ("TPU7x", 192),
 }
 
 
@@ -22,8 +23,9 @@ def probe(bus: Path = Path("/sys/bus/pci/devices")) -> Inventory:
     chips = []
     for device in sorted(bus.glob("*")):
         if _read(device / "vendor") == _GOOGLE and (model := _MODELS.get(_read(device / "device"))):
-            chips.append(Device("tpu", device.name, model))
-    return Inventory(tuple(chips), () if chips else (("tpu", "this machine has none"),))
+            driver = _read(device / "driver/module/version")
+            chips.append(Device("tpu", device.name, model[0], driver, model[1]))
+    return Inventory(tuple(chips))
 
 
 def _read(path: Path) -> str:

@@ -34,12 +34,12 @@ _SERVER = '#!/bin/sh\nexec "$GUSSET_RUNTIME/pants/bin/python" "$GUSSET_START_PAN
 
 
 def install(fetcher: Fetcher, locks: Path, name: str) -> None:
-    pants = _environment(locks / "pants", ["pantsbuild-pants"])
-    gusset = _environment(locks / "gusset", list(runtime.DEPENDENCIES.values()))
+    pants = locked_environment(locks / "pants", ["pantsbuild-pants"])
+    gusset = locked_environment(locks / "gusset", list(runtime.DEPENDENCIES.values()))
 
     def make(staging: Path) -> None:
         fetcher.progress.say(f"Setting up Pants and Gusset in {fetcher.store.root}, once.")
-        _download(fetcher, pants, gusset)
+        download(fetcher, pants, gusset)
         with fetcher.store.scratch() as scratch:
             # py-rattler unpacks the interpreters, so it has to run before there is one.
             rattler = next(pin for pin in gusset.packages if pin.name == "py-rattler")
@@ -61,7 +61,7 @@ def install(fetcher: Fetcher, locks: Path, name: str) -> None:
     fetcher.store.ensure("runtimes", name, make, usable=runtime.is_complete)
 
 
-def _environment(directory: Path, roots: list[str]) -> Environment:
+def locked_environment(directory: Path, roots: list[str]) -> Environment:
     owner = Lockable(os.path.relpath(directory.parents[1]), directory.name)
     lock = Lock.read(owner, Path())
     try:
@@ -70,11 +70,11 @@ def _environment(directory: Path, roots: list[str]) -> Environment:
         )
     except GussetError as error:
         raise GussetError(
-            f"{str(error).splitlines()[0]}\nPants cannot start without it. Restore it from git."
+            f"{str(error).splitlines()[0]}\nGusset cannot do without it. Restore it from git."
         ) from None
 
 
-def _download(fetcher: Fetcher, *environments: Environment) -> None:
+def download(fetcher: Fetcher, *environments: Environment) -> None:
     """Try the index in PANTS_GUSSET_INDEX_URL, which need not have Pants, and then pip's."""
     packages = {pin for environment in environments for pin in environment.packages}
     if url := os.environ.get("PANTS_GUSSET_INDEX_URL"):
@@ -86,6 +86,14 @@ def _download(fetcher: Fetcher, *environments: Environment) -> None:
     parallel.each(fetcher.package, packages)
 
 
+def outside_pants() -> Fetcher:
+    machine = Machine(
+        network_variables(os.environ),
+        conda_channel_option=os.environ.get("PANTS_GUSSET_CONDA_CHANNEL", ""),
+    )
+    return Fetcher(Store.locate(os.environ), machine, Progress(sys.stderr.write))
+
+
 def main(locks: str, name: str) -> int:
     try:
         with explained_os_errors():
@@ -94,17 +102,12 @@ def main(locks: str, name: str) -> int:
                     "Gusset's Pants is locked for linux/amd64 only. Run it there: it builds "
                     "linux/arm64 images without emulation."
                 )
-            machine = Machine(
-                network_variables(os.environ),
-                conda_channel_option=os.environ.get("PANTS_GUSSET_CONDA_CHANNEL", ""),
-            )
-            fetcher = Fetcher(Store.locate(os.environ), machine, Progress(sys.stderr.write))
-            install(fetcher, Path(locks), name)
+            install(outside_pants(), Path(locks), name)
     except GussetError as error:
-        print(f"./pants: {error}", file=sys.stderr)
+        print(f"Gusset cannot set up: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. The next ./pants carries on from here.", file=sys.stderr)
+        print("Interrupted. The next run carries on from here.", file=sys.stderr)
         return 130
     return 0
 

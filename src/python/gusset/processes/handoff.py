@@ -1,12 +1,18 @@
 """What a run of Pants tells its processes outside their cache keys.
 
 A process's arguments, variables and input files are its key, and go to the remote cache. So the
-store's path, mirrors and credentials travel in a private directory that lasts for one run.
+store's path, mirrors and credentials travel in a private directory that lasts for one run. The
+user's variables, which hold the secrets of tests, are not even written there: a socket in that
+directory serves them.
 """
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from gusset.store.machine import Machine
 
@@ -21,3 +27,13 @@ BUILT_WHEELS = "wheels"
 class Settings:
     store: str
     machine: Machine
+
+
+@contextmanager
+def socket_address(directory: Path) -> Iterator[str]:
+    """By way of a descriptor, because an address has at most 107 bytes."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/variables"
+    finally:
+        os.close(descriptor)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from gusset import codec
-from gusset.devices import nvidia, tpu
-from gusset.devices.inventory import Inventory
+from gusset.processes.hosts import host_of
 from gusset.store.fetch import Fetcher
 
 
 def main(fetcher: Fetcher, request: str) -> int:
-    gpus, tpus = nvidia.probe(fetcher.machine.environ), tpu.probe()
-    print(codec.dumps(Inventory(gpus.devices + tpus.devices, gpus.absences + tpus.absences)))
+    print(codec.dumps(host_of(fetcher).inventory()))
     return 0

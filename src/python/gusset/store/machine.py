@@ -23,6 +23,11 @@ _VARIABLES = re.compile(
     r"|CONDA_CHANNEL_ALIAS|CONDARC|UV_INDEX_\w+_(USERNAME|PASSWORD)"
     r"|SSH_AUTH_SOCK|GIT_(SSH\w*|SSL_\w+|ASKPASS|CONFIG_\w+)"
 )
+# What container runtimes and Docker's credential helpers read. No other program is given these.
+_CONTAINER_VARIABLES = re.compile(
+    r"(DOCKER|CONTAINERS?|PODMAN|AWS|AZURE|CLOUDSDK|GOOGLE)_\w+|REGISTRY_AUTH_FILE|TMPDIR|USER"
+    r"|XDG_(RUNTIME_DIR|DATA_HOME)|DBUS_SESSION_BUS_ADDRESS|GNUPGHOME|PASSWORD_STORE_DIR"
+)
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
 
@@ -39,6 +44,12 @@ def network_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ...]
     )
 
 
+def container_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple(
+        sorted(item for item in environ.items() if _CONTAINER_VARIABLES.fullmatch(item[0]))
+    )
+
+
 @dataclass(frozen=True, repr=False)
 class Machine:
     """Places and credentials. None of this may enter a lock, a cache key or a message."""
@@ -51,10 +62,19 @@ class Machine:
     indexes_option: tuple[tuple[str, str], ...] = ()
     build_root: str = ""
     handoff: str = ""  # The private directory of this run of Pants.
+    container_variables: tuple[tuple[str, str], ...] = ()
+    container_runtime_option: str = ""
+    plain_http_registries_option: tuple[str, ...] = ()
+    registry_mirrors_option: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def environ(self) -> dict[str, str]:
         return dict(self.variables)
+
+    @cached_property
+    def container_environ(self) -> dict[str, str]:
+        """For Docker, podman and credential helpers."""
+        return {**self.client_environ(), **dict(self.container_variables)}
 
     @cached_property
     def home(self) -> Path:

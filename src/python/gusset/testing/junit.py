@@ -1,18 +1,77 @@
-"""JUnit reports for the outcomes that pytest is not there to write."""
+"""JUnit reports: the outcomes that pytest is not there to write, and additions to its own."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 from typing import Literal
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+_PASSED_ON_ATTEMPT = "gusset.passed_on_attempt"
 
 
 def report(name: str, outcome: Literal["skipped", "error"], message: str) -> bytes:
-    counts = {"tests": "1", "failures": "0", "errors": "0", "skipped": "0", "time": "0"}
-    counts["errors" if outcome == "error" else "skipped"] = "1"
-    root = ElementTree.Element("testsuites")
-    suite = ElementTree.SubElement(root, "testsuite", counts, name=name)
+    root = Element("testsuites")
+    counts = {"tests": "0", "failures": "0", "errors": "0", "skipped": "0", "time": "0"}
+    _add_case(ElementTree.SubElement(root, "testsuite", counts, name=name), name, outcome, message)
+    return _bytes(root)
+
+
+def with_error(content: bytes, name: str, message: str) -> bytes:
+    root = ElementTree.fromstring(content)
+    _add_case(next(root.iter("testsuite")), name, "error", message)
+    return _bytes(root)
+
+
+def flaky(passed: bytes, failed: Sequence[bytes]) -> bytes:
+    """Mark the cases that failed on earlier attempts as Surefire does, which CI systems read."""
+    root = ElementTree.fromstring(passed)
+    cases = {(case.get("classname"), case.get("name")): case for case in root.iter("testcase")}
+    for attempt in failed:
+        for case in ElementTree.fromstring(attempt).iter("testcase"):
+            now = cases.get((case.get("classname"), case.get("name")))
+            for problem in case.findall("failure") + case.findall("error"):
+                if now is not None:
+                    problem.tag = f"flaky{problem.tag.title()}"
+                    now.append(problem)
+    suite = next(root.iter("testsuite"))
+    if (properties := suite.find("properties")) is None:
+        suite.insert(0, properties := Element("properties"))
+    ElementTree.SubElement(
+        properties, "property", name=_PASSED_ON_ATTEMPT, value=str(len(failed) + 1)
+    )
+    return _bytes(root)
+
+
+def passed_on_attempt(content: bytes) -> int:
+    found = ElementTree.fromstring(content).find(f".//property[@name='{_PASSED_ON_ATTEMPT}']")
+    return 1 if found is None else int(found.attrib["value"])
+
+
+def rewritten(content: bytes, change: Callable[[str], str]) -> bytes:
+    """Pass every text and attribute through `change`."""
+    root = ElementTree.fromstring(content)
+    for element in root.iter():
+        element.text = element.text and change(element.text)
+        element.attrib.update({name: change(value) for name, value in element.items()})
+    return _bytes(root)
+
+
+def is_whole(content: bytes) -> bool:
+    try:
+        return next(ElementTree.fromstring(content).iter("testsuite"), None) is not None
+    except ElementTree.ParseError:
+        return False
+
+
+def _add_case(suite: Element, name: str, outcome: str, message: str) -> None:
+    for counter in ("tests", "errors" if outcome == "error" else "skipped"):
+        suite.set(counter, str(int(suite.get(counter, 0)) + 1))
     case = ElementTree.SubElement(suite, "testcase", classname=name, name=name, time="0")
     # XML has no way to write most control characters.
     ElementTree.SubElement(case, outcome, message=re.sub(r"[\0-\x08\x0b-\x1f]", "", message))
+
+
+def _bytes(root: Element) -> bytes:
     return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))

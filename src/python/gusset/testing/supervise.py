@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import os
 import signal
 import subprocess
@@ -15,6 +16,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+_prctl = ctypes.CDLL(None).prctl
+_PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2
 
@@ -22,11 +25,17 @@ _GRACE_SECONDS = 2
 def run(command: Sequence[str], environ: Mapping[str, str], timeout: float | None) -> int | None:
     """Return the exit code, as a shell gives it, or None if the time ran out."""
     # Orphans come to this process rather than to init, so that even daemons can be found.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    child = subprocess.Popen(command, env=environ, stdin=subprocess.DEVNULL)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    child = subprocess.Popen(
+        command, env=environ, stdin=subprocess.DEVNULL, preexec_fn=_die_with_parent
+    )
     exited = threading.Event()
     threading.Thread(target=_reap, args=(child, exited), daemon=True).start()
-    in_time = exited.wait(timeout)
+    parent, deadline = os.getppid(), time.monotonic() + (timeout or math.inf)
+    # If Pants itself is killed, nobody wants the result, and the devices should be free.
+    while not exited.is_set() and time.monotonic() < deadline and os.getppid() == parent:
+        exited.wait(0.1)
+    in_time = exited.is_set()
     if not in_time:
         os.kill(child.pid, signal.SIGTERM)
         exited.wait(_GRACE_SECONDS)
@@ -34,6 +43,11 @@ def run(command: Sequence[str], environ: Mapping[str, str], timeout: float | Non
     if not in_time:
         return None
     return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+
+def _die_with_parent() -> None:
+    """This process holds the lease, so the command must not outlive it."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def _reap(child: subprocess.Popen[bytes], exited: threading.Event) -> None:

@@ -1,67 +1,63 @@
-"""`./pants test`."""
+"""`./pants test`: which tests run together, and what their outcomes are."""
 
 from __future__ import annotations
 
-import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pants.backend.python.subsystems.pytest import PyTest
-from pants.core.goals.test import (
-    TestDebugRequest,
-    TestExtraEnv,
-    TestFieldSet,
-    TestRequest,
-    TestResult,
-    TestSubsystem,
-)
+from pants.core.goals.test import TestDebugRequest, TestFieldSet, TestRequest, TestResult
 from pants.core.util_rules.partitions import Partition, PartitionerType, Partitions
-from pants.engine.fs import EMPTY_DIGEST, Digest
-from pants.engine.process import InteractiveProcess, Process, ProcessCacheScope
+from pants.engine.fs import EMPTY_DIGEST
+from pants.engine.process import (
+    FallibleProcessResult,
+    InteractiveProcess,
+    Process,
+    ProcessCacheScope,
+)
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import Tags, Target
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, programs
-from gusset.backend.imports import imported_packages
-from gusset.backend.options import GussetOptions
-from gusset.backend.stacks import stack_of
+from gusset.backend import engine, pytest_runs
+from gusset.backend.goals import coverage, machine
+from gusset.backend.hardware import in_its_turn, placement_of
+from gusset.backend.options import MissingHardware
+from gusset.backend.pytest_runs import TestOptions, pytest_process, report_file, suite_of
+from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import StackField
-from gusset.backend.targets.tests import (
-    BatchTagField,
-    DevicesField,
-    ExtraEnvVarsField,
-    SkipTestsField,
-    TestSourceField,
-    TimeoutField,
-)
-from gusset.devices.inventory import Inventory, Need
-from gusset.platforms import host_platform
-from gusset.testing import junit
-from gusset.testing.spec import PytestRun
+from gusset.errors import GussetError
+from gusset.testing import junit, secrets
+from gusset.testing.spec import COVERAGE_DATA, EXTRA_OUTPUT
 
 _NOT_RUN = "Not run on this machine, so neither passed nor failed ({count}):"
 _LEFT_OUT = "Left out as nightly ({count}); --gusset-nightly runs them:"
-_EXTRA_OUTPUT = "extra-output"
+_FLAKY = "Flaky: these failed, and then passed on a retry ({count}):"
+_NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
+# Tests share a process only if they agree on these.
+_SHARED = (
+    StackField,
+    fields.DevicesField,
+    fields.MinMemoryField,
+    fields.MinCapabilityField,
+    fields.RetriesField,
+    fields.SecretsField,
+)
 
 
 @dataclass(frozen=True)
 class AcceleratorTestFieldSet(TestFieldSet):
-    required_fields = (TestSourceField,)
+    required_fields = (StackField, fields.RetriesField)
 
-    sources: TestSourceField
     stack: StackField
-    devices: DevicesField
-    timeout: TimeoutField
-    extra_env_vars: ExtraEnvVarsField
-    batch_tag: BatchTagField
-    tags: Tags
 
     @classmethod
     def opt_out(cls, tgt: Target) -> bool:
-        return tgt[SkipTestsField].value
+        return tgt[fields.SkipTestsField].value
 
 
 class AcceleratorTestRequest(TestRequest):
@@ -72,169 +68,170 @@ class AcceleratorTestRequest(TestRequest):
 
 
 @dataclass(frozen=True)
-class BatchName:
+class Group:
     description: str | None
+    # Set on one group if the run asked for the tag `gpu` or `tpu` and no test with it can run.
+    tag_in_vain: str = ""
+
+
+async def _can_run_one(tests: Iterable[Target]) -> bool:
+    for test in tests:
+        if not (await placement_of(test)).shortfall:
+            return True
+    return False
 
 
 @rule
 async def partition_tests(
     request: AcceleratorTestRequest.PartitionRequest[AcceleratorTestFieldSet],
-    pytest: PyTest,
-    options: GussetOptions,
+    options: TestOptions,
     global_options: GlobalOptions,
-) -> Partitions[AcceleratorTestFieldSet, BatchName]:
-    groups: dict[object, list[AcceleratorTestFieldSet]] = {}
-    nightly = options.nightly or any(
-        "nightly" in tags.lstrip("+").split(",") for tags in global_options.tag
-    )
-    for test in () if pytest.skip else request.field_sets:
-        if "nightly" in (test.tags.value or ()) and not nightly:
+) -> Partitions[AcceleratorTestFieldSet, Group]:
+    asked = {
+        tag for tags in global_options.tag for tag in tags.lstrip("+").split(",") if tags[:1] != "-"
+    }
+    field_sets = {each.address: each for each in request.field_sets if not options.pytest.skip}
+    groups: dict[object, list[Target]] = {}
+    for test in await engine.targets(field_sets):
+        if _has(test, "nightly") and not (options.gusset.nightly or "nightly" in asked):
             await engine.post(_LEFT_OUT, f"- {test.address}")
             continue
-        shared = (test.stack.value, test.devices.value, test.extra_env_vars.sorted())
-        groups.setdefault((test.batch_tag.value or test.address, shared), []).append(test)
+        shared = (*(test[f].value for f in _SHARED), test[fields.ExtraEnvVarsField].sorted())
+        batch = test.get(fields.BatchTagField).value or test.address
+        groups.setdefault((batch, shared), []).append(test)
+
+    in_vain = {}
+    for tag in asked & {"gpu", "tpu"}:
+        tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
+        if tagged and not await _can_run_one(tagged):
+            in_vain[tagged[0].address] = tag
     return Partitions(
-        Partition(tuple(tests), BatchName(tests[0].batch_tag.value)) for tests in groups.values()
+        Partition(
+            tuple(field_sets[test.address] for test in tests),
+            Group(tests[0].get(fields.BatchTagField).value, in_vain.get(tests[0].address, "")),
+        )
+        for tests in groups.values()
     )
 
 
-@dataclass(frozen=True)
-class Prepared:
-    run: PytestRun
-    inputs: Digest
-    wheels: Digest
-    shortfall: str
+def _has(test: Target, tag: str) -> bool:
+    return tag in (test[Tags].value or ())
 
 
-async def _prepare(
-    tests: tuple[AcceleratorTestFieldSet, ...],
-    options: TestSubsystem,
-    pytest: PyTest,
-    extra_env: TestExtraEnv,
-    colors: bool,
-) -> Prepared:
-    first = tests[0]
-    stack = await stack_of(first.stack)
-    locked = await engine.locked(stack, host_platform())
-    closure = await engine.closure(test.address for test in tests)
-    available = frozenset(locked.slicer.packages)
-    imported = await imported_packages(first.address, closure, stack, available)
-    need = Need(stack.accelerator, first.devices.value)
-    inventory = Inventory() if need.kind == "cpu" else await engine.inventory()
-    shortfall = need.shortfall(inventory)
-    # Nothing is built for a test that will not run.
-    packages = () if shortfall else locked.slicer.for_test(imported)
-    installable = await engine.installable(stack, locked.platform, locked.interpreter, packages)
-
-    sources = await engine.python_sources(closure)
-    files = [test.sources.file_path for test in tests]
-    config = await engine.config_files(pytest.config_request(_ancestors(files)))
-    variables = {**extra_env.env, **await engine.variables(first.extra_env_vars.sorted())}
-    timeouts = [test.timeout.calculate_from_global_options(options) or 0 for test in tests]
-    suffix = f"+{len(tests) - 1}" if tests[1:] else ""
-    report = f"{first.address.path_safe_spec}{suffix}.xml"
-    arguments = (
-        *(f"--color={'yes' if colors else 'no'}", "-p", "no:cacheprovider"),
-        *(f"--junit-xml={report}", "-o", f"junit_family={pytest.junit_family}"),
-        *("-o", f"junit_suite_name={first.address.spec}"),
-        *(("-c", pytest.config) if pytest.config else ()),
-        *pytest.args,
-        *files,
+def _failing(message: str) -> Process:
+    """Pants's summary lists a failure only if a process produced it."""
+    return Process(
+        ("/bin/sh", "-c", 'printf "%s\\n" "$0" >&2; exit 1', message),
+        description="Report a failure",
+        level=LogLevel.DEBUG,
+        cache_scope=ProcessCacheScope.PER_SESSION,
     )
-    run = PytestRun(
-        name=first.address.spec,
-        environment=installable.environment,
-        source_roots=sources.source_roots,
-        arguments=arguments,
-        variables=tuple(sorted(variables.items())),
-        need=need,
-        hardware=tuple(sorted({f"{d.model} {d.driver}" for d in need.candidates(inventory)})),
-        timeout=sum(timeouts) if all(timeouts) else 0,
-        report=report,
+
+
+async def _process_or_excuse(tests: list[Target], options: TestOptions) -> Process | str:
+    """Nothing is built or downloaded for a test that will not run."""
+    locked, suite = await suite_of(tests, options)
+    placement = await placement_of(tests[0])
+    if placement.shortfall and options.gusset.missing_hardware == MissingHardware.SKIP:
+        for test in tests:
+            await engine.post(_NOT_RUN, f"- {test.address} not run: it {placement.shortfall}.")
+        return f"Not run: it {placement.shortfall}."
+    if placement.shortfall:
+        return _failing(f"It {placement.shortfall}, and [gusset].missing_hardware is `fail`.")
+    if placement.problem:
+        return _failing(placement.problem)
+    names = tests[0][fields.SecretsField].value or ()
+    try:
+        # Also where a pass is cached, or the secret's absence would show only after an edit.
+        secrets.values(tests[0].address.spec, names, await engine.variables(names))
+    except GussetError as error:
+        return _failing(str(error))
+    return await pytest_process(tests, locked, suite, placement, options)
+
+
+async def _not_run(
+    batch: Any, tests: list[Target], excuse: str, options: TestOptions
+) -> TestResult:
+    skipped = junit.report(tests[0].address.spec, "skipped", excuse)
+    result = replace(
+        TestResult.no_tests_found_in_batch(batch, options.test.output),
+        xml_results=await engine.snapshot(await engine.created({report_file(tests): skipped})),
     )
-    inputs = await engine.merged(sources.source_files.snapshot.digest, config)
-    return Prepared(run, inputs, installable.wheels, shortfall)
+    if tag := batch.partition_metadata.tag_in_vain:
+        await engine.post(_NONE_RAN, f"- --tag={tag}. ./gusset doctor describes this machine.")
+        return replace(result, exit_code=1, stderr=f"No test tagged {tag} can run here. {excuse}")
+    return result
 
 
-def _ancestors(files: Iterable[str]) -> list[str]:
-    """pytest looks for its configuration in every directory above a test."""
-    directories = set()
-    for path in files:
-        while path := os.path.dirname(path):
-            directories.add(path)
-    return sorted(directories)
-
-
-async def _process(prepared: Prepared, *, force: bool) -> Process:
-    return await programs.process(
-        "run_tests",
-        prepared.run,
-        f"Run pytest for {prepared.run.name}",
-        inputs=await engine.merged(prepared.inputs, await engine.directory(_EXTRA_OUTPUT)),
-        wheels=prepared.wheels,
-        output_files=[prepared.run.report],
-        output_directories=[_EXTRA_OUTPUT],
-        cache_scope=ProcessCacheScope.PER_SESSION if force else ProcessCacheScope.SUCCESSFUL,
+async def _outcome(
+    batch: Any, tests: list[Target], result: FallibleProcessResult, options: TestOptions
+) -> TestResult:
+    name, outputs = tests[0].address.spec, result.output_digest
+    report = await engine.subset(outputs, [f"!{EXTRA_OUTPUT}", "*.xml"])
+    if report == EMPTY_DIGEST:  # pytest was never started.
+        error = junit.report(name, "error", result.stderr.decode(errors="replace"))
+        report = await engine.created({report_file(tests): error})
+    elif tests[0][fields.RetriesField].value:
+        (content,) = (await engine.contents(report)).values()
+        if (attempt := junit.passed_on_attempt(content)) > 1:
+            await engine.post(_FLAKY, f"- {name} is flaky: it passed on attempt {attempt}.")
+    measured = None
+    if options.test.use_coverage and COVERAGE_DATA in (await engine.snapshot(outputs)).files:
+        data = await engine.subset(outputs, [COVERAGE_DATA])
+        measured = coverage.Measured(tuple(test.address for test in tests), data)
+    extra = await engine.subset(outputs, [f"{EXTRA_OUTPUT}/**"])
+    return TestResult.from_batched_fallible_process_result(
+        result,
+        batch,
+        options.test.output,
+        coverage_data=measured,
+        xml_results=await engine.snapshot(report),
+        extra_output=await engine.snapshot(await engine.unprefixed(extra, EXTRA_OUTPUT)),
     )
 
 
 @rule(desc="Run pytest", level=LogLevel.DEBUG)
 async def run_accelerator_tests(
-    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, BatchName],
-    options: TestSubsystem,
-    pytest: PyTest,
-    extra_env: TestExtraEnv,
+    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
+    options: TestOptions,
     global_options: GlobalOptions,
 ) -> TestResult:
-    prepared = await _prepare(batch.elements, options, pytest, extra_env, global_options.colors)
-    run = prepared.run
-    if prepared.shortfall:
-        for test in batch.elements:
-            await engine.post(_NOT_RUN, f"- {test.address} not run: it {prepared.shortfall}.")
-        skipped = junit.report(run.name, "skipped", f"Not run: it {prepared.shortfall}.")
-        return replace(
-            TestResult.no_tests_found_in_batch(batch, options.output),
-            xml_results=await engine.snapshot(await engine.created({run.report: skipped})),
-        )
-
-    result = await engine.execute(await _process(prepared, force=options.force))
-    report = await engine.subset(result.output_digest, [f"!{_EXTRA_OUTPUT}", "*.xml"])
-    if report == EMPTY_DIGEST:  # The environment could not be made.
-        message = result.stderr.decode(errors="replace")
-        report = await engine.created({run.report: junit.report(run.name, "error", message)})
-    extra = await engine.subset(result.output_digest, [f"{_EXTRA_OUTPUT}/**"])
-    return TestResult.from_batched_fallible_process_result(
-        # Pants would raise on output that is not UTF-8.
-        replace(result, stdout=_valid_utf8(result.stdout), stderr=_valid_utf8(result.stderr)),
-        batch,
-        options.output,
-        xml_results=await engine.snapshot(report),
-        extra_output=await engine.snapshot(await engine.unprefixed(extra, _EXTRA_OUTPUT)),
+    tests = await engine.targets(each.address for each in batch.elements)
+    process = await _process_or_excuse(tests, options)
+    if isinstance(process, str):
+        return await _not_run(batch, tests, process, options)
+    result = await in_its_turn(process)
+    stdout, stderr = (
+        _printable(each, global_options.colors) for each in (result.stdout, result.stderr)
     )
+    return await _outcome(batch, tests, replace(result, stdout=stdout, stderr=stderr), options)
 
 
-def _valid_utf8(output: bytes) -> bytes:
-    return output.decode(errors="replace").encode()
+def _printable(output: bytes, colors: bool) -> bytes:
+    """Pants would raise on what is not UTF-8. A cached result may come from a run with colours."""
+    text = output.decode(errors="replace")
+    return (text if colors else re.sub(r"\x1b\[[\d;]*m", "", text)).encode()
 
 
 @rule(desc="Set up pytest to run interactively", level=LogLevel.DEBUG)
 async def debug_accelerator_tests(
-    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, BatchName],
-    options: TestSubsystem,
-    pytest: PyTest,
-    extra_env: TestExtraEnv,
-    global_options: GlobalOptions,
+    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group], options: TestOptions
 ) -> TestDebugRequest:
-    prepared = await _prepare(batch.elements, options, pytest, extra_env, global_options.colors)
-    if prepared.shortfall:
-        await engine.post(_NOT_RUN, f"- {prepared.run.name} not run: it {prepared.shortfall}.")
-        return TestDebugRequest(InteractiveProcess(["/bin/sh", "-c", ":"]))
-    interactive = replace(prepared, run=replace(prepared.run, interactive=True))
-    process = await _process(interactive, force=True)
+    tests = await engine.targets(each.address for each in batch.elements)
+    process = await _process_or_excuse(tests, options)
+    if isinstance(process, str):
+        status = (await _not_run(batch, tests, process, options)).exit_code or 0
+        return TestDebugRequest(InteractiveProcess(["/bin/sh", "-c", f"exit {status}"]))
     return TestDebugRequest(
         InteractiveProcess.from_process(process, forward_signals_to_process=False, restartable=True)
     )
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), *AcceleratorTestRequest.rules()]
+    return [
+        *collect_rules(),
+        *AcceleratorTestRequest.rules(),
+        *pytest_runs.rules(),
+        *coverage.rules(),
+        *machine.rules(),
+    ]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import re
+from collections.abc import Iterable
 from typing import Optional
 
 from pants.backend.python.target_types import (
@@ -20,11 +23,15 @@ from pants.core.goals.test import (
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
+    Dependencies,
     Field,
+    IntField,
     OverridesField,
+    StringField,
     StringSequenceField,
     Target,
     TargetGenerator,
+    ValidNumbers,
 )
 from pants.util.strutil import help_text
 
@@ -67,10 +74,70 @@ class DevicesField(Field):
         return float(value) if value % 1 else int(value)
 
 
+class MinMemoryField(Field):
+    alias = "min_memory_gb"
+    default = 0
+    value: float
+    help = help_text(
+        """
+        The least memory of each GPU or TPU chip, in GB as its maker counts them: 80 for an 80 GB
+        H100. On a machine whose devices have less, the test is not run.
+        """
+    )
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[float], address: Address) -> float:
+        value = super().compute_value(raw_value, address)
+        if type(value) not in (int, float) or not 0 <= value < math.inf:
+            raise invalid(cls.alias, address, f"is {value!r}. It must be a number, such as 40.")
+        return float(value)
+
+
+class MinCapabilityField(StringField):
+    alias = "min_compute_capability"
+    help = 'The least CUDA compute capability, such as `"9.0"` for Hopper. TPUs ignore it.'
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
+        value = super().compute_value(raw_value, address)
+        if value is not None and not re.fullmatch(r"\d\d?\.\d", value):
+            raise invalid(cls.alias, address, f'is {value!r}. Write it as in "8.0" or "10.3".')
+        return value
+
+
+class SecretsField(StringSequenceField):
+    alias = "secrets"
+    help = help_text(
+        """
+        The names of variables to copy from your environment, such as `["HF_TOKEN"]`. Unlike those
+        of `extra_env_vars`, their values are in no cache key, and are masked in output.
+        """
+    )
+
+    @classmethod
+    def compute_value(
+        cls, raw_value: Optional[Iterable[str]], address: Address
+    ) -> Optional[tuple[str, ...]]:
+        names = super().compute_value(raw_value, address)
+        if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in names or ()):
+            # Not quoted, since it may be the secret itself.
+            raise invalid(cls.alias, address, 'takes names of variables alone, as in ["HF_TOKEN"].')
+        return names and tuple(sorted(set(names)))
+
+
+class RetriesField(IntField):
+    alias = "retries"
+    default = 0
+    value: int
+    valid_numbers = ValidNumbers.positive_and_zero
+    help = "How many more times to run a file that fails. If it then passes, it is listed as flaky."
+
+
 class TimeoutField(TestTimeoutField):
     help = help_text(
         """
-        The seconds that each test file may take. Making its environment does not count.
+        The seconds that each test file may take. Making its environment and waiting for
+        devices do not count.
 
         `[test].timeout_default`, `[test].timeout_maximum` and `--no-test-timeouts` apply.
         """
@@ -100,14 +167,17 @@ class TestOverridesField(OverridesField):
     help = 'Other field values for some files, such as `{"test_big.py": {"devices": 8}}`.'
 
 
-_PER_FILE_FIELDS = (
-    PythonTestsDependenciesField,
+_RUN_FIELDS = (
     DevicesField,
+    MinMemoryField,
+    MinCapabilityField,
     TimeoutField,
+    RetriesField,
     ExtraEnvVarsField,
-    BatchTagField,
+    SecretsField,
     SkipTestsField,
 )
+_PER_FILE_FIELDS = (*_RUN_FIELDS, PythonTestsDependenciesField, BatchTagField)
 
 
 class AcceleratorTest(Target):
@@ -145,4 +215,64 @@ class AcceleratorTests(TargetGenerator):
     )
 
 
-TARGET_TYPES = (AcceleratorTest, AcceleratorTests)
+class PackageField(StringField):
+    alias = "package"
+    required = True
+    value: str
+    help = help_text(
+        """
+        The package whose tests to run. The stack must build it from source: it is one of its
+        `git_sources`, or is named in its `builds`, which pins its sdist.
+        """
+    )
+
+
+class PathsField(StringSequenceField):
+    alias = "files"
+    required = True
+    value: tuple[str, ...]
+    help = "Paths within the package's source. Each file, or directory, has its own cached result."
+
+
+class PathField(StringField):
+    alias = "file"
+    required = True
+    value: str
+    help = "A file or directory of tests within the package's source."
+
+
+class ArgsField(StringSequenceField):
+    alias = "args"
+    help = 'More arguments for pytest, such as `["-k", "not fsdp"]`.'
+
+
+class DownstreamDependenciesField(Dependencies):
+    pass
+
+
+_PER_PATH_FIELDS = (*_RUN_FIELDS, DownstreamDependenciesField, PackageField, ArgsField)
+
+
+class DownstreamTest(Target):
+    alias = "downstream_test"
+    core_fields = (*COMMON_TARGET_FIELDS, *_PER_PATH_FIELDS, PathField, StackField)
+    help = "One file of a package's own tests on one stack. `downstream_tests` generates these."
+
+
+class DownstreamTests(TargetGenerator):
+    alias = "downstream_tests"
+    core_fields = (*COMMON_TARGET_FIELDS, PathsField, StacksField, TestOverridesField)
+    generated_target_cls = DownstreamTest
+    copied_fields = COMMON_TARGET_FIELDS
+    moved_fields = _PER_PATH_FIELDS
+    help = help_text(
+        """
+        A pinned package's own tests, each file run on each of several stacks, as
+        `DIRECTORY:NAME#FILE@stack=STACK`.
+
+        They run in the package's source, with its pytest configuration and all of the stack.
+        """
+    )
+
+
+TARGET_TYPES = (AcceleratorTest, AcceleratorTests, DownstreamTest, DownstreamTests)

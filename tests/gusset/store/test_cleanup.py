@@ -1,0 +1,103 @@
+import os
+import subprocess
+import sys
+import threading
+
+from gusset import codec
+from gusset.store import cleanup, environments
+from gusset.store.layout import Store
+from tests.support.stores import environment, leftovers
+from tests.support.wheels import wheel
+
+# In other processes, because what a process has used stays until it exits.
+USE = f"""
+import pathlib, subprocess, sys
+from gusset import codec
+from gusset.store import fetch, layout, machine, pins, progress
+from {environments.__name__} import ensure_environment
+store = layout.Store(pathlib.Path(sys.argv[1]))
+fetcher = fetch.Fetcher(store, machine.Machine((), sys.argv[2]), progress.Progress(len))
+venv = ensure_environment(fetcher, codec.loads(pins.Environment, sys.argv[3]))
+with store.scratch():
+    print("ready", flush=True)
+    sys.stdin.read()
+sys.exit(subprocess.call([venv / "bin/python", "-c", "import " + sys.argv[4]]))
+"""
+
+
+def use(store, index, toy):
+    command = [sys.executable, "-c", USE, store.root, index.url, codec.dumps(environment(toy))]
+    process = subprocess.Popen([*command, toy.name], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert process.stdout.readline() == b"ready\n"
+    return process
+
+
+def finish(process):
+    process.communicate()
+    return process.returncode
+
+
+def padded(name):
+    return wheel(name, files={f"{name}/__init__.py": "", f"{name}/data": os.urandom(1_000_000)})
+
+
+def total(store):
+    return sum(size for _, size in cleanup.sizes(store).values())
+
+
+def test_the_least_recently_used_goes_first_and_shared_files_count_once(store, serve):
+    old, new = padded("old"), padded("new")
+    index = serve(old, new)
+    for toy in (new, old, new):
+        assert finish(use(store, index, toy)) == 0
+    assert 4_000_000 < total(store) < 4_500_000  # Each is downloaded, and unpacked.
+    done = cleanup.collect(store, 2_400_000)
+    assert done.remaining == total(store) <= 2_400_000 and done.freed >= 2_000_000
+    index.requests.clear()
+    assert finish(use(store, index, new)) == 0 and not index.downloads()
+    assert finish(use(store, index, old)) == 0 and index.downloads() == [old.filename]
+
+
+def test_what_is_in_use_stays_and_what_the_killed_left_goes(store, serve):
+    toy = padded("toy")
+    index = serve(toy)
+    killed, living = use(store, index, toy), use(store, index, toy)
+    killed.kill()
+    killed.wait()
+    (store.root / "tmp/blobs-half").write_text("of a download")
+    assert cleanup.collect(store, 0).remaining > 2_000_000
+    assert len(leftovers(store)) == 1
+    assert finish(living) == 0
+    assert cleanup.collect(store, 0).remaining < 100_000
+    assert not leftovers(store) and not list(store.root.glob("envs/*"))
+
+
+def test_environments_are_whole_beside_a_constant_clean_up(store, serve):
+    toys = [padded(f"toy{number}") for number in range(2)]
+    index, done, deleted = serve(*toys), threading.Event(), []
+
+    def collect():
+        while not done.wait(0.01):
+            deleted.append(cleanup.collect(store, 0).entries)
+
+    thread = threading.Thread(target=collect)
+    thread.start()
+    try:
+        assert [finish(use(store, index, toy)) for toy in toys * 3] == [0] * 6
+    finally:
+        done.set()
+        thread.join()
+    assert sum(deleted) >= 6
+
+
+def test_a_runtime_that_was_started_lately_stays_with_what_it_links(tmp_path):
+    root = tmp_path / "v1"
+    for name in ("recent", "forgotten"):
+        for directory in (f"runtimes/{name}", f"envs/{name}/bin", f"pythons/{name}/bin"):
+            (root / directory).mkdir(parents=True)
+        (root / f"pythons/{name}/bin/python").touch()
+        (root / f"envs/{name}/bin/python").symlink_to(root / f"pythons/{name}/bin/python")
+        (root / f"runtimes/{name}/pants").symlink_to(f"../../envs/{name}")
+    os.utime(root / "runtimes/forgotten", (0, 0))
+    assert cleanup.collect(Store(root), 0).entries == 3
+    assert (root / "runtimes/recent/pants/bin/python").exists()

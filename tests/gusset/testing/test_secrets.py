@@ -1,0 +1,47 @@
+import base64
+import json
+import textwrap
+from urllib.parse import quote
+
+import pytest
+
+from gusset.testing.secrets import Masker
+
+SECRET = 'hf_Zq8/wK3&x"Lm7+Rt5uVb2Nc9Ye4Ha6'
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        SECRET,
+        SECRET * 2,
+        f"{SECRET[:12]}...{SECRET[-13:]}",
+        quote(SECRET, safe=""),
+        json.dumps(SECRET)[1:-1],
+        *(base64.b64encode(f"{user}:{SECRET}".encode()).decode() for user in ("", "a", "ab")),
+        textwrap.fill(SECRET, 17),
+    ],
+)
+def test_little_is_left_of_a_secret_however_it_is_written(written):
+    masked = Masker([SECRET]).text(f"before {written} after")
+    assert masked.startswith("before ") and masked.endswith(" after")
+    assert len(masked.replace("*", "")) <= len("before  after") + 8
+
+
+def test_short_secrets_and_other_text():
+    assert Masker(["abc"]).text("abc, ab, é abc") == "***, ab, é ***"
+    assert Masker([SECRET]).text("") == ""
+
+
+def test_files_are_masked_by_content_and_by_name(tmp_path):
+    root, name = tmp_path / "output", "hf_0123456789"
+    (root / name).mkdir(parents=True)
+    (root / name / "log").write_bytes(b"\0" * 3_000_000 + name.encode() + b"\xff")
+    (root / "empty").touch()
+    Masker([name]).tree(root)
+    assert sorted(str(p.relative_to(tmp_path)) for p in root.rglob("*")) == [
+        "output/***",
+        "output/***/log",
+        "output/empty",
+    ]
+    assert (root / "***/log").read_bytes() == b"\0" * 3_000_000 + b"***\xff"
