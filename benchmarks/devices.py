@@ -77,7 +77,9 @@ def bytes_moved(port: int) -> int:
         repo.run("./pants", "--version")
         before = disk_usage(store / "v1/blobs") + loopback_bytes()
         stacks = ("cpu", "cuda", "tpu")
-        repo.run("./pants", "test", *(f"tests/stacks/test_jax_on_cpu.py@stack=jax-{s}" for s in stacks))
+        repo.run(
+            "./pants", "test", *(f"tests/stacks/test_jax_on_cpu.py@stack=jax-{s}" for s in stacks)
+        )
         return disk_usage(store / "v1/blobs") + loopback_bytes() - before
 
 

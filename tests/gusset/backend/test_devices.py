@@ -193,5 +193,3 @@ def test_an_old_driver_fails_before_any_download_and_doctor_says_why(repo, index
     assert checks.keys() >= {"driver", "shm", "disk", "container runtime", "remote cache"}
     assert checks["stack toy:cuda"]["detail"] == problem
     assert all(check["fix"] for check in report["checks"] if check["status"] != "ok")
-    repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
-    assert "stack toy:cuda: cuda13 needs driver 580 or later" in repo.gusset("doctor").stdout

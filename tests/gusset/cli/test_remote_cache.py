@@ -100,7 +100,7 @@ def test_a_second_checkout_downloads_nothing_even_from_a_slow_cache(team):
 
 def test_the_cache_holds_no_secret_credential_or_path(team):
     stored = b"".join(path.read_bytes() for path in team.server.blobs())
-    assert b"test_gpu.py" in stored and b"NVIDIA H100" in stored
+    assert b"test_gpu.py" in stored and b"gusset.processes.run_tests" in stored
     for private in (CANARY, team.server.token("write"), team.index.origin):
         assert private.encode() not in stored
     keys = [
@@ -134,11 +134,12 @@ def cache_check(repo, **options):
 
 
 def test_doctor_tries_the_token(team):
-    assert cache_check(team.developer)["detail"].endswith("answers reads")
+    assert cache_check(team.ci)["detail"].endswith("answers reads and writes")
     writing = cache_check(team.developer, fails=True, PANTS_REMOTE_CACHE_WRITE="true")
     assert writing["fix"] == "The server refused your token. Get one that may write to this cache."
     team.give_developer("wrong")
     assert "refused your token" in cache_check(team.developer, fails=True)["fix"]
+    team.give_developer(team.server.token("read"))
 
 
 def test_with_the_cache_down_a_failure_is_still_a_failure(team):

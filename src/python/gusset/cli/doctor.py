@@ -41,14 +41,9 @@ def declare(parser: ArgumentParser) -> None:
 def _doctor(root: Path, options: Namespace) -> int:
     inventory = host.probe(os.environ)
     findings = [*_devices(inventory), _shm(), _disk(Store.locate(os.environ).root)]
+    # Without the daemon, which does not repeat a warning about the remote cache on every run.
     pants = subprocess.run(
-        [
-            root / "pants",
-            "--no-colors",
-            "--level=warn",
-            "--remote-cache-warnings=backoff",
-            "gusset-describe",
-        ],
+        [root / "pants", "--no-pantsd", "--no-colors", "--level=warn", "gusset-describe"],
         capture_output=True,
         errors="replace",
     )

@@ -20,7 +20,8 @@ def prepare(name: str, project: Path, paths: Sequence[str], site_packages: Path)
     # pytest may put these directories on sys.path, and the unbuilt source would hide the build.
     for source in (*project.glob("*"), *project.glob("src/*")):
         holds_tests = any((project / path).is_relative_to(source) for path in paths)
-        if holds_tests or not (site_packages / source.name).exists():
+        installed = (site_packages / source.stem, site_packages / f"{source.stem}.py")
+        if holds_tests or not any(map(Path.exists, installed)):
             continue
         if (source / "__init__.py").exists() and source.name not in ("test", "tests"):
             shutil.rmtree(source)
