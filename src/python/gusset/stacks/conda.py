@@ -8,6 +8,7 @@ from datetime import datetime
 
 from gusset.errors import GussetError
 from gusset.platforms import Platform
+from gusset.stacks.client_caches import client_cache, refuse_full_disk
 from gusset.stacks.spec import Stack
 from gusset.store import urls
 from gusset.store.fetch import Fetcher
@@ -22,8 +23,7 @@ def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Int
     os.environ.update(fetcher.machine.client_environ())  # py-rattler takes them no other way.
     system = {"__unix": "0", "__linux": "4.18", "__glibc": stack.glibc}
     try:
-        # A lasting cache would keep the channel's URL, credentials included.
-        with fetcher.store.scratch() as cache:
+        with client_cache() as cache:
             records = asyncio.run(
                 rattler.solve(
                     [channel],
@@ -48,6 +48,7 @@ def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Int
             f'glibc {stack.glibc}. Set `python` to a released version, such as "3.12".'
         ) from None
     except (GatewayError, InvalidChannelError) as error:
+        refuse_full_disk(stack, str(error))
         raise GussetError(
             f"{stack.address}: could not read the list of interpreters from "
             f"{urls.origin(channel)}: {urls.redact(str(error))}\n"

@@ -12,6 +12,7 @@ from gusset.platforms import AMD64, PLATFORMS, Platform
 from gusset.stacks import diff, lockfile
 from gusset.stacks.builds.spec import LOCAL_SOURCES, requirements_file
 from gusset.stacks.builds.survey import Surveyor
+from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
 from gusset.stacks.inheritance import binding_pins
 from gusset.stacks.lockfile import Lock
@@ -21,7 +22,7 @@ from gusset.stacks.resolver import Resolver
 from gusset.stacks.sources.pinning import Pinned, pin_source
 from gusset.stacks.sources.spec import PINS_FILE, GitPin, GitPins, Tree
 from gusset.stacks.spec import GitSource, Stack
-from gusset.stacks.uv import Uv, scratch_directory
+from gusset.stacks.uv import Uv
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
 from gusset.store.pins import Interpreter, Package, canonical_name
@@ -30,7 +31,7 @@ from gusset.store.pins import Interpreter, Package, canonical_name
 def generate(
     fetcher: Fetcher, stack: Stack, old: Lock, policy: Policy, parent: Lock | None = None
 ) -> Generated:
-    with scratch_directory() as scratch:
+    with client_cache() as scratch:
         return _Locker(fetcher, stack, old, policy, parent, scratch).lock()
 
 
@@ -125,12 +126,16 @@ class _Locker:
         return _versions(pins or ())
 
     def _old_build_pins(self) -> dict[str, dict[str, str]]:
-        built = [
-            pin for pin in self._old_packages(AMD64) if pin.needs_build and self.policy.keeps_pins
-        ]
+        """The parent's come before the stack's own, so that one build serves both."""
+        locks = [self.old] if self.policy.keeps_pins else []
+        locks += [self.parent] if self.parent else []
         return {
-            canonical_name(name): self._old_environment(pin.name)
-            for pin in built
+            canonical_name(name): _versions(
+                previous(partial(lock.pins, requirements_file(pin.name)), self.policy) or ()
+            )
+            for lock in locks
+            for pin in previous(partial(lock.packages, AMD64), self.policy) or ()
+            if pin.needs_build
             for name in (pin.name, pin.source)
         }
 

@@ -134,9 +134,7 @@ class Resolver:
             for pin in self.inherited.values()
             if f" {pin.name}=={pin.version}" in output.replace("\n", " ")
         ]
-        if "No space left on device" in output:
-            fix = "The disk is full. Free some space, or point TMPDIR at a larger disk"
-        elif error.unsatisfiable and blamed:
+        if error.unsatisfiable and blamed:
             reasons = "; ".join(f"{pin} ({pin.reason})" for pin in blamed)
             fix = (
                 f"It extends {stack.parents[0].address}, and so must keep its pins: {reasons}.\n"

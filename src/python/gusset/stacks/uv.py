@@ -8,8 +8,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +19,7 @@ from uv import find_uv_bin
 
 from gusset.errors import GussetError
 from gusset.platforms import Platform
+from gusset.stacks.client_caches import refuse_full_disk
 from gusset.stacks.lockfile import FOR_TESTS, REQUIRED, parse_entries
 from gusset.stacks.slices import reachable
 from gusset.stacks.spec import Stack
@@ -70,13 +70,6 @@ class UvError(GussetError):
         """The sdist whose metadata uv could not make, if that is what went wrong."""
         match = re.search(r"Failed to (?:download and )?build `([\w.-]+)==", str(self))
         return match[1] if match else ""
-
-
-@contextmanager
-def scratch_directory() -> Iterator[Path]:
-    """uv's cache and inputs hold URLs with their credentials, so they stay out of the store."""
-    with tempfile.TemporaryDirectory(prefix="gusset-uv-") as directory:
-        yield Path(directory)
 
 
 @dataclass(frozen=True)
@@ -189,6 +182,7 @@ class Uv:
             text=True,
         )
         if result.returncode:
+            refuse_full_disk(stack, result.stderr)
             raise UvError(urls.redact(result.stderr.strip()))
         return (directory / output).read_text()
 

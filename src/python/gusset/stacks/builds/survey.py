@@ -8,11 +8,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gusset.errors import GussetError
+from gusset.stacks import substitutes
 from gusset.stacks.builds.spec import Recipe
 from gusset.stacks.builds.workshop import BuildError, build_system, workshop
 from gusset.stacks.lockfile import REQUIRED
 from gusset.stacks.requirements import name_of, normalise
-from gusset.stacks.slices import Slicer
+from gusset.stacks.slices import COMPANIONS, Slicer
 from gusset.stacks.sources.spec import Tree
 from gusset.stacks.sources.trees import check_out
 from gusset.stacks.spec import BuildSettings
@@ -146,7 +147,10 @@ class Surveyor:
     ) -> list[Package]:
         """Build requirements at the stack's versions, and its packages to build against."""
         stack = self.uv.stack
-        wanted = [normalise(text, f"{stack.address}: to build {name}") for text in requirements]
+        wanted = [
+            _for_stack(normalise(text, f"{stack.address}: to build {name}"), pins)
+            for text in requirements
+        ]
         built = {pin.name for pin in pins.values() if pin.needs_build} | {
             *map(canonical_name, self.targets)
         }
@@ -171,7 +175,9 @@ class Surveyor:
             wheels_only=True,
         )
         try:
-            merged = {**from_stack, **self.uv.solve(problem)}
+            warn = self.uv.fetcher.progress.warn
+            solved = substitutes.solve(stack.substitutes, problem, self.uv.solve, warn)
+            merged = {**from_stack, **solved}
             unfiled = {
                 key: pin for key, pin in merged.items() if not pin.filename and key not in built
             }
@@ -187,6 +193,19 @@ class Surveyor:
             for pin in merged.values()
             if pin.filename or pin.source  # An sdist has no file until the stack is resolved.
         ]
+
+
+def _for_stack(requirement: str, pins: Mapping[str, Package]) -> str:
+    """Leave the choice of accelerator to the stack, whose own plugins come with the framework.
+
+    Transformer Engine asks for jax[cuda12] whatever it is built for, and would get two CUDAs.
+    """
+    match = re.match(r"([\w.-]+)\[(.*?)\](.*)", requirement)
+    if not match or match[1] not in pins or match[1] not in COMPANIONS:
+        return requirement
+    name, extras, rest = match.groups()
+    kept = ",".join(each for each in extras.split(",") if not re.match("cuda|rocm|tpu", each))
+    return f"{name}[{kept}]{rest}" if kept else name + rest
 
 
 def _undeclared_import(

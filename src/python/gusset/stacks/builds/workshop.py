@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -82,6 +83,8 @@ class Workshop:
             raise self.failure(f"exit code {status}")
 
     def hooks(self) -> pyproject_hooks.BuildBackendHookCaller:
+        # They are for the project's authors, and would otherwise be printed among Gusset's errors.
+        warnings.filterwarnings("ignore", category=pyproject_hooks.BuildBackendWarning)
         system = build_system(self.project)
         return pyproject_hooks.BuildBackendHookCaller(
             str(self.project),
