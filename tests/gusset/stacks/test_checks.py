@@ -47,6 +47,12 @@ def check(accelerator, pins, waive=()):
         ("runtime", "tpu", "torch=2.9.0 torch-xla=2.9.0", r"torch_xla\[tpu\]"),
         ("empty-release", "cpu", "paxml=0.0.dev1", "placeholder"),
         ("empty-release", "cpu", "maxtext=0.2.7", r"maxtext\[tpu\]"),
+        (
+            "twins",
+            "cpu",
+            "airio=1 tfds-nightly=4.9.2.dev1<airio tensorflow-datasets=4.9.10",
+            'required by airio.*"tfds-nightly": "tensorflow-datasets==4.9.10"',
+        ),
     ],
 )
 def test_a_wrong_lock_is_refused_unless_its_rule_is_waived(rule, accelerator, pins, message):

@@ -123,6 +123,14 @@ def test_subdirectories_submodules_and_large_files(fetcher, upstream, tmp_path):
     assert text(fetcher, pinned, "weights.bin") == "from LFS"
 
 
+def test_every_requirement_by_url_is_named_at_once(serve, store, tmp_path):
+    by_url = [f"{name} @ git+https://host.test/{name}" for name in ("clu", "flax", "seqio")]
+    by_url += ["logger @ git+https://host.test/logger ; extra == 'gpu'"]
+    app = GitSource("app", Upstream(tmp_path / "app", project("app", requires=by_url)).url, "main")
+    with pytest.raises(GussetError, match="in app: clu, seqio are required by URL"):
+        lock(fetcher_for(store, serve().url), stack(git_sources=(app,), overrides=("flax",)))
+
+
 def test_a_source_that_only_another_requires_by_url(serve, store, tmp_path):
     by_url = ["lib @ git+https://host.test/lib"]
     app = GitSource("app", Upstream(tmp_path / "app", project("app", requires=by_url)).url, "main")

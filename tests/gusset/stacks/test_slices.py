@@ -30,6 +30,13 @@ def test_plugins_go_with_their_framework_even_when_listed_apart():
     assert names(slicer().of(["jax"])) == {"jax", "numpy", "jax-cuda13-plugin", "nvidia-cublas"}
 
 
+def test_torch_gets_the_numpy_that_it_does_not_declare():
+    assert names(slicer({"torch": [REQUIRED], "numpy": [REQUIRED]}).of(["torch"])) == {
+        "torch",
+        "numpy",
+    }
+
+
 def test_the_runner_does_not_ship():
     assert set(GRAPH) - names(slicer().shipped()) == {"pytest", "pluggy"}
 

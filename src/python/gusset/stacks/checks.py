@@ -177,6 +177,27 @@ def _empty_release(lock: Subject) -> Findings:
         )
 
 
+# Each row is one project under several names. The first that a lock has is the one to keep.
+_TWINS = (
+    ("libtpu", "libtpu-nightly"),
+    ("opencv-contrib-python*", "opencv-python*"),
+    ("seqio", "seqio-nightly"),
+    ("tensorflow-cpu", "tensorflow", "tf-nightly", "tf-nightly-cpu"),
+    ("tensorflow-datasets", "tfds-nightly"),
+    ("tensorflow-text", "tensorflow-text-nightly"),
+)
+
+
+def _twins(lock: Subject) -> Findings:
+    for names in _TWINS:
+        pins = [pin for name in names for pin in lock.matching(name)]
+        for other in pins[1:]:
+            yield (
+                f"{pins[0]} ({pins[0].reason}) and {other} ({other.reason}) own the same files",
+                f'Add "{other.name}": "{pins[0].name}=={pins[0].version}" to `substitutes`',
+            )
+
+
 RULES: dict[str, Callable[[Subject], Findings]] = {
     "jax-versions": _jax_versions,
     "torch-versions": _torch_versions,
@@ -184,6 +205,7 @@ RULES: dict[str, Callable[[Subject], Findings]] = {
     "runtime": _runtime,
     "platform-fallback": _platform_fallback,
     "empty-release": _empty_release,
+    "twins": _twins,
 }
 
 

@@ -175,6 +175,9 @@ class _Locker:
             environment = surveyor.build_environment(package, host)
             before, after = self._old_environment(package.name), _versions(environment)
             title = f"{self.stack.address} (to build {package.name} from source)"
+            # The stack's own report has these, and a build may have a hundred of them.
+            shared = dict(after.items() & _versions(host.values()).items())
+            before = {**before, **shared}
             return Generated(
                 {
                     requirements_file(package.name): lockfile.render_packages(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -16,22 +16,33 @@ def name_of(requirement: str) -> str:
     return canonical_name(re.split(r"[^\w.-]", requirement.strip())[0])
 
 
-def normalise(text: str, origin: str, supplied: Collection[str] = ()) -> str:
-    """A URL is dropped if the package is among those `supplied` another way, and else refused."""
+def _parse(text: str, origin: str) -> Requirement:
     try:
-        requirement = Requirement(text)
+        return Requirement(text)
     except InvalidRequirement:
         raise GussetError(
             f"{origin}: {redact(text)!r} is not a requirement. "
             'Write it as pip does, such as "jax[cuda13]>=0.8".'
         ) from None
-    name = canonical_name(requirement.name)
-    if requirement.url and name not in supplied:
+
+
+def refuse_urls(texts: Iterable[str], origin: str, supplied: Collection[str]) -> None:
+    """Name them all at once: a research project may follow the main branch of half a dozen."""
+    by_url = {name_of(text) for text in texts if _parse(text, origin).url}
+    if names := sorted(by_url.difference(supplied)):
         raise GussetError(
-            f"{origin}: {name} is required by URL, and a lock holds no URLs. Add a "
-            f'git_source(name="{name}", ...) to the stack\'s `git_sources`, or add "{name}" to its '
-            "`overrides` to take it from the index."
+            f"{origin}: {', '.join(names)} {'are' if names[1:] else 'is'} required by URL, and a "
+            f"lock holds no URLs. {'For each, add' if names[1:] else 'Add'} a target like "
+            f'git_source(name="{names[0]}", ...) to the stack\'s `git_sources`, or add the name '
+            "to its `overrides` to take the package from the index."
         )
+
+
+def normalise(text: str, origin: str, supplied: Collection[str] = ()) -> str:
+    """A URL is dropped if the package is among those `supplied` another way, and else refused."""
+    refuse_urls([text], origin, supplied)
+    requirement = _parse(text, origin)
+    name = canonical_name(requirement.name)
     extras = ",".join(sorted(map(canonical_name, requirement.extras)))
     return "".join(
         (

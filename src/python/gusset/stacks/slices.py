@@ -14,7 +14,7 @@ from gusset.store.pins import Package
 COMPANIONS = {
     "jax": ("jax-cuda*", "jax-rocm*", "libtpu*"),
     "jax-cuda*": ("nvidia-*",),
-    "torch": ("nvidia-*", "triton"),
+    "torch": ("numpy", "nvidia-*", "triton"),
     "torch-xla": ("libtpu*", "torch"),
     "transformer-engine": ("transformer-engine-*",),
     "pytest": ("pytest-*",),

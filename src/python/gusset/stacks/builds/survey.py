@@ -12,7 +12,7 @@ from gusset.stacks import substitutes
 from gusset.stacks.builds.spec import Recipe
 from gusset.stacks.builds.workshop import BuildError, build_system, workshop
 from gusset.stacks.lockfile import REQUIRED
-from gusset.stacks.requirements import name_of, normalise
+from gusset.stacks.requirements import name_of, normalise, refuse_urls
 from gusset.stacks.slices import COMPANIONS, Slicer
 from gusset.stacks.sources.spec import Tree
 from gusset.stacks.sources.trees import check_out
@@ -127,15 +127,17 @@ class Surveyor:
             *map(name_of, stack.overrides),
             *stack.excludes,
         }
-        requires = []
-        for text in headers.get_all("Requires-Dist", ()):
-            # A URL under an extra matters only if the extra is used, and then the index is tried.
-            allowed = {name_of(text)} if re.search(r"\bextra\s*==", text) else supplied
-            requires.append(normalise(text, f"{stack.address}: in {recipe.tree.name}", allowed))
-        extras = tuple(headers.get_all("Provides-Extra", ()))
-        return Metadata(
-            canonical_name(headers["Name"]), headers["Version"], tuple(requires), extras
+        origin, texts = (
+            f"{stack.address}: in {recipe.tree.name}",
+            headers.get_all("Requires-Dist", ()),
         )
+        # A URL under an extra matters only if the extra is used, and then the index is tried.
+        refuse_urls(
+            [text for text in texts if not re.search(r"\bextra\s*==", text)], origin, supplied
+        )
+        requires = tuple(normalise(text, origin, [name_of(text)]) for text in texts)
+        extras = tuple(headers.get_all("Provides-Extra", ()))
+        return Metadata(canonical_name(headers["Name"]), headers["Version"], requires, extras)
 
     def _environment(
         self,

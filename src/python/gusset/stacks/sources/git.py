@@ -104,6 +104,7 @@ class Mirror:
         is_hash = re.fullmatch(r"[0-9a-f]{7,40}", ref)
         if len(ref) == 40 and (commit := self._commit(ref)):
             return commit
+        self.fetcher.progress.say(f"Fetching {ref} of the git source {self.name}")
         local = f"refs/gusset/{codec.digest(location, ref)}"
         try:
             self._fetch(location, f"+{ref}:{local}", tags=not fork)
@@ -130,7 +131,6 @@ class Mirror:
             return ""
 
     def _fetch(self, location: str, refspec: str, *, tags: bool) -> None:
-        self.fetcher.progress.say(f"Fetching the git source {self.name}")
         git = self.git
         with self.fetcher.store.locked(f"fetch-{codec.digest(self.url)}"):
             for stale in git.directory.glob("**/*.lock"):  # Left by a fetch that was killed.
