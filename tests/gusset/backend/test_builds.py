@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 import uuid
 from xml.etree import ElementTree
 
@@ -7,6 +8,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support.projects import MODULE, Upstream, project, sdist
+from tests.support.tools import require
 from tests.support.wheels import wheel
 
 # Imports a package that it does not declare, and skips its work if a build directory exists.
@@ -148,6 +150,39 @@ def test_a_project_in_the_repository_is_rebuilt_and_exported(repo, index, tmp_pa
         [*install, f"--python={venv}/bin/python", "-r", venv / "pylock.toml"], check=True
     )
     assert (tmp_path / "ext.py").read_text() == "FIRST = 5" and (tmp_path / "lib").is_dir()
+
+
+def test_libraries_that_a_wheel_leaves_to_the_system_come_from_the_stack(repo, index, tmp_path):
+    def library(name, code, *flags):
+        command = [require("gcc"), "-shared", "-fPIC", "-xc", "-", "-xnone", "-o", name, *flags]
+        subprocess.run(command, input=code, text=True, cwd=tmp_path, check=True)
+        return (tmp_path / name).read_bytes()
+
+    nccl = library("libnccl.so.2", "int nccl(void) { return 7; }", "-Wl,-soname,libnccl.so.2")
+    core = library("core.so", "int nccl(void); int get(void) { return nccl(); }", "libnccl.so.2")
+    xla = library(
+        "xla.so",
+        "int Py_IsInitialized(void); int get(void) { return Py_IsInitialized(); }",
+        f"{sys.base_prefix}/lib/libpython3.12.so",
+        # With a RUNPATH of its own, a library does not get the interpreter's RPATH.
+        "-Wl,--enable-new-dtags,-rpath,/nowhere",
+    )
+    load = "import ctypes; VALUE = ctypes.CDLL(__file__[:-2] + 'bin').get()"
+    index.add(
+        wheel("nccl", files={"nvidia/nccl/lib/libnccl.so.2": nccl}),
+        wheel(
+            "transformer-engine-cu13",
+            files={"transformer_engine.py": load, "transformer_engine.bin": core},
+        ),
+        wheel("torch-xla", files={"_XLAC.py": load, "_XLAC.bin": xla}),
+        wheel(
+            "ext",
+            files={"ext.py": "import _XLAC as xla, transformer_engine as te"},
+            requires=["nccl", "torch-xla", "transformer-engine-cu13"],
+        ),
+    )
+    declare(repo, "", 'requirements=["ext"]', "[ext.te.VALUE, ext.xla.VALUE]")
+    assert observed(repo) == [7, 1]
 
 
 def test_compiled_code_for_another_platform_is_refused(repo, index):

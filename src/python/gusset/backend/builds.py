@@ -23,6 +23,7 @@ from gusset.platforms import AMD64
 from gusset.processes.requests import OverrideRequest, ToolchainRequest
 from gusset.stacks.builds.spec import LOCAL_SOURCES, OUTPUT, BuildRequest, Recipe, requirements_file
 from gusset.stacks.lockfile import Lock
+from gusset.stacks.preloads import preload_wheel
 from gusset.stacks.sources.patch_files import as_written
 from gusset.stacks.sources.spec import PINS_FILE, GitPins, Tree, patch_text
 from gusset.stacks.spec import GitSource, LocalSource
@@ -97,8 +98,13 @@ async def make_installable(request: InstallableRequest, options: GussetOptions) 
     for name, glob in stack.omit_files:
         if name in pins:
             pins[name] = replace(pins[name], omitted=(*pins[name].omitted, glob))
+    digests = [wheel.digest for wheel in built]
+    if preload := preload_wheel(pins, request.interpreter):
+        pin, content = preload
+        pins[pin.name] = pin
+        digests.append(await engine.created({pin.filename: content}))
     environment = Environment(stack.address, request.interpreter, tuple(pins.values()))
-    return Installable(environment, await engine.merged(*(wheel.digest for wheel in built)))
+    return Installable(environment, await engine.merged(*digests))
 
 
 @rule(desc="Build a wheel from source", level=LogLevel.DEBUG)
