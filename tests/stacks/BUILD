@@ -6,3 +6,12 @@ accelerator_tests(
     timeout=300,
     overrides={"test_jax_on_cpu.py": {"devices": 0}},
 )
+
+# Nightly, like most stacks below this directory: each downloads gigabytes more.
+accelerator_tests(
+    name="cuda12",
+    sources=["test_jax_on_cpu.py"],
+    stacks=["3rdparty:jax-cuda12"],
+    timeout=300,
+    tags=["nightly"],
+)

@@ -21,5 +21,10 @@ def test_the_trainer_logs_loss_and_step_time():
 def test_the_plugin_comes_with_jax_though_nothing_imports_it():
     installed = {each.name.replace("_", "-") for each in metadata.distributions()}
     plugins = {name for name in installed if name.endswith("-plugin") or name == "libtpu"}
-    expected = {"jax-cpu": set(), "jax-cuda": {"jax-cuda13-plugin"}, "jax-tpu": {"libtpu"}}
+    expected = {
+        "jax-cpu": set(),
+        "jax-cuda": {"jax-cuda13-plugin"},
+        "jax-cuda12": {"jax-cuda12-plugin"},
+        "jax-tpu": {"libtpu"},
+    }
     assert plugins == expected[os.environ["GUSSET_STACK"]]
