@@ -103,6 +103,11 @@ def test_a_patched_git_source_and_overriding_it_for_one_run(repo, tmp_path):
     )
     repo.git("diff", "--exit-code")
 
+    pins = repo.root / "toy/locks/cpu/sources.json"
+    pins.write_text(pins.read_text().replace('"ext"', '"other"'))
+    assert "has no commit of ext" in repo.pants("test", "toy:", fails=True).output
+    repo.git("checkout", pins)
+
     (repo.root / "toy/fix.patch").write_text(patch.replace("FIRST = 2", "FIRST = 4"))
     assert "is stale" in repo.pants("test", "toy:", fails=True).output
     declare(repo, source.replace('"fix.patch"', ""), 'git_sources=[":ext"]')

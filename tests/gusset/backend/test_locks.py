@@ -95,7 +95,7 @@ def test_export_gives_a_virtualenv_that_sees_the_repository(repo, index):
 
 def test_children_follow_their_parent_and_files_feed_a_stack(repo, index):
     index.add(wheel("app"), wheel("lib"), wheel("lib", "2.0"), wheel("more"))
-    files = ["a.in", "pyproject.toml[extra]"]
+    files = ["a.in", "pyproject.toml[b]"]
     declare(
         repo, ["app"], f'accelerator_stack(name="child", extends=":cpu", requirement_files={files})'
     )
@@ -103,7 +103,7 @@ def test_children_follow_their_parent_and_files_feed_a_stack(repo, index):
         {
             "toy/a.in": "-c limits.txt\nlib",
             "toy/limits.txt": "lib<2",
-            "toy/pyproject.toml": '[project.optional-dependencies]\nextra = ["more"]',
+            "toy/pyproject.toml": '[dependency-groups]\na = []\nb = [{include-group = "a"}, "more"]',
         }
     )
     repo.lock("cpu", "child")

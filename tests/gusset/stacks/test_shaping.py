@@ -83,6 +83,17 @@ def test_each_stack_takes_its_own_build_and_the_rest_from_the_main_index(serve, 
     assert b"CANARY" not in locked.files["linux-amd64.txt"]
 
 
+def test_a_private_index_through_netrc(serve, store, tmp_path):
+    index, spec = serve(wheel("app"), login="me:CANARY"), stack("app")
+    netrc = tmp_path / "netrc"
+    fetcher = fetcher_for(store, f"{index.origin}/simple", {"NETRC": str(netrc)})
+    netrc.write_text("machine 127.0.0.1 login me password WRONG")
+    with pytest.raises(GussetError, match=r"(?s)401.*credentials"):
+        lock(fetcher, spec)
+    netrc.write_text("machine 127.0.0.1 login me password CANARY")
+    assert versions(spec, lock(fetcher, spec)) == {"app": "1.0"}
+
+
 def test_an_unknown_index_name(serve, store):
     fetcher = fetcher_for(store, serve().url, indexes_option=(("pytorch-cu126", "unused"),))
     with pytest.raises(

@@ -54,7 +54,9 @@ async def local_sources(sources: Iterable[LocalSource]) -> Digest:
 
 
 async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tree:
-    pin = next(pin for pin in lock.json(PINS_FILE, GitPins).sources if pin.name == source.name)
+    pin = {pin.name: pin for pin in lock.json(PINS_FILE, GitPins).sources}.get(source.name)
+    if not pin:
+        raise lock.unusable(PINS_FILE, f"is damaged: it has no commit of {source.name}")
     patches = []
     for patch in pin.patches:
         content = lock.files.get(patch.file, b"")

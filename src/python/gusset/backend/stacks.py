@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import glob
 import hashlib
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-import toml
 from pants.build_graph.address import Address
+from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import (
     FieldSet,
@@ -21,7 +22,7 @@ from pants.engine.target import (
 from pants.engine.unions import UnionRule
 
 from gusset import codec
-from gusset.backend import engine
+from gusset.backend import engine, programs
 from gusset.backend.products import StackRequest
 from gusset.backend.references import follow, referenced
 from gusset.backend.targets import sources as source_fields
@@ -140,10 +141,13 @@ async def _from_files(
         path, _, extras = spec.partition("[") if ".toml" in spec else (spec, "", "")
         content = await _read(path, address, "requirement_files")
         if path.endswith(".toml"):
-            try:
-                document = toml.loads(decode_text(content))
-            except (toml.TomlDecodeError, IndexError) as error:
-                raise GussetError(f"{path} is not valid TOML: {error}") from None
+            reader = await programs.process(
+                "read_toml",
+                (path, decode_text(content)),
+                f"Read {path}",
+                cache_scope=ProcessCacheScope.PER_RESTART_SUCCESSFUL,
+            )
+            document = json.loads((await programs.succeed(reader)).stdout)
             selected = re.findall(r"[\w.-]+", extras)
             found[0].extend(requirement_files.parse_pyproject(path, document, selected, supplied))
         else:

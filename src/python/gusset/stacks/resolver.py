@@ -134,7 +134,9 @@ class Resolver:
             for pin in self.inherited.values()
             if f" {pin.name}=={pin.version}" in output.replace("\n", " ")
         ]
-        if error.unsatisfiable and blamed:
+        if re.search(r"\b40[13] [A-Z]", output):
+            fix = "The index refused the request. Put its credentials in ~/.netrc, or correct them"
+        elif error.unsatisfiable and blamed:
             reasons = "; ".join(f"{pin} ({pin.reason})" for pin in blamed)
             fix = (
                 f"It extends {stack.parents[0].address}, and so must keep its pins: {reasons}.\n"
