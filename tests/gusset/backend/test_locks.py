@@ -103,7 +103,7 @@ def test_children_follow_their_parent_and_files_feed_a_stack(repo, index):
         {
             "toy/a.in": "-c limits.txt\nlib",
             "toy/limits.txt": "lib<2",
-            "toy/pyproject.toml": '[dependency-groups]\na = []\nb = [{include-group = "a"}, "more"]',
+            "toy/pyproject.toml": '[dependency-groups]\na = []\nb = [{include-group="a"}, "more"]',
         }
     )
     repo.lock("cpu", "child")

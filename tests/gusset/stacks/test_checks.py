@@ -19,7 +19,9 @@ def check(accelerator, pins, waive=()):
         name, version = pin.split("=")
         packages[name] = Package(name, version, f"{name}.whl", "", (cause or "-r requirements",))
     checks.check(
-        checks.Subject(stack(accelerator=accelerator, waive=waive), "linux/amd64", packages, dict)
+        checks.Subject(
+            stack(accelerator=accelerator, waive=waive), "linux/amd64", packages, lambda _: {}
+        )
     )
 
 

@@ -28,8 +28,8 @@ class Subject:
     stack: Stack
     platform: str
     pins: Mapping[str, Package]
-    # The versions that the same requirements give on amd64 with the newest glibc.
-    unrestricted: Callable[[], Mapping[str, str]]
+    # The versions of some pins that the same requirements give on amd64 with the newest glibc.
+    unrestricted: Callable[[list[Package]], Mapping[str, str]]
 
     def release(self, name: str) -> tuple[int, ...]:
         return (*Version(self.pins[name].version).release, 0, 0)[:3]
@@ -148,7 +148,7 @@ def _runtime(lock: Subject) -> Findings:
 
 def _platform_fallback(lock: Subject) -> Findings:
     frameworks = [pin for pin in lock.matching(*FRAMEWORKS) if not pin.source]
-    newest = lock.unrestricted() if frameworks else {}
+    newest = lock.unrestricted(frameworks) if frameworks else {}
     for pin in frameworks:
         best = Version(newest.get(pin.name, pin.version))
         if best.release > Version(pin.version).release:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gusset.errors import GussetError
 from gusset.platforms import AMD64
@@ -36,7 +37,7 @@ class Resolver:
             raise self._explained(error) from None
         checks.check(
             checks.Subject(
-                self.uv.stack, self.uv.platform.name, pins, lambda: self._unrestricted(problem)
+                self.uv.stack, self.uv.platform.name, pins, partial(self._unrestricted, problem)
             )
         )
         return pins
@@ -119,9 +120,13 @@ class Resolver:
     def _substituted(self, uv: Uv, problem: Problem) -> dict[str, Package]:
         return substitutes.solve(uv.stack.substitutes, problem, uv.solve, uv.fetcher.progress.warn)
 
-    def _unrestricted(self, problem: Problem) -> dict[str, str]:
+    def _unrestricted(self, problem: Problem, pins: list[Package]) -> dict[str, str]:
         uv = replace(self.uv, platform=AMD64, stack=replace(self.uv.stack, glibc=_NEWEST_GLIBC))
         try:
+            # A whole resolution is needed only to learn why a pin is not the newest.
+            versions = {pin.name: pin.version for pin in pins}
+            if versions.items() <= uv.newest(versions).items():
+                return versions
             return {name: pin.version for name, pin in self._substituted(uv, problem).items()}
         except UvError:
             return {}

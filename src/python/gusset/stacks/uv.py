@@ -10,6 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -119,13 +120,26 @@ class Uv:
             pins[entry.name] = Package(entry.name, entry.version, "", "", via, index, source)
         return reachable(pins)
 
+    def newest(self, names: Iterable[str]) -> dict[str, str]:
+        """The latest version of each that has a file for this platform, whatever it requires."""
+        directory = Path(tempfile.mkdtemp(dir=self.scratch))
+        problem = Problem((), wheels_only=True)
+        output = self._compile(
+            directory, problem, {"names": names}, "pins.txt", "names", "--no-deps"
+        )
+        return {entry.name: entry.version for entry in parse_entries(output)}
+
     def with_files(self, problem: Problem, pins: Mapping[str, Package]) -> dict[str, Package]:
         # uv gives the graph in one format and the files in another, so it is asked again.
         exact = [f"{pin.name}==={pin.version}" for pin in pins.values() if not pin.source]
         directory = Path(tempfile.mkdtemp(dir=self.scratch))
-        output = self._compile(
-            directory, problem, {"exact": exact}, "pylock.toml", "exact", "--no-deps"
+        ask = partial(
+            self._compile, directory, problem, {"exact": exact}, "pylock.toml", "exact", "--no-deps"
         )
+        try:
+            output = ask("--offline")  # Else uv checks again each page that it has just read.
+        except UvError:
+            output = ask()
         releases = {
             release["name"]: release for release in tomllib.loads(output).get("packages", ())
         }
