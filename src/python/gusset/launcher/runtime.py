@@ -9,11 +9,14 @@ from gusset.store.pins import Environment
 
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
 DEPENDENCIES = {
+    "backports": "backports-zstd",
     "coverage": "coverage",
     "isal": "isal",
     "packaging": "packaging",
+    "pex": "pex",
     "pyproject_hooks": "pyproject-hooks",
     "rattler": "py-rattler",
+    "urllib3": "urllib3",
     "uv": "uv",
 }
 
