@@ -1,14 +1,12 @@
-"""Judging images with other people's tools: umoci, skopeo, bubblewrap and a real registry."""
+"""Judging images with other people's tools: umoci, skopeo and bubblewrap."""
 
 import gzip
 import hashlib
 import json
 import subprocess
-import time
-import urllib.request
-from contextlib import contextmanager
+import tarfile
 
-from tests.support.tools import free_port, require, unavailable
+from tests.support.tools import require, unavailable
 
 
 def read(layout):
@@ -49,37 +47,43 @@ def run(bundle, *command):
     return result
 
 
-@contextmanager
-def registry(directory):
-    """Yield the address of a registry that keeps its blobs under `directory`."""
-    address = f"127.0.0.1:{free_port()}"
-    config = {
-        "version": "0.1",
-        "log": {"level": "error", "accesslog": {"disabled": True}},
-        "storage": {"filesystem": {"rootdirectory": str(directory)}},
-        "http": {"addr": address},
-    }
-    directory.mkdir()
-    (directory / "config.yml").write_text(json.dumps(config))
-    with subprocess.Popen(
-        [require("docker-registry"), "serve", directory / "config.yml"]
-    ) as server:
-        try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            for _ in range(200):
-                try:
-                    opener.open(f"http://{address}/v2/").close()
-                    break
-                except OSError:
-                    time.sleep(0.05)
-            yield address
-        finally:
-            server.terminate()
+def skopeo(*arguments):
+    command = [require("skopeo"), "--insecure-policy", *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, env={"no_proxy": "*"})
+    assert result.returncode == 0, result.stderr
+    return result.stdout
 
 
-def push(layout, reference):
-    command = [require("skopeo"), "--insecure-policy", "copy", "--quiet", "--dest-tls-verify=false"]
-    subprocess.run([*command, f"oci:{layout}", f"docker://{reference}"], check=True)
+def push(layout, reference, *options):
+    copy = ("copy", "--quiet", "--all", "--dest-tls-verify=false", *options)
+    skopeo(*copy, f"oci:{layout}", f"docker://{reference}")
+
+
+def validate(reference, directory, *options):
+    """Have skopeo fetch and check every blob of every platform. Returns the top manifest."""
+    copy = ("copy", "--quiet", "--all", "--preserve-digests", "--src-tls-verify=false", *options)
+    skopeo(*copy, f"docker://{reference}", f"dir:{directory}")
+    return json.loads((directory / "manifest.json").read_text())
+
+
+def listing(layout, platform="amd64"):
+    """Every (member, content) in an image's layers, from the lowest up, hidden or not."""
+
+    def blob(descriptor):
+        return layout / "blobs/sha256" / descriptor["digest"][7:]
+
+    document = json.loads((layout / "index.json").read_text())
+    while "manifests" in document:
+        fitting = (
+            each
+            for each in document["manifests"]
+            if each.get("platform", {}).get("architecture", platform) == platform
+        )
+        document = json.loads(blob(next(fitting)).read_text())
+    for layer in document["layers"]:
+        with tarfile.open(blob(layer)) as archive:
+            for member in archive:
+                yield member, archive.extractfile(member).read() if member.isreg() else b""
 
 
 def _digest(content):

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from gusset.errors import GussetError
-from gusset.images.debian.mirror import mirror_url
-from gusset.store.machine import Machine
 from tests.support import images
+from tests.support.debian import use_debian_base
 from tests.support.native import chained_wheels
+from tests.support.registries import Proxy, Registry
 from tests.support.stores import seeded_store
-from tests.support.tools import unavailable
 from tests.support.wheels import wheel
 
 APP = wheel("app", files={"app.py": "def main(): print('script')"}, scripts={"app": "app:main"})
@@ -21,14 +19,14 @@ LARGE = wheel("large", files={"large/weights": os.urandom(17_000_000)})
 
 
 @pytest.fixture
+def registry(tmp_path):
+    with Registry(tmp_path / "registry") as started:
+        yield started
+
+
+@pytest.fixture
 def declare(repo, index):
-    try:
-        mirror_url(
-            Machine(debian_mirror_option=os.getenv("PANTS_GUSSET_DEBIAN_MIRROR", "")), "bookworm"
-        )
-    except GussetError:
-        unavailable("this machine has no Debian mirror configured")
-    repo.copy_base_lock()
+    use_debian_base(repo)
 
     def write(*wheels):
         index.add(*wheels)
@@ -84,21 +82,18 @@ def test_the_image_is_valid_and_runs(repo, declare, tmp_path):
     assert len(loaded) > 20 and [line for line in loaded if ".pyc" not in line] == []
 
 
-def test_an_edit_rebuilds_and_sends_only_own_code(repo, declare, index, tmp_path):
+def test_an_edit_rebuilds_and_sends_only_own_code(repo, declare, registry):
     declare(APP, LARGE)
-    layout, storage = repo.root / "dist/toy/image.oci", tmp_path / "registry"
-
-    def stored():
-        return sum(path.stat().st_size for path in storage.rglob("data"))
-
-    with images.registry(storage) as address:
-        before = package(repo)
-        images.push(layout, f"{address}/toy:1")
-        size = stored()
-        repo.write({"toy/main.py": "print('edited')"})
-        output = repo.pants("package", "toy:image").output
-        images.push(layout, f"{address}/toy:2")
-    assert 0 < stored() - size < 20_000
+    layout, proxy = repo.root / "dist/toy/image.oci", Proxy(registry)
+    publish = (f"--gusset-registry={proxy.address}", "publish", "toy:image")
+    before = package(repo)
+    repo.pants(*publish)
+    size = proxy.uploaded
+    repo.write({"toy/main.py": "print('edited')"})
+    output = repo.pants("package", "toy:image").output
+    repo.pants(*publish)
+    proxy.stop()
+    assert 0 < proxy.uploaded - size < 20_000
     assert [line.split()[-2:] for line in output.splitlines() if " built " in line] == [
         ["own", "code"]
     ]

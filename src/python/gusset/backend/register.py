@@ -6,16 +6,21 @@ from gusset.backend import (
     builds,
     generators,
     hardware,
+    images,
     import_lists,
     locks,
+    pexes,
     programs,
     references,
     run,
     stacks,
 )
-from gusset.backend.goals import export, generate_lockfiles, package, test
+from gusset.backend.goals import export, generate_lockfiles, package, publish, test
+from gusset.backend.goals import run as run_goal
 from gusset.backend.targets import tests
-from gusset.backend.targets.images import AcceleratorImage, DebianBaseTarget
+from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
+from gusset.backend.targets.images import AcceleratorImage
+from gusset.backend.targets.pexes import AcceleratorPex
 from gusset.backend.targets.sources import GitSourceTarget, LocalSourceTarget
 from gusset.backend.targets.stacks import AcceleratorStack
 
@@ -25,6 +30,8 @@ def target_types() -> list[type]:
         AcceleratorStack,
         *tests.TARGET_TYPES,
         AcceleratorImage,
+        AcceleratorPex,
+        BaseImageTarget,
         DebianBaseTarget,
         GitSourceTarget,
         LocalSourceTarget,
@@ -33,5 +40,5 @@ def target_types() -> list[type]:
 
 def rules() -> list[object]:
     shared = (builds, generators, hardware, stacks, import_lists, locks, programs, references, run)
-    goals = (export, generate_lockfiles, package, test)
-    return [rule for module in (*shared, *goals) for rule in module.rules()]
+    goals = (export, generate_lockfiles, package, publish, run_goal, test)
+    return [rule for module in (*shared, images, pexes, *goals) for rule in module.rules()]

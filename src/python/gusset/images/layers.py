@@ -11,6 +11,7 @@ never by ISA-L, whose output depends on the processor.
 from __future__ import annotations
 
 import hashlib
+import os
 import posixpath
 import struct
 import tarfile
@@ -21,11 +22,14 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.store import parallel, zips
+from gusset.store.files import file_chunks
 from gusset.store.layout import Store
 from gusset.store.progress import size_text
 
 # 2000-01-01. Not zero, because zip files made inside the container cannot hold dates before 1980.
 MODIFIED = 946_684_800
+
+GZIP_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
 _COMPRESSION_LEVEL = 2
@@ -40,6 +44,7 @@ class Layer:
     diff_id: str
     unpacked_size: int
     contents: str
+    media_type: str = GZIP_LAYER
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,25 @@ class Entry:
     @classmethod
     def symlink(cls, path: str, target: str) -> Entry:
         return cls(path, mode=0o777, kind=tarfile.SYMTYPE, target=target)
+
+    @classmethod
+    def whiteout(cls, path: str) -> Entry:
+        """Hides what lower layers have at this path."""
+        directory, name = posixpath.split(path)
+        return cls(posixpath.join(directory, f".wh.{name}"))
+
+    @classmethod
+    def of_file(cls, path: str, file: Path) -> Entry:
+        if file.is_symlink():
+            return cls.symlink(path, os.readlink(file))
+        status = file.stat()
+        mode = 0o755 if status.st_mode & 0o100 else 0o644
+        return cls(path, Stream(status.st_size, file_chunks(file)), mode)
+
+    def content(self) -> Iterable[bytes]:
+        if isinstance(self.source, bytes):
+            return [self.source]
+        return self.source.chunks if isinstance(self.source, Stream) else self.source.content()
 
     @property
     def size(self) -> int:
@@ -127,14 +151,12 @@ class _Writer:
                 return
             self._written_directories.add(entry.path)
             self.directories[entry.path] = entry
-        self._deflate(_header(entry))
+        self._deflate(header(entry))
         source = entry.source
-        if isinstance(source, bytes):
-            self._deflate(source)
-        elif isinstance(source, zips.Member) and source.deflated and source.size:
+        if isinstance(source, zips.Member) and source.deflated and source.size:
             self._splice(source)
         else:
-            for chunk in source.chunks if isinstance(source, Stream) else source.content():
+            for chunk in entry.content():
                 self._deflate(chunk)
         self._deflate(bytes(-entry.size % tarfile.BLOCKSIZE))
 
@@ -182,7 +204,7 @@ class _Writer:
         self.size += len(raw)
 
 
-def _header(entry: Entry) -> bytes:
+def header(entry: Entry) -> bytes:
     info = tarfile.TarInfo(entry.path)
     info.type, info.mode, info.linkname = entry.kind, entry.mode, entry.target
     info.size, info.mtime = entry.size, MODIFIED

@@ -1,4 +1,4 @@
-"""OCI configs, manifests and indexes, and the directory layout that holds them."""
+"""OCI configs, manifests and indexes, and their Docker schema 2 equivalents."""
 
 from __future__ import annotations
 
@@ -7,18 +7,35 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
-from gusset.images.layers import MODIFIED, Layer
+from gusset.errors import GussetError
+from gusset.images.layers import GZIP_LAYER, MODIFIED, Layer
 from gusset.platforms import Platform
-from gusset.store.files import link_or_copy, remove, write_atomically
-from gusset.store.layout import Store
 
 INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 CONFIG = "application/vnd.oci.image.config.v1+json"
-LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
+PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
+ZSTD_LAYER = f"{PLAIN_LAYER}+zstd"
+
+_DOCKER = {
+    INDEX: "application/vnd.docker.distribution.manifest.list.v2+json",
+    MANIFEST: "application/vnd.docker.distribution.manifest.v2+json",
+    CONFIG: "application/vnd.docker.container.image.v1+json",
+    GZIP_LAYER: "application/vnd.docker.image.rootfs.diff.tar.gzip",
+    PLAIN_LAYER: "application/vnd.docker.image.rootfs.diff.tar",
+}
+INDEXES = (INDEX, _DOCKER[INDEX])
+MANIFESTS = (MANIFEST, _DOCKER[MANIFEST])
+# The layers that a base may have, and what OCI calls them.
+LAYER_TYPES = {
+    name: kind
+    for kind in (GZIP_LAYER, PLAIN_LAYER, ZSTD_LAYER)
+    for name in (kind, _DOCKER.get(kind, kind))
+}
+
+CREATED = datetime.fromtimestamp(MODIFIED, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,10 @@ class Document:
     @classmethod
     def of(cls, media_type: str, value: object) -> Document:
         return cls(media_type, json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+    @classmethod
+    def versioned(cls, media_type: str, **fields: object) -> Document:
+        return cls.of(media_type, {"schemaVersion": 2, "mediaType": media_type, **fields})
 
     @property
     def digest(self) -> str:
@@ -47,13 +68,12 @@ class Image:
 
     @property
     def config(self) -> Document:
-        created = datetime.fromtimestamp(MODIFIED, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        history = [{"created": created, "created_by": layer.contents} for layer in self.layers]
+        history = [{"created": CREATED, "created_by": layer.contents} for layer in self.layers]
         return Document.of(
             CONFIG,
             {
-                **self._platform,
-                "created": created,
+                **platform_fields(self.platform.name),
+                "created": CREATED,
                 "config": self.settings,
                 "rootfs": {"type": "layers", "diff_ids": [layer.diff_id for layer in self.layers]},
                 "history": history,
@@ -63,55 +83,49 @@ class Image:
     @property
     def manifest(self) -> Document:
         layers = [
-            {"mediaType": LAYER, "digest": layer.digest, "size": layer.size}
+            {"mediaType": layer.media_type, "digest": layer.digest, "size": layer.size}
             for layer in self.layers
         ]
-        return _versioned(MANIFEST, config=self.config.descriptor, layers=layers)
-
-    @property
-    def descriptor(self) -> dict[str, Any]:
-        return {**self.manifest.descriptor, "platform": self._platform}
-
-    @property
-    def _platform(self) -> dict[str, str]:
-        return {"os": "linux", "architecture": self.platform.architecture}
+        return Document.versioned(MANIFEST, config=self.config.descriptor, layers=layers)
 
 
 def root_document(images: Sequence[Image]) -> Document:
-    """What a tag points at: the manifest of a lone image, or an index of several."""
-    if len(images) == 1:
-        return images[0].manifest
-    return _versioned(INDEX, manifests=[image.descriptor for image in images])
+    return root_of({image.platform.name: image.manifest for image in images})
 
 
-def write_layout(store: Store, images: Sequence[Image], tag: str, directory: Path) -> None:
-    """Bring a layout up to date. `index.json` moves last, so it always names a whole image."""
-    blobs = directory / "blobs/sha256"
-    blobs.mkdir(parents=True, exist_ok=True)
-    root = root_document(images)
-    documents = [root, *(part for image in images for part in (image.manifest, image.config))]
-    small = {blobs / _hex(document.digest): document.content for document in documents}
-    layers = {blobs / _hex(layer.digest): layer for image in images for layer in image.layers}
-    for path, layer in layers.items():
-        if not path.exists() or path.stat().st_size != layer.size:
-            remove(path)
-            link_or_copy(store.blob(path.name), path)
-    descriptor = images[0].descriptor if len(images) == 1 else root.descriptor
-    named = {**descriptor, "annotations": {"org.opencontainers.image.ref.name": tag}}
-    write_atomically(
-        {
-            **small,
-            directory / "oci-layout": b'{"imageLayoutVersion":"1.0.0"}',
-            directory / "index.json": _versioned(INDEX, manifests=[named]).content,
-        }
-    )
-    for path in set(blobs.iterdir()) - {*small, *layers}:
-        remove(path)
+def root_of(manifests: Mapping[str, Document]) -> Document:
+    """What a tag points at: a lone platform's manifest, or an index of several."""
+    first, *others = manifests.values()
+    if not others:
+        return first
+    listed = [
+        {**manifest.descriptor, "platform": platform_fields(platform)}
+        for platform, manifest in manifests.items()
+    ]
+    return Document.versioned(INDEXES[MANIFESTS.index(first.media_type)], manifests=listed)
 
 
-def _versioned(media_type: str, **fields: object) -> Document:
-    return Document.of(media_type, {"schemaVersion": 2, "mediaType": media_type, **fields})
+def as_docker(manifest: Document, address: str) -> Document:
+    """The same blobs under a Docker v2 schema 2 manifest."""
+    descriptors = blobs_of(manifest)
+    if any(each["mediaType"] not in _DOCKER for each in descriptors):
+        raise GussetError(
+            f"{address}: its base has zstd layers, which Docker's manifest format cannot hold. "
+            "Use a base with gzip layers, or remove `manifest_format` and `platform_tags`."
+        )
+    config, *layers = ({**each, "mediaType": _DOCKER[each["mediaType"]]} for each in descriptors)
+    return Document.versioned(_DOCKER[MANIFEST], config=config, layers=layers)
 
 
-def _hex(digest: str) -> str:
+def blobs_of(manifest: Document) -> list[dict[str, Any]]:
+    """The descriptors of the configuration and then of each layer."""
+    value = json.loads(manifest.content)
+    return [value["config"], *value["layers"]]
+
+
+def platform_fields(platform: str) -> dict[str, str]:
+    return dict(zip(("os", "architecture"), platform.split("/")))
+
+
+def hex_of(digest: str) -> str:
     return digest.removeprefix("sha256:")

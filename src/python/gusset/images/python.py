@@ -2,75 +2,125 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator
+import functools
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from gusset.images import grouping
+from gusset.images.bases.foundation import Foundation
+from gusset.images.bases.sites import PYTHON, VENV, Site
 from gusset.images.cache import LayerCache
-from gusset.images.layers import Entry, Layer, Stream
+from gusset.images.layers import Entry, Layer
+from gusset.platforms import Platform
 from gusset.store import bytecode, overlaps, parallel, wheels
 from gusset.store.environments import venv_config, venv_links
-from gusset.store.files import file_chunks, walk
+from gusset.store.files import walk
 from gusset.store.installs import installed_files
 from gusset.store.interpreters import ensure_interpreter, link_packages
 from gusset.store.pins import Environment, Interpreter, Package
 from gusset.store.wheels import File
 
-PYTHON = "opt/python"
-VENV = "opt/venv"
 APP = "app"
 
 
 def interpreter_layers(
-    cache: LayerCache, interpreter: Interpreter, compiler: Interpreter
+    cache: LayerCache, base: Foundation, interpreter: Interpreter, compiler: Interpreter
 ) -> tuple[Layer, ...]:
+    """For a vendor's Python, just what it takes to fit that for the stack and the user's code."""
+    hooks = [
+        *base.files.parents(f"{base.site.packages}/"),
+        Entry(f"{base.site.packages}/app.pth", f"/{APP}\n".encode()),
+    ]
+    if base.vendor:
+        entries = [*hooks, *base.vendor.whiteouts()]
+        removed = [f"less {package.name}" for package in base.vendor.removed]
+        contents = ", ".join(["the base's Python", *removed])
+        key = [(entry.path, entry.mode, entry.owner) for entry in entries]
+        return cache.remembered((contents, key), lambda: cache.write(contents, entries))
+
     def make() -> tuple[Layer, ...]:
         with cache.fetcher.store.scratch() as scratch:
             tree = scratch / "tree"
             link_packages(cache.fetcher, interpreter, tree, f"/{PYTHON}")
             python = ensure_interpreter(cache.fetcher, compiler)
             compiled = bytecode.compile_tree(python, tree, interpreter.stdlib, scratch / "zip")
-            entries = [*_tree(PYTHON, tree), *_files(PYTHON, compiled), *_venv(interpreter)]
+            entries = [*hooks, *_tree(PYTHON, tree), *_files(PYTHON, compiled), *_venv(interpreter)]
             return cache.write(f"Python {interpreter.version}", entries)
 
-    return cache.remembered(("interpreter", interpreter.key, compiler.key), make)
+    key = [(entry.path, entry.mode, entry.owner) for entry in hooks]
+    return cache.remembered(("interpreter", interpreter.key, compiler.key, key), make)
 
 
 def wheel_layers(
-    cache: LayerCache, environment: Environment, compiler: Interpreter
-) -> tuple[Layer, ...]:
-    fetcher, packages = cache.fetcher, environment.packages
+    cache: LayerCache,
+    base: Foundation,
+    environments: Sequence[Environment],
+    platform: Platform,
+    compiler: Interpreter,
+) -> list[tuple[Layer, ...]]:
+    """The layers of the last environment, listed by the image of the chain that first had each."""
+    fetcher, environment, site = cache.fetcher, environments[-1], base.site
+    parents = [*base.files.parents(f"{site.packages}/"), *base.files.parents(f"{site.prefix}/bin/")]
+    place = (site.python, site.packages, [(e.path, e.mode, e.owner) for e in parents], compiler.key)
 
-    def make() -> list[Layer]:
+    @functools.cache
+    def make() -> list[tuple[Layer, ...]]:
+        packages = environment.packages
         installs = parallel.each(lambda pin: installed_files(fetcher, pin, compiler), packages)
         plans = dict(zip(packages, installs))
         overlaps.check(environment.stack, plans)
-
-        def layers_of(group: tuple[Package, ...]) -> tuple[Layer, ...]:
-            entries = (entry for package in group for entry in _files(VENV, plans[package]))
-            return cache.remembered(
-                ("wheels", [package.key for package in group], compiler.key),
-                lambda: cache.write(", ".join(map(str, group)), entries),
+        for package, files in plans.items() if base.vendor else ():
+            assert base.vendor
+            base.vendor.check_files(package, (_placed(file, site, compiler) for file in files))
+            base.vendor.check_requirements(
+                package, files, environment.interpreter.version, platform
             )
 
-        groups = grouping.group({pin: fetcher.package(pin).stat().st_size for pin in packages})
-        return [layer for layers in parallel.each(layers_of, groups) for layer in layers]
+        def layers_of(group: grouping.Group) -> tuple[Layer, ...]:
+            files = (file for package in group for file in plans[package])
+            entries = (_installed(file, site, compiler) for file in files)
+            return cache.remembered(
+                ("wheels", [package.key for package in group], place),
+                lambda: cache.write(", ".join(map(str, group)), chain(parents, entries)),
+            )
 
-    # With this record, a build after a source edit opens no wheel.
-    return cache.remembered(("stack", environment.key, compiler.key), make)
+        sizes = (
+            dict(zip(each.packages, parallel.each(size_of, each.packages))) for each in environments
+        )
+        stages = grouping.group_chain(sizes, len(base.layers))
+        groups = [group for stage in stages for group in stage]
+        layers = dict(zip(groups, parallel.each(layers_of, groups)))
+        return [tuple(layer for group in stage for layer in layers[group]) for stage in stages]
+
+    def size_of(package: Package) -> int:
+        return fetcher.package(package).stat().st_size
+
+    def stage(number: int) -> tuple[Layer, ...]:
+        # With these records, a build after a source edit opens no wheel.
+        below = [layer.digest for layer in base.layers] if base.vendor else len(base.layers)
+        kept = sorted(base.vendor.kept) if base.vendor else ()
+        inputs = ("stack", [each.key for each in environments], number, place, below, kept)
+        return cache.remembered(inputs, lambda: make()[number])
+
+    return [stage(number) for number in range(len(environments))]
 
 
 def code_layers(
-    cache: LayerCache, tree: Path, key: str, compiler: Interpreter
+    cache: LayerCache, base: Foundation, tree: Path, key: str, compiler: Interpreter
 ) -> tuple[Layer, ...]:
+    app = base.files.real(APP)
+    parents = list(base.files.parents(f"{app}/"))
+
     def make() -> tuple[Layer, ...]:
         with cache.fetcher.store.scratch() as scratch:
             python = ensure_interpreter(cache.fetcher, compiler)
             compiled = bytecode.compile_tree(python, tree, "", scratch / "zip")
-            return cache.write("own code", [*_tree(APP, tree), *_files(APP, compiled)])
+            return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
-    return cache.remembered(("code", key, compiler.key), make) if tree.exists() else ()
+    place = (app, [(entry.mode, entry.owner) for entry in parents])
+    return cache.remembered(("code", key, compiler.key, place), make) if tree.exists() else ()
 
 
 def _venv(interpreter: Interpreter) -> Iterator[Entry]:
@@ -78,28 +128,24 @@ def _venv(interpreter: Interpreter) -> Iterator[Entry]:
     yield Entry(f"{VENV}/pyvenv.cfg", venv_config(python, interpreter).encode())
     for path, target in venv_links(python, interpreter).items():
         yield Entry.symlink(f"{VENV}/{path}", target)
-    yield Entry(f"{VENV}/{interpreter.site_packages}/app.pth", f"/{APP}\n".encode())
-    yield Entry.directory(APP)
+
+
+def _placed(file: File, site: Site, compiler: Interpreter) -> str:
+    if file.path.startswith(f"{compiler.site_packages}/"):
+        return site.packages + file.path.removeprefix(compiler.site_packages)
+    return posixpath.join(site.prefix, file.path)
+
+
+def _installed(file: File, site: Site, compiler: Interpreter) -> Entry:
+    source = file.source
+    if file.needs_shebang:
+        source = b"".join([wheels.shebang(site.python), *file.content()])
+    return Entry(_placed(file, site, compiler), source, 0o755 if file.executable else 0o644)
 
 
 def _files(prefix: str, files: Iterable[File]) -> Iterator[Entry]:
-    for file in files:
-        source = file.source
-        if file.needs_shebang:
-            source = b"".join([wheels.shebang(f"/{VENV}/bin/python"), *file.content()])
-        yield Entry(f"{prefix}/{file.path}", source, _mode(file.executable))
+    return (Entry(f"{prefix}/{file.path}", file.source) for file in files)
 
 
 def _tree(prefix: str, root: Path) -> Iterator[Entry]:
-    for path in walk(root):
-        name = f"{prefix}/{path.relative_to(root)}"
-        if path.is_symlink():
-            yield Entry.symlink(name, os.readlink(path))
-        else:
-            status = path.stat()
-            executable = bool(status.st_mode & 0o100)
-            yield Entry(name, Stream(status.st_size, file_chunks(path)), _mode(executable))
-
-
-def _mode(executable: bool) -> int:
-    return 0o755 if executable else 0o644
+    return (Entry.of_file(f"{prefix}/{path.relative_to(root)}", path) for path in walk(root))

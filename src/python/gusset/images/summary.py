@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Collection, Sequence
 from typing import Any
 
 from gusset.images import oci
+from gusset.images.build import Built
 from gusset.store.progress import size_text
 
 FORMAT = 1
 
 
-def document(address: str, images: Sequence[oci.Image]) -> dict[str, Any]:
+def document(address: str, built: Built) -> dict[str, Any]:
+    images = built.images
     layers = [
         {**vars(layer), "platform": image.platform.name}
         for image in images
@@ -29,7 +30,8 @@ def document(address: str, images: Sequence[oci.Image]) -> dict[str, Any]:
     }
 
 
-def table(images: Sequence[oci.Image], written: Collection[str]) -> str:
+def table(built: Built) -> str:
+    images, written = built.images, built.written
     lines = [f"Digest: {oci.root_document(images).digest}"]
     for image in images:
         total = size_text(sum(layer.size for layer in image.layers))
@@ -39,4 +41,4 @@ def table(images: Sequence[oci.Image], written: Collection[str]) -> str:
             + textwrap.shorten(layer.contents, 64, placeholder=" ...")
             for layer in image.layers
         ]
-    return "\n".join(lines)
+    return "\n".join([*lines, *built.notes])

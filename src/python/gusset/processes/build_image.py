@@ -5,20 +5,35 @@ from __future__ import annotations
 from pathlib import Path
 
 from gusset import codec
-from gusset.images import oci, summary
+from gusset.images import layouts, record, summary
 from gusset.images.build import build
-from gusset.images.cache import LayerCache
-from gusset.images.spec import CODE_DIRECTORY, ImageRequest
+from gusset.images.references import local_name
+from gusset.images.spec import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
 from gusset.store.fetch import Fetcher
 from gusset.store.files import write_atomically
 
 
-def main(fetcher: Fetcher, request: str) -> int:
-    image = codec.loads(ImageRequest, request)
-    cache = LayerCache(fetcher, image.builder_digest, image.max_layer_size)
-    images = build(cache, image, Path(CODE_DIRECTORY).absolute())
-    oci.write_layout(fetcher.store, images, image.tag, Path(image.layout))
-    document = codec.dumps(summary.document(image.address, images), indent=2)
-    write_atomically({Path(image.summary): f"{document}\n".encode()})
-    print(summary.table(images, cache.written))
+def main(fetcher: Fetcher, text: str) -> int:
+    request = codec.loads(PackageRequest, text)
+    image, directory = request.image, Path(request.layout)
+    built = build(fetcher, image)
+    layout = layouts.write_layout(fetcher.store, built.images, image.name, directory)
+    documents = {
+        SUMMARY_SUFFIX: summary.document(image.address, built),
+        SBOM_SUFFIX: record.bill_of_materials(built.records, layout.root.digest),
+    }
+    # Beside the layout too: `publish` rewrites that, and has Pants write none of the outputs.
+    write_atomically(
+        {
+            Path(stem + suffix): f"{codec.dumps(document, indent=2)}\n".encode()
+            for suffix, document in documents.items()
+            for stem in (request.stem, str(directory.with_suffix("")))
+        }
+    )
+    print(summary.table(built))
+    for platform in (each.platform for each in built.images if request.archive):
+        suffix = f"-{platform.slug}.tar" if built.images[1:] else ".tar"
+        path = directory.with_name(directory.stem + suffix)
+        layouts.write_archive(layout, platform.name, f"{local_name(image.name)}:latest", path)
+        print(f"Wrote {path.name} beside it, for `docker load`")
     return 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -13,85 +12,61 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, programs
-from gusset.backend.imports import imported_packages
-from gusset.backend.locks import read_lock, require_platform
-from gusset.backend.references import follow
-from gusset.backend.stacks import stack_of
-from gusset.backend.targets.fields import StackField
-from gusset.backend.targets.images import (
-    BaseField,
-    DebianBaseTarget,
-    ImagePlatformsField,
-    MaxLayerSizeField,
-)
-from gusset.images.debian.spec import DebianPins, pins_file
-from gusset.images.spec import CODE_DIRECTORY, ImageRequest, Variant
-from gusset.platforms import PLATFORMS, host_platform
+from gusset.backend import programs
+from gusset.backend.dist import Place
+from gusset.backend.images import prepare_image
+from gusset.backend.options import GussetOptions
+from gusset.backend.pexes import PexFields, build_pex
+from gusset.backend.targets.images import BaseField
+from gusset.images.spec import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
 
 
 @dataclass(frozen=True)
 class ImageFieldSet(PackageFieldSet):
-    required_fields = (StackField, BaseField)
+    required_fields = (BaseField,)
 
-    stack: StackField
-    base: BaseField
-    platforms: ImagePlatformsField
-    max_layer_size: MaxLayerSizeField
+
+@dataclass(frozen=True)
+class PexFieldSet(PexFields, PackageFieldSet):
+    pass
 
 
 @rule(desc="Build an image", level=LogLevel.DEBUG)
-async def package_image(image: ImageFieldSet, root: BuildRoot, dist: DistDir) -> BuiltPackage:
-    stack = await stack_of(image.stack)
-    base = (await follow(image.base, DebianBaseTarget)).spec()
-    stack_lock, _ = await read_lock(stack)
-    base_lock, _ = await read_lock(base)
-    closure = await engine.closure([image.address])
-
-    variants, wheels = [], []
-    for platform in (PLATFORMS[name] for name in image.platforms.value or ()):
-        locked = await engine.locked(stack, platform)
-        packages = locked.slicer.shipped()
-        await imported_packages(image.address, closure, stack, frozenset(p.name for p in packages))
-        require_platform(base, base.platforms, platform)
-        pins = base_lock.json(pins_file(platform), DebianPins)
-        installable = await engine.installable(stack, platform, locked.interpreter, packages)
-        variants.append(Variant(platform.name, pins, installable.environment))
-        wheels.append(installable.wheels)
-
-    code = await engine.without_source_roots(await engine.python_sources(closure))
-    name = image.address.target_name + image.address.parameters_repr
-    stem = os.path.join(image.address.spec_path, name)
-    builder = await engine.program("build_image")
-    request = ImageRequest(
-        address=image.address.spec,
-        tag=image.address.target_name,
-        accelerator=stack.accelerator,
-        variants=tuple(variants),
-        compiler=stack_lock.interpreter(host_platform()),
-        code_digest=code.digest.fingerprint,
-        builder_digest=builder.digest.fingerprint,
-        max_layer_size=image.max_layer_size.value,
-        layout=os.path.join(root.path, dist.relpath, f"{stem}.oci"),
-        summary=f"{stem}.json",
+async def package_image(
+    target: ImageFieldSet, options: GussetOptions, root: BuildRoot, dist: DistDir
+) -> BuiltPackage:
+    image, place = (
+        await prepare_image(target.address, options),
+        Place.of(target.address, root, dist),
     )
+    summary, sbom = place.stem + SUMMARY_SUFFIX, place.stem + SBOM_SUFFIX
     # Never cached, because the layout in dist/ is a side effect: Pants can write only what passes
     # through its own store, and gigabytes should not. Gusset's store remembers the layers.
     result = await programs.succeed(
         await programs.process(
             "build_image",
-            request,
-            f"Build the image {image.address}",
-            inputs=await engine.prefixed(code.digest, CODE_DIRECTORY)
-            if code.files
-            else code.digest,
-            wheels=await engine.merged(*wheels),
-            output_files=[request.summary],
+            PackageRequest(
+                image.request, place.absolute(".oci"), place.stem, options.image_archive
+            ),
+            f"Build the image {target.address}",
+            inputs=image.inputs,
+            wheels=image.wheels,
+            output_files=[summary, sbom],
         )
     )
-    lines = (f"Wrote {dist.relpath / stem}.oci", *result.stdout.decode().splitlines())
-    return BuiltPackage(result.output_digest, (BuiltPackageArtifact(request.summary, lines),))
+    lines = (f"Wrote {place.relative('.oci')}", *result.stdout.decode().splitlines())
+    artifacts = (BuiltPackageArtifact(sbom), BuiltPackageArtifact(summary, lines))
+    return BuiltPackage(result.output_digest, artifacts)
+
+
+@rule(desc="Build a PEX", level=LogLevel.DEBUG)
+async def package_pex(target: PexFieldSet, root: BuildRoot, dist: DistDir) -> BuiltPackage:
+    place = Place.of(target.address, root, dist)
+    request, summary = await build_pex(target, place)
+    lines = (f"Wrote {place.relative('.pex')}",)
+    return BuiltPackage(summary, (BuiltPackageArtifact(request.summary, lines),))
 
 
 def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(PackageFieldSet, ImageFieldSet)]
+    field_sets = (ImageFieldSet, PexFieldSet)
+    return [*collect_rules(), *(UnionRule(PackageFieldSet, each) for each in field_sets)]

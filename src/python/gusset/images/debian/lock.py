@@ -26,7 +26,8 @@ def generate(fetcher: Fetcher, base: DebianBase, old: lockfile.Lock, policy: Pol
         name = pins_file(platform)
         before = previous(partial(old.json, name, DebianPins), policy)
         # A suite has one version of each package, so its pins move all together or not at all.
-        if before and old.is_fresh(name) and all(policy.keeps(pin.name) for pin in before.packages):
+        fits = before and old.is_fresh(name) and tuple(dict(before.choices)) == base.optional
+        if before and fits and all(map(policy.keeps, _versions(before))):
             after = before
         else:
             after = resolve(base, mirror.read_packages(fetcher, base.suite, platform))
@@ -50,36 +51,46 @@ def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPin
         real = [name for name in names if name in available]
         return real + [provider for name in names for provider in providers.get(name, ())]
 
-    for name in base.packages:
+    for name in (*base.packages, *base.optional):
         if not candidates([name]):
             close = difflib.get_close_matches(name, available, n=3)
             raise GussetError(
                 f"{base.address}: Debian {base.suite} has no package {name!r}. "
                 + (f"Did you mean {' or '.join(close)}? " if close else "")
-                + f"Correct `packages`, then run {base.lock_command}"
+                + f"Correct `{'packages' if name in base.packages else 'system_packages'}`, "
+                + f"then run {base.lock_command}"
             )
+
+    def closure(names: Iterable[str], installed: Iterable[str] = ()) -> set[str]:
+        pending, chosen = deque([name] for name in names), set(installed)
+        while pending:
+            relation = pending.popleft()
+            options = candidates(relation)
+            if not options:
+                raise GussetError(
+                    f"{base.address}: a package needs {' or '.join(relation)}, which the main "
+                    f"component of Debian {base.suite} lacks. Check `packages` and "
+                    f"{mirror.SETTING}."
+                )
+            if chosen.isdisjoint(options):
+                chosen.add(options[0])
+                for key in ("Pre-Depends", "Depends"):
+                    pending += control.relations(available[options[0]].get(key, ""))
+        return chosen
+
+    def pinned(names: Iterable[str]) -> tuple[DebianPackage, ...]:
+        keys = ("Version", "Filename", "SHA256")
+        return tuple(
+            DebianPackage(name, *(available[name][key] for key in keys)) for name in sorted(names)
+        )
+
     essential = [name for name, fields in available.items() if fields.get("Essential") == "yes"]
     always = [name for name in _ALWAYS if name in available]
-    pending = deque([name] for name in (*always, *sorted(essential), *base.packages))
-    chosen: set[str] = set()
-    while pending:
-        relation = pending.popleft()
-        options = candidates(relation)
-        if not options:
-            raise GussetError(
-                f"{base.address}: a package needs {' or '.join(relation)}, which the main "
-                f"component of Debian {base.suite} lacks. Check `packages` and {mirror.SETTING}."
-            )
-        if chosen.isdisjoint(options):
-            chosen.add(options[0])
-            for key in ("Pre-Depends", "Depends"):
-                pending += control.relations(available[options[0]].get(key, ""))
-    pins = (
-        DebianPackage(name, *(available[name][key] for key in ("Version", "Filename", "SHA256")))
-        for name in sorted(chosen)
-    )
-    return DebianPins(base.suite, tuple(pins))
+    chosen = closure([*always, *sorted(essential), *base.packages])
+    choices = {name: tuple(sorted(closure([name], chosen) - chosen)) for name in base.optional}
+    optional = {name for names in choices.values() for name in names}
+    return DebianPins(base.suite, pinned(chosen), pinned(optional), tuple(choices.items()))
 
 
 def _versions(pins: DebianPins | None) -> dict[str, str]:
-    return {package.name: package.version for package in pins.packages} if pins else {}
+    return {pin.name: pin.version for pin in (*pins.packages, *pins.optional)} if pins else {}

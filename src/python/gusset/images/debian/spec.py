@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from gusset.platforms import Platform
 from gusset.stacks.spec import Lockable
@@ -14,6 +14,11 @@ class DebianBase(Lockable):
     suite: str
     packages: tuple[str, ...]
     platforms: tuple[str, ...]
+    # The `system_packages` of the images on this base. They share its lock, and so its versions.
+    optional: tuple[str, ...] = ()
+
+    def _locked_part(self) -> DebianBase:
+        return replace(self, optional=())
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,13 @@ class DebianPackage:
 class DebianPins:
     suite: str
     packages: tuple[DebianPackage, ...]
+    optional: tuple[DebianPackage, ...] = ()
+    # For each name that an image may ask for, those of `optional` that it brings.
+    choices: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
-    @property
-    def glibc(self) -> str:
-        version = next(package.version for package in self.packages if package.name == "libc6")
-        return ".".join(re.findall(r"\d+", version)[:2])
+    def added_by(self, names: Iterable[str]) -> tuple[DebianPackage, ...]:
+        brought = {each for name in names for each in dict(self.choices)[name]}
+        return tuple(package for package in self.optional if package.name in brought)
 
 
 def pins_file(platform: Platform) -> str:

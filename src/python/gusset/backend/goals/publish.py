@@ -1,0 +1,122 @@
+"""`./pants publish`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pants.base.build_root import BuildRoot
+from pants.core.goals.publish import (
+    PublishFieldSet,
+    PublishOutputData,
+    PublishPackages,
+    PublishProcesses,
+    PublishRequest,
+)
+from pants.core.util_rules.distdir import DistDir
+from pants.engine.process import InteractiveProcess
+from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.target import Target
+from pants.engine.unions import UnionRule
+
+from gusset import codec
+from gusset.backend import engine, programs
+from gusset.backend.bases import chain_of
+from gusset.backend.dist import Place
+from gusset.backend.options import GussetOptions
+from gusset.backend.targets import images as fields
+from gusset.backend.targets.bases import BaseImageTarget
+from gusset.errors import GussetError
+from gusset.images import tags
+from gusset.images.references import Reference, has_host, local_name
+from gusset.images.registry.spec import PushRequest
+from gusset.images.spec import SUMMARY_SUFFIX
+
+
+class PublishImageRequest(PublishRequest):  # type: ignore[type-arg]
+    pass
+
+
+@dataclass(frozen=True)
+class PublishImageFieldSet(PublishFieldSet):  # type: ignore[type-arg]
+    publish_request_type = PublishImageRequest
+    required_fields = (fields.RepositoryField,)
+
+    @classmethod
+    def opt_out(cls, tgt: Target) -> bool:
+        """Pants builds every image that it is to publish, even one whose push is then skipped."""
+        return tgt[fields.SkipPushField].value
+
+
+def _destination(image: Target, options: GussetOptions) -> Reference | None:
+    name = image[fields.RepositoryField].value or local_name(image.address.target_name)
+    origin = f"{image.address}: `repository`"
+    if not has_host(name):
+        if not options.registry:
+            return None
+        name, origin = f"{options.registry.rstrip('/')}/{name}", f"{origin} or [gusset].registry"
+    reference = Reference.parse(name, origin)
+    if not has_host(name):  # A slip must not publish to a public registry.
+        raise GussetError(
+            f"[gusset].registry is {options.registry!r}. Start it with a host, as in "
+            "registry.example.com/team."
+        )
+    if reference.tag or reference.digest:
+        raise GussetError(f"{origin} holds a tag or a digest. Put tags in `image_tags`.")
+    return reference
+
+
+@rule
+async def publish_image(
+    request: PublishImageRequest, options: GussetOptions, root: BuildRoot, dist: DistDir
+) -> PublishProcesses:
+    address = request.field_set.address
+    image = await engine.target(address, str(address))
+    destination = _destination(image, options)
+    if not destination:
+        raise GussetError(
+            f"{address} has no registry to go to.\n"
+            'Set registry = "registry.example.com/team" under [gusset] in pants.toml, pass '
+            "--gusset-registry, or start the image's `repository` with a host."
+        )
+    chain = await chain_of(image)
+    relatives = [_destination(parent, options) for parent in chain.images[-2::-1]]
+    relatives += [chain.base.spec().reference] if isinstance(chain.base, BaseImageTarget) else []
+
+    place = Place.of(address, root, dist)
+    outputs = await engine.contents(request.packages[0].digest)
+    summary = json.loads(outputs[place.stem + SUMMARY_SUFFIX])
+    # One process for the whole run, so that all images have one date, also around midnight.
+    checkout = await programs.succeed(
+        await programs.process("describe_checkout", (), "Find the date and the commit")
+    )
+    push = PushRequest(
+        address.spec,
+        place.absolute(".oci"),
+        summary["digest"],
+        destination,
+        tags.expand(
+            options.image_tags or image[fields.ImageTagsField].value or (),
+            "--gusset-image-tags" if options.image_tags else f"{address}: `image_tags`",
+            local_name(address.target_name),
+            summary["digest"],
+            codec.loads(tags.Checkout, checkout.stdout),
+        ),
+        docker_format=image[fields.ManifestFormatField].value == "docker",
+        platform_tags=image[fields.PlatformTagsField].value,
+        relatives=tuple(filter(None, relatives)),
+    )
+    platforms = summary["platforms"] if push.platform_tags else ()
+    names = [*push.tags, *(tags.for_platform(tag, each) for tag in push.tags for each in platforms)]
+    process = await programs.process("push_image", push, f"Push {address}")
+    package = PublishPackages(
+        tuple(f"{destination}:{tag}" for tag in names),
+        InteractiveProcess.from_process(process),
+        data=PublishOutputData({} if push.docker_format else {"digest": push.digest}),
+    )
+    return PublishProcesses([package])
+
+
+def rules() -> Iterable[Rule | UnionRule]:
+    return [*collect_rules(), *PublishImageFieldSet.rules()]

@@ -1,0 +1,1 @@
+"""What images start from, and what is already in it."""

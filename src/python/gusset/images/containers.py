@@ -1,0 +1,96 @@
+"""The command line that runs something in a container, for Docker and for podman."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gusset.errors import GussetError
+from gusset.stacks.spec import Pairs
+
+
+@dataclass(frozen=True)
+class Runtime:
+    program: str
+    is_podman: bool
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: str  # An absolute path on the host.
+    target: str
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Container:
+    image: str  # What `runtimes.load` or `runtimes.pull` returned.
+    command: tuple[str, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+    workdir: str = ""
+    # Names alone. The runtime's client takes the values from its own environment.
+    passed_variables: tuple[str, ...] = ()
+    # These are on the command line, so none may be secret. It is how to set PATH or HOME.
+    variables: Pairs = ()
+    gpus: tuple[str, ...] = ()  # UUIDs or indexes.
+    tpu: bool = False
+    shm_size: str = "16g"
+    name: str = ""
+    user: str = ""  # UID:GID
+    bypass_entrypoint: bool = False
+    interactive: bool = False  # Whether it reads standard input.
+    arguments: tuple[str, ...] = ()  # More for `docker run`, which win over the above.
+
+
+@dataclass(frozen=True)
+class Loaded:
+    runtime: Runtime
+    image: str
+
+
+def command_line(runtime: Runtime, container: Container) -> list[str]:
+    """The container is deleted when it exits. If its client is killed, `runtimes.remove` it."""
+    options = [*_options(runtime, container), *container.arguments]
+    return [runtime.program, "run", *options, container.image, *container.command]
+
+
+def _options(runtime: Runtime, container: Container) -> Iterator[str]:
+    if not re.fullmatch(r"(?i)[1-9]\d*[kmg]?b?", container.shm_size):
+        raise GussetError(f"[gusset].shm_size is {container.shm_size!r}. Give a size such as 16g.")
+    yield from ("--rm", "--pull=never", f"--shm-size={container.shm_size}")
+    for option in ("name", "user", "workdir"):
+        if value := getattr(container, option):
+            yield f"--{option}={value}"
+    if container.interactive:
+        yield "--interactive"
+    if container.bypass_entrypoint:
+        yield "--entrypoint="
+    yield from (f"--env={name}" for name in container.passed_variables)
+    yield from (f"--env={name}={value}" for name, value in container.variables)
+    for mount in container.mounts:
+        fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
+        yield f"--mount={_csv(*fields, *['readonly'] * mount.read_only)}"
+    if runtime.is_podman:
+        yield "--http-proxy=false"  # It alone would pass the host's proxies, passwords and all.
+        if container.mounts or container.gpus:
+            yield "--security-opt=label=disable"  # SELinux would deny both.
+        if container.user and os.getuid():
+            yield "--userns=keep-id"  # So that what it writes to a mount belongs to the user.
+        yield from (f"--device=nvidia.com/gpu={gpu}" for gpu in container.gpus)
+    elif container.gpus:
+        yield f"--gpus={_csv('device=' + ','.join(container.gpus))}"
+    if not container.gpus:
+        # Where NVIDIA's runtime is the default one, the image's own value would give it every GPU.
+        yield "--env=NVIDIA_VISIBLE_DEVICES=void"
+    if container.tpu:
+        yield from ("--privileged", "--network=host")
+
+
+def _csv(*fields: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="").writerow(fields)
+    return text.getvalue()

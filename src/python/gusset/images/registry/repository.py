@@ -1,0 +1,166 @@
+"""Manifests and blobs in one repository of a registry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from urllib3 import BaseHTTPResponse
+
+from gusset.errors import GussetError
+from gusset.images import oci
+from gusset.images.references import Reference
+from gusset.images.registry.session import Denied, Session, with_query
+from gusset.images.registry.transport import Transient
+from gusset.store.fetch import Fetcher
+from gusset.store.files import CHUNK, file_chunks, sha256_of
+from gusset.store.machine import Machine
+
+_ACCEPT = {"Accept": ", ".join((*oci.INDEXES, *oci.MANIFESTS))}
+
+
+class DamagedBlob(Exception):
+    """A file to upload does not have the hash that names it."""
+
+
+def mirrored(machine: Machine, reference: Reference) -> Reference:
+    mirror = dict(machine.registry_mirrors_option).get(reference.registry)
+    if not mirror:
+        return reference
+    rest = str(reference).removeprefix(reference.registry)
+    return Reference.parse(mirror.rstrip("/") + rest, "[gusset].registry_mirrors")
+
+
+class Repository:
+    def __init__(self, fetcher: Fetcher, reference: Reference, *, push: bool = False) -> None:
+        if not push:
+            reference = mirrored(fetcher.machine, reference)
+        self.name = reference.name
+        self._fetcher = fetcher
+        actions = "pull,push" if push else "pull"
+        self._session = Session(fetcher.machine, reference, fetcher.progress, actions)
+        self._retrying = self._session.transport.retrying
+
+    def manifest(self, version: str) -> oci.Document:
+        """By tag or digest."""
+        pinned = version.startswith("sha256:")
+        label = f"{self.name}{'@' if pinned else ':'}{version}"
+
+        def attempt() -> oci.Document:
+            response = self._session.request("GET", f"manifests/{version}", _ACCEPT)
+            if response.status == 404:
+                raise GussetError(f"{label} does not exist. Check its name and tag.")
+            self._expect(response, f"read {label}")
+            media_type = response.headers.get("Content-Type", "").partition(";")[0].strip()
+            document = oci.Document(media_type, response.data)
+            if pinned and document.digest != version:
+                raise Transient(f"what arrived has the digest {document.digest}")
+            return document
+
+        return self._retrying(f"read {label}", attempt)
+
+    def blob(self, digest: str, size: int) -> Path:
+        """The blob in the store, where it is downloaded only if it is missing."""
+        action = f"download {self.name}@{digest}"
+
+        def resume(path: Path) -> None:
+            start = path.stat().st_size if path.exists() and path.stat().st_size < size else 0
+            headers = {"Range": f"bytes={start}-"} if start else {}
+            response = self._session.request("GET", f"blobs/{digest}", headers, stream=True)
+            self._expect(response, action)
+            with response, path.open("ab" if response.status == 206 else "wb") as file:
+                for chunk in response.stream(CHUNK, decode_content=False):
+                    file.write(chunk)
+                    self._fetcher.progress.received(self.name, len(chunk))
+                    if file.tell() > size:
+                        break
+
+        def download(path: Path) -> None:
+            self._retrying(action, lambda: resume(path))
+            if (found := f"sha256:{sha256_of(path)}") != digest:
+                raise GussetError(
+                    f"Hash mismatch: the blob {digest} of {self.name} arrived as {found}, and was "
+                    "discarded.\nThe registry's copy is corrupt: push the image there again, or "
+                    "name a sound mirror in [gusset].registry_mirrors."
+                )
+            path.chmod(0o444)
+
+        return self._fetcher.store.ensure("blobs", oci.hex_of(digest), download)
+
+    def put_manifest(self, document: oci.Document, tag: str = "") -> None:
+        version = tag or document.digest
+        action = f"write the manifest {version} to {self.name}"
+
+        def attempt() -> None:
+            headers = {"Content-Type": document.media_type}
+            response = self._session.request(
+                "PUT", f"manifests/{version}", headers, document.content
+            )
+            self._expect(
+                response,
+                action,
+                "If the tag exists, the registry may forbid moving it. If it takes no OCI "
+                'manifests, set manifest_format="docker" on the image.',
+            )
+
+        self._retrying(action, attempt)
+
+    def put_blob(
+        self, digest: str, path: Path, sources: Iterable[str], sent: Callable[[int], None]
+    ) -> str:
+        """Returns "present", "mounted" (from one of the repositories in `sources`) or "pushed"."""
+        action, untried = f"push {digest[:19]} to {self.name}", list(sources)
+        outcome = "present"
+
+        def content() -> Iterator[bytes]:
+            for chunk in file_chunks(path):
+                yield chunk
+                sent(len(chunk))
+
+        def attempt() -> str:
+            nonlocal outcome
+            # Also on a second try: the first may have arrived, with only its answer lost.
+            if self._session.request("HEAD", f"blobs/{digest}").status == 200:
+                return outcome
+            response = None
+            while untried and response is None:
+                response = self._mount(digest, untried[0], last=len(untried) == 1)
+                del untried[0]
+            if response is not None and response.status == 201:
+                return "mounted"
+            if response is None:
+                response = self._session.request("POST", "blobs/uploads/")
+            self._expect(response, action, "Some registries need the repository created first.")
+            if "Location" not in response.headers:
+                raise Transient("the registry named no place to upload to")
+            outcome = "pushed"
+            size = str(path.stat().st_size)
+            response = self._session.request(
+                "PUT",
+                with_query(response.headers["Location"], [("digest", digest)]),
+                {"Content-Type": "application/octet-stream", "Content-Length": size},
+                content,
+            )
+            if response.status >= 400 and sha256_of(path) != oci.hex_of(digest):
+                raise DamagedBlob(digest)
+            if response.status == 404 or b"DIGEST_INVALID" in response.data:
+                raise Transient(self._session.transport.describe(response))
+            hint = "Lower the image's `max_layer_size`." if response.status == 413 else ""
+            self._expect(response, action, hint)
+            return outcome
+
+        return self._retrying(action, attempt)
+
+    def _mount(self, digest: str, source: str, *, last: bool) -> BaseHTTPResponse | None:
+        """A registry that will not mount a blob opens an upload instead."""
+        url = with_query("blobs/uploads/", [("mount", digest), ("from", source)])
+        try:
+            response = self._session.request("POST", url, also_reading=source)
+        except Denied:
+            return None
+        return response if response.status == 201 or (response.status == 202 and last) else None
+
+    def _expect(self, response: BaseHTTPResponse, action: str, hint: str = "") -> None:
+        if not 200 <= response.status < 300:
+            cause = self._session.transport.describe(response)
+            raise GussetError(f"Could not {action}: {cause}.\n{hint}".rstrip())

@@ -1,0 +1,1 @@
+"""PEX files, built by Pex from the wheels in the store."""
