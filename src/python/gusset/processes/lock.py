@@ -9,6 +9,8 @@ from gusset import codec
 from gusset.errors import GussetError, choices
 from gusset.images.debian import lock as debian
 from gusset.images.debian.spec import DebianBase
+from gusset.images.registry import pull
+from gusset.images.registry.spec import RegistryBase
 from gusset.processes.requests import NEW_LOCKS, LockRequest
 from gusset.stacks.generate import generate
 from gusset.stacks.lockfile import Lock
@@ -24,10 +26,12 @@ def main(fetcher: Fetcher, text: str) -> int:
     root = Path(fetcher.machine.build_root)
     results: dict[Lockable, Generated] = {}
 
-    def lock(owner: Stack | DebianBase) -> Generated | None:
+    def lock(owner: Stack | DebianBase | RegistryBase) -> Generated | None:
         old = Lock.read(owner, root)
         if isinstance(owner, DebianBase):
             return debian.generate(fetcher, owner, old, request.policy)
+        if isinstance(owner, RegistryBase):
+            return pull.generate(fetcher, owner, old, request.policy)
         if not owner.parents:
             return generate(fetcher, owner, old, request.policy)
         (parent,) = owner.parents
@@ -39,7 +43,8 @@ def main(fetcher: Fetcher, text: str) -> int:
             return generate(fetcher, owner, old, Policy(keep_pins=True), parent_lock)
         return None
 
-    owners: list[Stack | DebianBase] = [*request.stacks, *request.descendants, *request.bases]
+    owners: list[Stack | DebianBase | RegistryBase] = [*request.stacks, *request.descendants]
+    owners += [*request.bases, *request.base_images]
     for depth in sorted(set(map(_depth, owners))):
         generation = [owner for owner in owners if _depth(owner) == depth]
         done = zip(generation, parallel.each(lock, generation))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gusset.images.debian.spec import DebianBase
+from gusset.images.registry.spec import RegistryBase
 from gusset.stacks.policy import Policy
 from gusset.stacks.sources.spec import Tree
 from gusset.stacks.spec import Pairs, Stack
@@ -21,6 +22,7 @@ class LockRequest:
     descendants: tuple[Stack, ...]
     bases: tuple[DebianBase, ...]
     policy: Policy
+    base_images: tuple[RegistryBase, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,11 @@ from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, programs
+from gusset.backend.bases import debian_base_to_lock
 from gusset.backend.builds import local_sources
 from gusset.backend.options import GussetOptions
+from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
 from gusset.backend.targets.fields import LockSourcesField
-from gusset.backend.targets.images import DebianBaseTarget
 from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.processes.requests import NEW_LOCKS, LockRequest
@@ -65,7 +66,7 @@ def by_resolve_name(targets: Iterable[Target]) -> dict[str, Target]:
 @rule
 def known_names(_: KnownNamesRequest, targets: AllTargets) -> KnownUserResolveNames:
     names = tuple(by_resolve_name(targets))
-    return KnownUserResolveNames(names, "accelerator_stack and debian_base", RequestedNames)
+    return KnownUserResolveNames(names, "stacks and bases", RequestedNames)
 
 
 @rule(desc="Generate locks", level=LogLevel.DEBUG)
@@ -73,13 +74,15 @@ async def generate_locks(
     requested: RequestedNames, targets: AllTargets, options: GussetOptions, root: BuildRoot
 ) -> UserGenerateLockfiles:
     known = by_resolve_name(targets)
-    stacks, bases = [], []
+    stacks, bases, images = [], [], []
     for target in (known[name] for name in sorted(requested)):
         if isinstance(target, AcceleratorStack):
             stacks.append(await engine.stack(target.address))
         elif isinstance(target, DebianBaseTarget):
-            bases.append(target.spec())
-    owners: list[Lockable] = [*stacks, *bases]
+            bases.append(await debian_base_to_lock(target, targets))
+        elif isinstance(target, BaseImageTarget):
+            images.append(target.spec())
+    owners: list[Lockable] = [*stacks, *bases, *images]
     if not owners:
         return UserGenerateLockfiles()
 
@@ -97,7 +100,7 @@ async def generate_locks(
     result = await programs.succeed(
         await programs.process(
             "lock",
-            LockRequest(tuple(stacks), tuple(descendants), tuple(bases), policy),
+            LockRequest(tuple(stacks), tuple(descendants), tuple(bases), policy, tuple(images)),
             f"Lock {', '.join(owner.name for owner in owners)}",
             inputs=await local_sources(projects),
             output_directories=[NEW_LOCKS],

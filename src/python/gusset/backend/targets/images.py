@@ -22,7 +22,6 @@ from pants.engine.target import (
 from pants.util.frozendict import FrozenDict
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.bases import DebianBaseTarget as DebianBaseTarget
 from gusset.backend.targets.fields import PlatformsField, ReferenceField, StackField, invalid
 from gusset.images import tags
 from gusset.images.references import local_name
