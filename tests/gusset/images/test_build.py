@@ -4,6 +4,7 @@ import json
 import os
 import tarfile
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -11,7 +12,8 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from gusset.errors import GussetError
 from gusset.images import record
-from gusset.images.build import build
+from gusset.images.build import MAX_LAYERS, build
+from gusset.images.grouping import group_chain
 from gusset.images.layers import Entry
 from gusset.images.layouts import write_layout
 from gusset.images.references import Reference
@@ -75,6 +77,13 @@ def plain(builder):
 
 def large(name, version="1.0"):
     return wheel(name, version, {f"{name}/v{version}": os.urandom(16_100_000)})
+
+
+def test_a_deep_chain_stays_within_the_layer_limit():
+    wheels = [wheel(f"wheel{number}").pin() for number in range(600)]
+    sizes = [dict(zip(wheels[: 100 * depth], cycle([10**8, 10**3]))) for depth in range(1, 7)]
+    groups = [group for stage in group_chain(sizes, base_layers=12) for group in stage]
+    assert 12 + len(groups) < MAX_LAYERS and sum(map(len, groups)) == 600
 
 
 def test_a_child_shares_layers_and_hides_no_version(builder, plain):

@@ -56,6 +56,20 @@ def test_essential_packages_and_dependencies_are_pinned_without_the_mirror(serve
     assert set(generate(store, server, "git", old=files)[1].values()) == {"2"}
 
 
+def test_what_images_add_is_pinned_apart_from_the_base(serve, store):
+    server = serve(plain=True)
+    publish(server)
+    fetcher = fetcher_for(store, debian_mirror_option=server.origin, debian_keyring_option="none")
+    before, versions = generate(store, server)
+    base = DebianBase("images", "base", "toy", (), ("linux/amd64",), optional=("git", "libc6"))
+    assert Lock(base, before).is_fresh("debian-linux-amd64.json")
+    files = lock.generate(fetcher, base, Lock(base, before, False), Policy(keep_pins=True)).files
+    pins = Lock(base, files).json("debian-linux-amd64.json", DebianPins)
+    assert {package.name for package in pins.packages} == set(versions)
+    assert [package.name for package in pins.added_by(["git"])] == ["git", "perl"]
+    assert pins.added_by(["libc6"]) == ()
+
+
 def test_an_unknown_package_gets_a_suggestion(serve, store):
     server = serve(plain=True)
     publish(server)

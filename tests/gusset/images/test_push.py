@@ -158,7 +158,7 @@ def test_a_flaky_registry_is_tried_again(client, registry, proxy, image, said, t
     proxy.fail("GET /v2/$", 503)
     proxy.fail("HEAD", "drop", 500)
     proxy.fail("POST", (429, {"Retry-After": "1"}))
-    proxy.fail(UPLOAD, "drop", "corrupt", "lose")
+    proxy.fail(UPLOAD, "lose", "drop", "corrupt")
     proxy.fail("PUT .*/manifests/", 502, "lose")
     started = time.monotonic()
     push(client(), request(image(), f"{proxy.address}/toy"))

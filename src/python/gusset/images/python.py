@@ -29,7 +29,10 @@ def interpreter_layers(
     cache: LayerCache, base: Foundation, interpreter: Interpreter, compiler: Interpreter
 ) -> tuple[Layer, ...]:
     """For a vendor's Python, just what it takes to fit that for the stack and the user's code."""
+    app = base.files.real(APP)
     hooks = [
+        *base.files.parents(f"{app}/"),
+        Entry.directory(app),
         *base.files.parents(f"{base.site.packages}/"),
         Entry(f"{base.site.packages}/app.pth", f"/{APP}\n".encode()),
     ]

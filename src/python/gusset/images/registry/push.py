@@ -94,9 +94,11 @@ def _push_blobs(
             fetcher.progress.say(f"  {size_text(sizes[digest]):>9}  pushed  {digest[:19]}")
         return outcome
 
-    digests = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    *larger, smallest = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    digests = [smallest, *larger]
     try:
-        outcomes = parallel.each(send, digests)
+        # One goes alone, since a wrong password on several connections can lock an account.
+        outcomes = [send(smallest), *parallel.each(send, larger)]
     except DamagedBlob as error:
         raise _discarded(fetcher.store, layout, str(error)) from None
     places.remember(digests, destination.repository)
