@@ -63,6 +63,18 @@ class Client:
             except (OSError, ValueError, http.client.HTTPException) as error:
                 attempts.failed(error)
 
+    def size(self, url: str) -> int | None:
+        """The length of a file, without downloading it, or None if the server does not say."""
+        attempts = _Attempts(url)
+        while True:
+            try:
+                with closing(self._open(url, {"Range": "bytes=0-0"})) as response:
+                    header = "Content-Range" if response.status == 206 else "Content-Length"
+                    length = response.headers.get(header, "").rpartition("/")[2]
+                    return int(length) if length.isdecimal() else None
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                attempts.failed(error)
+
     def stream(self, url: str) -> Iterator[bytes]:
         """The bytes of a file, each once, across however many connections that takes."""
         attempts = _Attempts(url)

@@ -14,15 +14,19 @@ _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 
 
-def locate(client: Client, index_url: str, project: str, filename: str) -> str:
-    listing = f"{project}/index.html" if index_url.startswith("file:") else f"{project}/"
-    page = client.page(urls.join(index_url, listing), _ACCEPT)
+def listing(client: Client, index_url: str, project: str) -> dict[str, str]:
+    """The URL of each of a project's files, by its name."""
+    path = f"{project}/index.html" if index_url.startswith("file:") else f"{project}/"
+    page = client.page(urls.join(index_url, path), _ACCEPT)
     try:
-        for name, url in _files(page):
-            if name == filename:
-                return _checked(urldefrag(urljoin(page.url, url)).url, index_url)
+        return {name: urldefrag(urljoin(page.url, url)).url for name, url in _files(page)}
     except (ValueError, KeyError, TypeError):
         raise HttpError(index_url, "its answer is not a list of files") from None
+
+
+def locate(client: Client, index_url: str, project: str, filename: str) -> str:
+    if url := listing(client, index_url, project).get(filename):
+        return _checked(url, index_url)
     raise HttpError(index_url, f"it lists {project}, but not this file", 404)
 
 
