@@ -9,6 +9,7 @@ __defaults__(
                 "GUSSET_REQUIRE_TOOLS",
                 "HTTPS_PROXY",
                 "HTTP_PROXY",
+                "JOBSET_CRD",
                 "PANTS_GUSSET_CONDA_CHANNEL",
                 "PANTS_GUSSET_DEBIAN_MIRROR",
                 "PATH",

@@ -1,6 +1,9 @@
 python_sources(
     overrides={
+        "kubernetes.py": {"dependencies": [":kubernetes-files"]},
         "stores.py": {"dependencies": ["3rdparty:launcher-locks"]},
-        "repo.py": {"dependencies": ["//:launchers", "3rdparty/cache-server:lock", "images:base-lock", "src/python/gusset:as-files"]},
+        "repo.py": {"dependencies": ["//:launchers", "3rdparty/artifacts:lock", "3rdparty/cache-server:lock", "images:base-lock", "src/python/gusset:as-files"]},
     },
 )
+
+files(name="kubernetes-files", sources=["kubernetes-*"])

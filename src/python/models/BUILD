@@ -1,1 +1,4 @@
 python_sources()
+
+# For tests that copy them into a scratch repository, and import none of them.
+files(name="as-files", sources=["*.py"])

@@ -9,6 +9,7 @@ import argparse
 import json
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +19,10 @@ import numpy as np
 import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from models import cluster
 from models.llama import Config, Llama
+
+PROFILED_STEP = 3
 
 
 @dataclass(frozen=True)
@@ -40,19 +44,24 @@ def batches(size: int, length: int, vocabulary: int, seed: int) -> Iterator[np.n
         yield np.stack(columns, axis=1).astype(np.int32)
 
 
-def fully_sharded(mesh: Mesh, array: jax.ShapeDtypeStruct) -> NamedSharding:
-    """Split a matrix's rows over the mesh where they divide, and replicate everything else."""
-    divides = array.ndim == 2 and array.shape[0] % mesh.size == 0
-    return NamedSharding(mesh, PartitionSpec("fsdp") if divides else PartitionSpec())
+def sharded(mesh: Mesh, array: jax.ShapeDtypeStruct) -> NamedSharding:
+    """Split a matrix's rows over `fsdp` and its columns over `tensor`, where they divide."""
+    axes = zip(("fsdp", "tensor"), array.shape) if array.ndim == 2 else ()
+    names = (
+        axis if axis in mesh.shape and size % mesh.shape[axis] == 0 else None for axis, size in axes
+    )
+    return NamedSharding(mesh, PartitionSpec(*names))
 
 
 class Trainer:
     def __init__(self, config: Config, mesh: Mesh, *, seed: int = 0) -> None:
         self._model = Llama(config)
         self._optimizer = optax.adamw(3e-3)
-        self._rows = NamedSharding(mesh, PartitionSpec("fsdp"))
+        self._rows = NamedSharding(
+            mesh, PartitionSpec(tuple(a for a in mesh.axis_names if a != "tensor"))
+        )
         key = jax.random.key(seed)
-        shardings = jax.tree.map(partial(fully_sharded, mesh), jax.eval_shape(self._start, key))
+        shardings = jax.tree.map(partial(sharded, mesh), jax.eval_shape(self._start, key))
         self.state = jax.jit(self._start, out_shardings=shardings)(key)
         outputs = (shardings, NamedSharding(mesh, PartitionSpec()))
         self._step = jax.jit(self._update, out_shardings=outputs, donate_argnums=0)
@@ -60,7 +69,8 @@ class Trainer:
     def train(self, data: Iterator[np.ndarray], steps: int) -> Iterator[Step]:
         for number, batch in zip(range(1, steps + 1), data):
             started = time.perf_counter()
-            self.state, loss = self._step(self.state, jax.device_put(batch, self._rows))
+            rows = jax.make_array_from_callback(batch.shape, self._rows, batch.__getitem__)
+            self.state, loss = self._step(self.state, rows)
             value = float(loss)  # Waits for the device.
             elapsed = time.perf_counter() - started
             yield Step(number, value, elapsed, batch[:, 1:].size / elapsed)
@@ -88,15 +98,24 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=Config.layers)
     parser.add_argument("--width", type=int, default=Config.width)
     parser.add_argument("--seed", type=int, default=0)
+    degrees = "the degrees of data, FSDP and tensor parallelism"
+    parser.add_argument("--ici", type=int, nargs=3, help=f"{degrees} within a node (FSDP alone)")
+    parser.add_argument("--dcn", type=int, nargs=3, default=[1, 1, 1], help=f"{degrees} across")
+    parser.add_argument("--profile", metavar="DIRECTORY", help="where rank 0 profiles one step to")
     arguments = parser.parse_args()
     if arguments.width % (2 * Config.heads):
         parser.error(f"--width must be a multiple of {2 * Config.heads}")
 
+    cluster.join()
     config = Config(width=arguments.width, layers=arguments.layers)
-    mesh = Mesh(jax.devices(), ("fsdp",))
+    mesh = cluster.mesh(arguments.ici or [1, jax.device_count(), 1], arguments.dcn)
     size = arguments.batch_per_device * mesh.size
     data = batches(size, arguments.sequence_length, config.vocabulary, arguments.seed)
-    for step in Trainer(config, mesh, seed=arguments.seed).train(data, arguments.steps):
+    steps = Trainer(config, mesh, seed=arguments.seed).train(data, arguments.steps)
+    for number in range(1, arguments.steps + 1):
+        profiled = arguments.profile and number == PROFILED_STEP and jax.process_index() == 0
+        with jax.profiler.trace(arguments.profile) if profiled else nullcontext():
+            step = next(steps)
         print(json.dumps({**asdict(step), "backend": jax.default_backend()}), flush=True)
 
 

@@ -265,3 +265,8 @@ async def inventory() -> Inventory:
 
 async def post(heading: str, line: str) -> None:
     await Get(PostedNotice, Notice(heading, line))
+
+
+async def show(text: str) -> None:
+    """On standard output, at the end of the run."""
+    await Get(PostedNotice, Notice("", text))

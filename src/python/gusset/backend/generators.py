@@ -32,7 +32,9 @@ from pants.option.global_options import UnmatchedBuildFileGlobs
 
 from gusset.backend import engine
 from gusset.backend.references import referenced
-from gusset.backend.targets.fields import invalid
+from gusset.backend.runnable_images import own_image
+from gusset.backend.stacks import stack_of
+from gusset.backend.targets.fields import StackField, invalid
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import (
     AcceleratorTest,
@@ -44,6 +46,7 @@ from gusset.backend.targets.tests import (
     StacksField,
     TestSourceField,
 )
+from gusset.backend.targets.workloads import MatrixField
 from gusset.devices.inventory import Need
 
 
@@ -52,6 +55,8 @@ async def _on_each_stack(
 ) -> list[tuple[str, dict[str, Any]]]:
     """Each stack's name, and the fields of the test that runs on it."""
     specs = StacksField(fields.pop("stacks", generator[StacksField].value), owner).value
+    if not specs and (image := await own_image(fields.get("image"), owner)):
+        specs = ((await stack_of(image[StackField])).address,)
     if not specs:
         raise invalid("stacks", owner, "is empty, so nothing would run. Name a stack.")
     devices = DevicesField(fields.get("devices"), owner).value
@@ -155,16 +160,34 @@ class GeneratorFieldSet(FieldSet):
     required_fields = (StacksField,)
 
 
+@dataclass(frozen=True)
+class MatrixFieldSet(FieldSet):
+    required_fields = (MatrixField,)
+
+
+class DetachMatrix(InferDependenciesRequest):  # type: ignore[type-arg]
+    infer_from = MatrixFieldSet
+
+
 class DetachGenerator(InferDependenciesRequest):  # type: ignore[type-arg]
     infer_from = GeneratorFieldSet
 
 
-@rule
-async def detach_generator(request: DetachGenerator) -> InferredDependencies:
+async def _detached(generator: Address) -> InferredDependencies:
     """Pants makes a generator depend on its targets, so that `--changed-since` would select all of
     them, on every stack, whenever it selects one."""
-    generated = await engine.expanded(request.field_set.address)
+    generated = await engine.expanded(generator)
     return InferredDependencies([], exclude=[target.address for target in generated])
+
+
+@rule
+async def detach_generator(request: DetachGenerator) -> InferredDependencies:
+    return await _detached(request.field_set.address)
+
+
+@rule
+async def detach_matrix(request: DetachMatrix) -> InferredDependencies:
+    return await _detached(request.field_set.address)
 
 
 def rules() -> Iterable[Rule | UnionRule]:
@@ -174,4 +197,5 @@ def rules() -> Iterable[Rule | UnionRule]:
         UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
         UnionRule(InferDependenciesRequest, InferConftests),
         UnionRule(InferDependenciesRequest, DetachGenerator),
+        UnionRule(InferDependenciesRequest, DetachMatrix),
     ]

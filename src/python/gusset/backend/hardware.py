@@ -34,9 +34,7 @@ class Placement:
     problem: str = ""  # Why it fails without being run.
 
 
-async def placement_of(test: Target) -> Placement:
-    stack = await stack_of(test[StackField])
-    need = Need(stack.accelerator, test[DevicesField].value)
+async def on_this_machine(test: Target, need: Need, built_by: str) -> Placement:
     if need.kind == "cpu":
         return Placement(need)
     need = replace(
@@ -48,8 +46,14 @@ async def placement_of(test: Target) -> Placement:
     if shortfall := need.shortfall(inventory):
         return Placement(need, shortfall=shortfall)
     device = need.candidates(inventory)[0]
-    problem = driver_problem(stack.accelerator, device.driver)
-    return Placement(need, device.hardware, problem=problem and f"{stack.address}: {problem}")
+    problem = driver_problem(need.accelerator, device.driver)
+    return Placement(need, device.hardware, problem=problem and f"{built_by}: {problem}")
+
+
+async def placement_of(test: Target) -> Placement:
+    stack = await stack_of(test[StackField])
+    need = Need(stack.accelerator, test[DevicesField].value)
+    return await on_this_machine(test, need, stack.address)
 
 
 async def in_its_turn(process: Process) -> FallibleProcessResult:

@@ -106,6 +106,23 @@ class GussetOptions(Subsystem):
             "`--tag=nightly`."
         ),
     )
+    cluster = StrOption(
+        default="",
+        help="The `kubernetes_cluster` or `slurm_cluster` to run workloads on, by name or address.",
+    )
+    dry_run = BoolOption(
+        default=False,
+        help="For `test`: print exactly what each workload would submit, and run nothing.",
+    )
+    artifact_url = StrOption(
+        default="",
+        help=softwrap(
+            """
+            Where to copy each workload's logs and outputs, below the name of its run: a `gs://`,
+            `s3://` or `file://` URL. It enters no cache key.
+            """
+        ),
+    )
     base = StrListOption(
         help=softwrap(
             """

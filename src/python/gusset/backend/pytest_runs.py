@@ -10,6 +10,7 @@ from pants.backend.python.goals.coverage_py import CoverageSubsystem
 from pants.backend.python.subsystems.pytest import PyTest
 from pants.core.goals.test import TestExtraEnv, TestSubsystem
 from pants.core.util_rules.config_files import ConfigFilesRequest
+from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.process import Process, ProcessCacheScope
 from pants.engine.rules import Rule, collect_rules, rule
@@ -24,11 +25,13 @@ from gusset.backend.imports import imported_packages
 from gusset.backend.locks import read_lock
 from gusset.backend.options import GussetOptions
 from gusset.backend.products import LockedStack
+from gusset.backend.runnable_images import image_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import tests as fields
-from gusset.backend.targets.fields import StackField
+from gusset.backend.targets.fields import StackField, TestImageField
 from gusset.errors import GussetError, choices
 from gusset.platforms import host_platform
+from gusset.processes.image_test_request import ImageTestRequest
 from gusset.processes.pytest_requests import DownstreamRequest
 from gusset.stacks.sources.spec import Tree
 from gusset.store.pins import Package, canonical_name
@@ -42,6 +45,7 @@ class TestOptions:
     coverage: CoverageSubsystem
     gusset: GussetOptions
     variables: FrozenDict[str, str]
+    dist: str
 
 
 @rule
@@ -51,8 +55,9 @@ def collect_test_options(
     coverage: CoverageSubsystem,
     gusset: GussetOptions,
     extra: TestExtraEnv,
+    dist: DistDir,
 ) -> TestOptions:
-    return TestOptions(test, pytest, coverage, gusset, extra.env)
+    return TestOptions(test, pytest, coverage, gusset, extra.env, str(dist.relpath))
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,9 @@ class Suite:
 async def _own_suite(tests: list[Target], locked: LockedStack, options: TestOptions) -> Suite:
     closure = await engine.closure(test.address for test in tests)
     available = frozenset(locked.slicer.packages)
-    imported = await imported_packages(tests[0].address, closure, locked.stack, available)
+    imported: set[str] = set()
+    if not tests[0][TestImageField].value:  # An image brings its own packages.
+        imported = await imported_packages(tests[0].address, closure, locked.stack, available)
     sources = await engine.python_sources(closure)
     files = [test[fields.TestSourceField].file_path for test in tests]
     pytest = options.pytest
@@ -154,6 +161,17 @@ def report_file(tests: list[Target]) -> str:
     return f"{tests[0].address.path_safe_spec}{f'+{len(tests) - 1}' if tests[1:] else ''}.xml"
 
 
+async def variables_of(test: Target, options: TestOptions) -> dict[str, str]:
+    variables = {
+        **options.variables,
+        **await engine.variables(test[fields.ExtraEnvVarsField].sorted()),
+    }
+    # These get their values outside the key.
+    for name in (*(test[fields.SecretsField].value or ()), "CUDA_VISIBLE_DEVICES"):
+        variables.pop(name, None)
+    return variables
+
+
 async def pytest_process(
     tests: list[Target],
     locked: LockedStack,
@@ -165,12 +183,6 @@ async def pytest_process(
     installable = await engine.installable(
         locked.stack, locked.platform, locked.interpreter, suite.packages
     )
-    secrets = first[fields.SecretsField].value or ()
-    declared = await engine.variables(first[fields.ExtraEnvVarsField].sorted())
-    variables = {**options.variables, **declared}
-    # These get their values outside the key.
-    for name in (*secrets, "CUDA_VISIBLE_DEVICES"):
-        variables.pop(name, None)
     timeouts = [
         test[fields.TimeoutField].calculate_from_global_options(options.test) or 0 for test in tests
     ]
@@ -183,23 +195,37 @@ async def pytest_process(
             *("-o", f"junit_suite_name={first.address.spec}"),
             *suite.arguments,
         ),
-        variables=tuple(sorted(variables.items())),
+        variables=tuple(sorted((await variables_of(first, options)).items())),
         need=placement.need,
         hardware=placement.hardware,
         timeout=sum(timeouts) if all(timeouts) else 0,
         report=report_file(tests),
-        secrets=secrets,
+        secrets=first[fields.SecretsField].value or (),
         retries=first[fields.RetriesField].value,
         coverage=suite.coverage,
         interactive=debug,
     )
+    request: object = run
+    module, wheels = "run_tests", [installable.wheels]
+    inputs = [suite.inputs, await engine.directory(EXTRA_OUTPUT)]
+    if suite.upstream:
+        module = "run_downstream_tests"
+        request = DownstreamRequest(run, *suite.upstream, run.arguments[-1])
+    elif first[TestImageField].value:
+        image = await image_of(first, options.gusset, local=True)
+        module, request = (
+            "run_image_tests",
+            ImageTestRequest(run, image.image, options.gusset.shm_size),
+        )
+        inputs.append(image.inputs)
+        wheels.append(image.wheels)
     forced = debug or options.test.force
     return await programs.process(
-        "run_downstream_tests" if suite.upstream else "run_tests",
-        DownstreamRequest(run, *suite.upstream, run.arguments[-1]) if suite.upstream else run,
+        module,
+        request,
         f"Run pytest for {run.name}",
-        inputs=await engine.merged(suite.inputs, await engine.directory(EXTRA_OUTPUT)),
-        wheels=installable.wheels,
+        inputs=await engine.merged(*inputs),
+        wheels=await engine.merged(*wheels),
         output_files=[run.report, COVERAGE_DATA],
         output_directories=[EXTRA_OUTPUT],
         cache_scope=ProcessCacheScope.PER_SESSION if forced else ProcessCacheScope.SUCCESSFUL,

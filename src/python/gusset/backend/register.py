@@ -11,18 +11,31 @@ from gusset.backend import (
     locks,
     pexes,
     programs,
+    pytest_runs,
     references,
     run,
+    runnable_images,
     stacks,
+    workload_rows,
 )
-from gusset.backend.goals import export, generate_lockfiles, package, publish, test
+from gusset.backend.goals import (
+    coverage,
+    export,
+    generate_lockfiles,
+    machine,
+    package,
+    publish,
+    test,
+)
 from gusset.backend.goals import run as run_goal
 from gusset.backend.targets import tests
 from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
+from gusset.backend.targets.clusters import KubernetesCluster, SlurmCluster
 from gusset.backend.targets.images import AcceleratorImage
 from gusset.backend.targets.pexes import AcceleratorPex
 from gusset.backend.targets.sources import GitSourceTarget, LocalSourceTarget
 from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.targets.workloads import WorkloadRow, WorkloadTest
 
 
 def target_types() -> list[type]:
@@ -35,10 +48,17 @@ def target_types() -> list[type]:
         DebianBaseTarget,
         GitSourceTarget,
         LocalSourceTarget,
+        WorkloadTest,
+        WorkloadRow,
+        KubernetesCluster,
+        SlurmCluster,
     ]
 
 
 def rules() -> list[object]:
     shared = (builds, generators, hardware, stacks, import_lists, locks, programs, references, run)
-    goals = (export, generate_lockfiles, package, publish, run_goal, test)
-    return [rule for module in (*shared, images, pexes, *goals) for rule in module.rules()]
+    testing = (pytest_runs, runnable_images, workload_rows)
+    goals = (coverage, export, generate_lockfiles, machine, package, publish, run_goal, test)
+    return [
+        rule for module in (*shared, *testing, images, pexes, *goals) for rule in module.rules()
+    ]

@@ -129,6 +129,7 @@ class Run(WorkunitsCallback):
                 if failures := counters.get(f"remote_cache_{verb}_errors"):
                     self._notices.setdefault(_CACHE_FAILED, set()).add(f"- {failures} {verb}s")
             shutil.rmtree(self._directory, ignore_errors=True)
+            print(*sorted(self._notices.pop("", ())), sep="", end="", flush=True)
             for heading, lines in sorted(self._notices.items()):
                 title = heading.format(count=len(lines))
                 print("", title, *sorted(lines), sep="\n", file=sys.stderr, flush=True)
@@ -163,6 +164,7 @@ def prepare_run(
         debian_keyring_option=options.debian_keyring,
         indexes_option=tuple(options.indexes.items()),
         build_root=root.path,
+        artifact_url_option=options.artifact_url,
         handoff=str(installation.handoff),
         container_variables=container_variables(environ),
         container_runtime_option=options.container_runtime,

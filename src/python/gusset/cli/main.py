@@ -9,7 +9,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from gusset.cli import cache, cache_server, doctor
+from gusset.cli import baseline, cache, cache_server, doctor
 from gusset.errors import GussetError, explained_os_errors
 
 
@@ -18,7 +18,8 @@ def parser() -> argparse.ArgumentParser:
         "./gusset", description="What Gusset does beside ./pants test, package and the other goals."
     )
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    doctor.declare(commands.add_parser("doctor", help=doctor.__doc__, description=doctor.__doc__))
+    for name, module in {"doctor": doctor, "baseline": baseline}.items():
+        module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     caches = commands.add_parser("cache", help="Look after the store, or serve a remote cache.")
     subcommands = caches.add_subparsers(required=True, metavar="COMMAND")
     for name, declare in {**cache.COMMANDS, "serve": cache_server.declare}.items():

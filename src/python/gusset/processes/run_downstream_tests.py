@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from gusset import codec
@@ -10,19 +12,24 @@ from gusset.processes.pytest_requests import DownstreamRequest
 from gusset.stacks.sources.trees import check_out
 from gusset.store.fetch import Fetcher
 from gusset.testing import downstream
-from gusset.testing.runner import run_pytest
+from gusset.testing.runner import Place, run_pytest
+
+
+@dataclass(frozen=True)
+class InTheSource(Place):
+    fetcher: Fetcher
+    request: DownstreamRequest
+
+    def prepare(self, venv: Path) -> None:
+        request, run = self.request, self.request.run
+        if not request.package.source:
+            self.fetcher.package(request.package)
+        project = check_out(self.fetcher, request.tree, Path("source").absolute()).project
+        site_packages = venv / run.environment.interpreter.site_packages
+        downstream.prepare(run.name, project, [request.path], site_packages)
+        os.chdir(project)
 
 
 def main(fetcher: Fetcher, text: str) -> int:
     request = codec.loads(DownstreamRequest, text)
-    run = request.run
-
-    def lay_out(venv: Path) -> Path:
-        if not request.package.source:
-            fetcher.package(request.package)
-        project = check_out(fetcher, request.tree, Path("source").absolute()).project
-        site_packages = venv / run.environment.interpreter.site_packages
-        downstream.prepare(run.name, project, [request.path], site_packages)
-        return project
-
-    return run_pytest(fetcher, host_of(fetcher), run, lay_out)
+    return run_pytest(fetcher, host_of(fetcher), request.run, InTheSource(fetcher, request))

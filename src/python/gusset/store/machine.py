@@ -61,6 +61,7 @@ class Machine:
     debian_keyring_option: str = ""
     indexes_option: tuple[tuple[str, str], ...] = ()
     build_root: str = ""
+    artifact_url_option: str = ""
     handoff: str = ""  # The private directory of this run of Pants.
     container_variables: tuple[tuple[str, str], ...] = ()
     container_runtime_option: str = ""

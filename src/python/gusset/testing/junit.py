@@ -11,10 +11,15 @@ from xml.etree.ElementTree import Element
 _PASSED_ON_ATTEMPT = "gusset.passed_on_attempt"
 
 
-def report(name: str, outcome: Literal["skipped", "error"], message: str) -> bytes:
+Outcome = Literal["passed", "failure", "error", "skipped"]
+_COUNTERS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
+
+
+def report(name: str, outcome: Outcome, message: str, seconds: float = 0) -> bytes:
     root = Element("testsuites")
-    counts = {"tests": "0", "failures": "0", "errors": "0", "skipped": "0", "time": "0"}
-    _add_case(ElementTree.SubElement(root, "testsuite", counts, name=name), name, outcome, message)
+    counts = dict.fromkeys(("tests", *_COUNTERS.values()), "0")
+    suite = ElementTree.SubElement(root, "testsuite", counts, name=name, time=f"{seconds:.3f}")
+    _add_case(suite, name, outcome, message).set("time", f"{seconds:.3f}")
     return _bytes(root)
 
 
@@ -65,12 +70,14 @@ def is_whole(content: bytes) -> bool:
         return False
 
 
-def _add_case(suite: Element, name: str, outcome: str, message: str) -> None:
-    for counter in ("tests", "errors" if outcome == "error" else "skipped"):
+def _add_case(suite: Element, name: str, outcome: Outcome, message: str) -> Element:
+    for counter in filter(None, ("tests", _COUNTERS.get(outcome))):
         suite.set(counter, str(int(suite.get(counter, 0)) + 1))
     case = ElementTree.SubElement(suite, "testcase", classname=name, name=name, time="0")
-    # XML has no way to write most control characters.
-    ElementTree.SubElement(case, outcome, message=re.sub(r"[\0-\x08\x0b-\x1f]", "", message))
+    if outcome != "passed":
+        # XML has no way to write most control characters.
+        ElementTree.SubElement(case, outcome, message=re.sub(r"[\0-\x08\x0b-\x1f]", "", message))
+    return case
 
 
 def _bytes(root: Element) -> bytes:

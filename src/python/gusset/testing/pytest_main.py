@@ -19,6 +19,8 @@ from typing import Any
 
 if __name__ == "__main__":
     del sys.path[0]  # This directory: its modules must not be importable by tests.
+    # In an image. It comes last, so that the image's own packages win.
+    sys.path += filter(None, [os.environ.get("GUSSET_PYTEST_SITE")])
 
 import pytest  # pants: no-infer-dep
 
@@ -123,7 +125,7 @@ def _measured(settings: dict[str, Any]) -> Iterator[None]:
 
 def main(settings: dict[str, Any], arguments: list[str]) -> int:
     checks = Checks(settings["stack"], settings["kind"])
-    with _measured(settings["coverage"]) if settings["coverage"] else nullcontext():
+    with _measured(settings["coverage"]) if "coverage" in settings else nullcontext():
         status = pytest.main(arguments, plugins=[checks])
     with open(settings["problems"], "w") as file:
         file.write("\n".join(checks.problems))

@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,36 +15,52 @@ from gusset.devices.variables import variables
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
 from gusset.testing import junit, secrets, supervise
-from gusset.testing.jit import claim_extensions_directory
 from gusset.testing.spec import COVERAGE_DATA, DEVICES_BUSY, EXTRA_OUTPUT, PytestRun
+from gusset.testing.virtualenvs import virtualenv_variables
 
 # Named, not imported: it needs pytest, which only the stack's environment has.
 SCRIPTS = ("gusset.testing.pytest_main",)
 
-_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 _TIMED_OUT = 124
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
 
 
-def run_pytest(
-    fetcher: Fetcher, host: Host, run: PytestRun, lay_out: Callable[[Path], Path] = lambda _: Path()
-) -> int:
-    """Run in the directory that `lay_out` returns, given the virtualenv.
+Invocation = tuple[list[str], dict[str, str]]  # A command and its variables.
 
-    Devices are leased once that is all there, and the timeout starts once they are granted.
-    """
+
+class Place:
+    """Where pytest runs: by default in the sandbox, in the stack's virtualenv."""
+
+    def prepare(self, venv: Path) -> None:
+        """Do all that takes time. It may change the working directory."""
+
+    def invocation(
+        self, plain: Invocation, needed: Sequence[Path], leased: Sequence[str]
+    ) -> Invocation:
+        """pytest writes to the first two of `needed`, and reads the others."""
+        return plain
+
+
+def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> int:
+    """Devices are leased once all else is there, and the timeout starts once they are granted."""
     hidden = secrets.values(run.name, run.secrets, host.environ)
     venv = ensure_environment(fetcher, run.environment)
     sandbox = Path.cwd()
-    os.chdir(lay_out(venv))
+    place.prepare(venv)
+    roots = [os.path.abspath(root) for root in run.source_roots]
     colors = host.environ["PANTS_COLORS"] == "True"
     try:
         with host.lease(
             run.name, run.need, run.hardware, may_step_aside=not run.interactive
         ) as leased:
-            extensions = claim_extensions_directory(fetcher.store, run.environment)
-            environ = _environ(run, venv, extensions, {**hidden, **variables(run.need, leased)})
-            pytest = _Pytest(run, venv, sandbox, environ, colors)
+            imposed = {**hidden, **variables(run.need, leased)}
+            environ = {
+                **virtualenv_variables(
+                    fetcher.store, run.environment, venv, roots, dict(run.variables)
+                ),
+                **imposed,
+            }
+            pytest = _Pytest(run, place, venv, sandbox, leased, environ, colors)
             if run.interactive:
                 pytest.become()
             masker = secrets.Masker(hidden.values())
@@ -60,8 +76,10 @@ def run_pytest(
 @dataclass(frozen=True, repr=False)
 class _Pytest:
     run: PytestRun
+    place: Place
     venv: Path
     sandbox: Path
+    leased: Sequence[str]
     environ: Mapping[str, str]
     colors: bool
 
@@ -99,52 +117,35 @@ class _Pytest:
         print(message, file=sys.stderr)
         return status or 1, junit.report(run.name, "error", message)
 
-    def _invocation(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
+    def _invocation(self, scratch: Path) -> Invocation:
         run, home = self.run, scratch / "home"
         home.mkdir()
-        settings = {
+        script = Path(__file__).with_name("pytest_main.py").resolve()
+        needed = [self.sandbox, scratch, script]
+        settings: dict[str, object] = {
             "stack": run.environment.stack,
             "kind": run.need.kind,
             "problems": str(scratch / "problems"),
-            "coverage": self._coverage() if run.coverage.enabled else None,
         }
+        if run.coverage.enabled:
+            import coverage
+
+            needed.append(Path(coverage.__file__).resolve().parent)
+            settings["coverage"] = {
+                "package": str(needed[-1] / "__init__.py"),
+                "data": str(self.sandbox / COVERAGE_DATA),
+                "config": run.coverage.config,
+                "sources": run.coverage.sources,
+            }
         command = [
-            *(str(self.venv / "bin/python"), str(Path(__file__).with_name("pytest_main.py"))),
-            json.dumps(settings),
+            *(str(self.venv / "bin/python"), str(script), json.dumps(settings)),
             f"--color={'yes' if self.colors else 'no'}",
             *run.arguments,
             f"--junit-xml={scratch}/junit.xml",
         ]
-        return command, {"HOME": str(home), "TMPDIR": str(home), **self.environ}
-
-    def _coverage(self) -> dict[str, object]:
-        import coverage
-
-        return {
-            "package": coverage.__file__,
-            "data": str(self.sandbox / COVERAGE_DATA),
-            "config": self.run.coverage.config,
-            "sources": self.run.coverage.sources,
-        }
+        environ = {"HOME": str(home), "TMPDIR": str(home), **self.environ}
+        return self.place.invocation((command, environ), needed, self.leased)
 
 
 def _read(path: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
-
-
-def _environ(
-    run: PytestRun, venv: Path, extensions: Path, imposed: Mapping[str, str]
-) -> dict[str, str]:
-    declared = dict(run.variables)
-    roots = [os.path.abspath(root) for root in run.source_roots]
-    return {
-        "LANG": "C.UTF-8",
-        "VIRTUAL_ENV": str(venv),
-        "GUSSET_STACK": run.environment.stack.rpartition(":")[2],
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "TORCH_EXTENSIONS_DIR": str(extensions),
-        **declared,
-        **imposed,
-        "PATH": f"{venv}/bin:{declared.get('PATH', _SYSTEM_PATH)}",
-        "PYTHONPATH": ":".join(filter(None, [*roots, declared.get("PYTHONPATH")])),
-    }

@@ -51,12 +51,12 @@ class Masker:
         return bool(self._pieces)
 
     def text(self, text: str) -> str:
-        return os.fsdecode(b"".join(self._masked(os.fsencode(text))))
+        return os.fsdecode(b"".join(self.masked(os.fsencode(text))))
 
     def copy(self, source: IO[bytes], target: IO[bytes]) -> None:
         if os.fstat(source.fileno()).st_size:
             with mmap.mmap(source.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                target.writelines(self._masked(content))
+                target.writelines(self.masked(content))
         target.flush()
 
     def tree(self, root: Path) -> None:
@@ -95,7 +95,7 @@ class Masker:
                 os.dup2(real.fileno(), stream.fileno())
                 self.copy(held, real)
 
-    def _masked(self, content: bytes | mmap.mmap) -> Iterator[bytes]:
+    def masked(self, content: bytes | mmap.mmap) -> Iterator[bytes]:
         spans = []
         for piece in self._pieces:
             start = content.find(piece, 0)

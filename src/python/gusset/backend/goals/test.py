@@ -23,24 +23,28 @@ from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, pytest_runs
-from gusset.backend.goals import coverage, machine
-from gusset.backend.hardware import in_its_turn, placement_of
+from gusset.backend import engine, programs
+from gusset.backend.goals import coverage
+from gusset.backend.hardware import Placement, in_its_turn, placement_of
 from gusset.backend.options import MissingHardware
 from gusset.backend.pytest_runs import TestOptions, pytest_process, report_file, suite_of
 from gusset.backend.targets import tests as fields
-from gusset.backend.targets.fields import StackField
+from gusset.backend.targets.fields import StackField, TestImageField
+from gusset.backend.targets.workloads import WorkloadRow
+from gusset.backend.workload_runs import placement_of_row, plan_of, workload_process
 from gusset.errors import GussetError
 from gusset.testing import junit, secrets
 from gusset.testing.spec import COVERAGE_DATA, EXTRA_OUTPUT
 
 _NOT_RUN = "Not run on this machine, so neither passed nor failed ({count}):"
 _LEFT_OUT = "Left out as nightly ({count}); --gusset-nightly runs them:"
+_DRY_RUN = "Not run, because of --gusset-dry-run ({count}):"
 _FLAKY = "Flaky: these failed, and then passed on a retry ({count}):"
 _NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
 # Tests share a process only if they agree on these.
 _SHARED = (
     StackField,
+    TestImageField,
     fields.DevicesField,
     fields.MinMemoryField,
     fields.MinCapabilityField,
@@ -51,9 +55,9 @@ _SHARED = (
 
 @dataclass(frozen=True)
 class AcceleratorTestFieldSet(TestFieldSet):
-    required_fields = (StackField, fields.RetriesField)
+    """Tests, downstream tests and the rows of workloads."""
 
-    stack: StackField
+    required_fields = (fields.SkipTestsField,)
 
     @classmethod
     def opt_out(cls, tgt: Target) -> bool:
@@ -74,9 +78,15 @@ class Group:
     tag_in_vain: str = ""
 
 
-async def _can_run_one(tests: Iterable[Target]) -> bool:
+async def _placement(test: Target, options: TestOptions) -> Placement:
+    if isinstance(test, WorkloadRow):
+        return await placement_of_row(test, options)
+    return await placement_of(test)
+
+
+async def _can_run_one(tests: Iterable[Target], options: TestOptions) -> bool:
     for test in tests:
-        if not (await placement_of(test)).shortfall:
+        if not (await _placement(test, options)).shortfall:
             return True
     return False
 
@@ -96,14 +106,19 @@ async def partition_tests(
         if _has(test, "nightly") and not (options.gusset.nightly or "nightly" in asked):
             await engine.post(_LEFT_OUT, f"- {test.address}")
             continue
-        shared = (*(test[f].value for f in _SHARED), test[fields.ExtraEnvVarsField].sorted())
-        batch = test.get(fields.BatchTagField).value or test.address
-        groups.setdefault((batch, shared), []).append(test)
+        key: object = test.address
+        if batch := test.get(fields.BatchTagField).value:
+            key = (
+                batch,
+                *(test[f].value for f in _SHARED),
+                test[fields.ExtraEnvVarsField].sorted(),
+            )
+        groups.setdefault(key, []).append(test)
 
     in_vain = {}
     for tag in asked & {"gpu", "tpu"}:
         tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
-        if tagged and not await _can_run_one(tagged):
+        if tagged and not await _can_run_one(tagged, options):
             in_vain[tagged[0].address] = tag
     return Partitions(
         Partition(
@@ -130,8 +145,18 @@ def _failing(message: str) -> Process:
 
 async def _process_or_excuse(tests: list[Target], options: TestOptions) -> Process | str:
     """Nothing is built or downloaded for a test that will not run."""
-    locked, suite = await suite_of(tests, options)
-    placement = await placement_of(tests[0])
+    is_row = isinstance(tests[0], WorkloadRow)
+    if is_row:
+        plan = await plan_of(tests[0], options)
+    else:
+        locked, suite = await suite_of(tests, options)
+    placement = await _placement(tests[0], options)
+    if options.gusset.dry_run and not placement.shortfall:
+        if is_row:
+            shown = await programs.succeed(await workload_process(plan, placement, options))
+            await engine.show(shown.stdout.decode())
+        await engine.post(_DRY_RUN, f"- {tests[0].address}")
+        return "Not run: this was a dry run."
     if placement.shortfall and options.gusset.missing_hardware == MissingHardware.SKIP:
         for test in tests:
             await engine.post(_NOT_RUN, f"- {test.address} not run: it {placement.shortfall}.")
@@ -146,6 +171,8 @@ async def _process_or_excuse(tests: list[Target], options: TestOptions) -> Proce
         secrets.values(tests[0].address.spec, names, await engine.variables(names))
     except GussetError as error:
         return _failing(str(error))
+    if is_row:
+        return await workload_process(plan, placement, options)
     return await pytest_process(tests, locked, suite, placement, options)
 
 
@@ -168,10 +195,10 @@ async def _outcome(
 ) -> TestResult:
     name, outputs = tests[0].address.spec, result.output_digest
     report = await engine.subset(outputs, [f"!{EXTRA_OUTPUT}", "*.xml"])
-    if report == EMPTY_DIGEST:  # pytest was never started.
+    if report == EMPTY_DIGEST:  # It never got as far as starting.
         error = junit.report(name, "error", result.stderr.decode(errors="replace"))
         report = await engine.created({report_file(tests): error})
-    elif tests[0][fields.RetriesField].value:
+    elif tests[0].get(fields.RetriesField).value:
         (content,) = (await engine.contents(report)).values()
         if (attempt := junit.passed_on_attempt(content)) > 1:
             await engine.post(_FLAKY, f"- {name} is flaky: it passed on attempt {attempt}.")
@@ -190,7 +217,7 @@ async def _outcome(
     )
 
 
-@rule(desc="Run pytest", level=LogLevel.DEBUG)
+@rule(desc="Run tests", level=LogLevel.DEBUG)
 async def run_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
     options: TestOptions,
@@ -231,7 +258,4 @@ def rules() -> Iterable[Rule | UnionRule]:
     return [
         *collect_rules(),
         *AcceleratorTestRequest.rules(),
-        *pytest_runs.rules(),
-        *coverage.rules(),
-        *machine.rules(),
     ]

@@ -24,7 +24,14 @@ def invalid(alias: str, address: Address, problem: str) -> InvalidFieldException
     return InvalidFieldException(f"{address}: `{alias}` {problem}")
 
 
-class LockSourcesField(MultipleSourcesField):
+class OptionalSourcesField(MultipleSourcesField):
+    """Gusset reports a missing lock or baseline itself, with the command that makes it."""
+
+    def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:  # type: ignore[misc]
+        return super().path_globs(UnmatchedBuildFileGlobs(GlobMatchErrorBehavior.ignore))
+
+
+class LockSourcesField(OptionalSourcesField):
     """A target owns the files of its lock, so that `--changed-since` follows an edit to them."""
 
     alias = "_lock"
@@ -32,10 +39,6 @@ class LockSourcesField(MultipleSourcesField):
     @classmethod
     def compute_value(cls, raw_value: Optional[Iterable[str]], address: Address) -> tuple[str, ...]:
         return (f"locks/{address.target_name}/**",)
-
-    def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:  # type: ignore[misc]
-        # Gusset reports a missing lock itself, with the command that makes it.
-        return super().path_globs(UnmatchedBuildFileGlobs(GlobMatchErrorBehavior.ignore))
 
 
 class PlatformsField(StringSequenceField):
@@ -65,3 +68,12 @@ class ReferenceField(StringField, AsyncFieldMixin):
 class StackField(ReferenceField):
     alias = "stack"
     help = "The address of the `accelerator_stack` that supplies Python and third-party packages."
+
+
+class TestImageField(StringField):
+    alias = "image"
+    help = (
+        "The image to run in: the address of an `accelerator_image`, or an outside reference that "
+        "starts with its registry's host, such as `nvcr.io/nvidia/jax:25.10-py3`. It must have "
+        "`python3`. `--gusset-test-image` replaces it for one run."
+    )

@@ -35,7 +35,7 @@ from pants.engine.target import (
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import StackField, invalid
+from gusset.backend.targets.fields import StackField, TestImageField, invalid
 
 
 class TestSourceField(PythonSourceField):
@@ -44,9 +44,14 @@ class TestSourceField(PythonSourceField):
 
 class StacksField(StringSequenceField):
     alias = "stacks"
-    required = True
-    value: tuple[str, ...]
-    help = "The addresses of the `accelerator_stack` targets to run each file on."
+    help = help_text(
+        """
+        The addresses of the `accelerator_stack` targets to run each file on.
+
+        With an `image`, a stack supplies only pytest and the kind of accelerator, and for one of
+        our own images it may be left out.
+        """
+    )
 
 
 class DevicesField(Field):
@@ -177,7 +182,7 @@ _RUN_FIELDS = (
     SecretsField,
     SkipTestsField,
 )
-_PER_FILE_FIELDS = (*_RUN_FIELDS, PythonTestsDependenciesField, BatchTagField)
+_PER_FILE_FIELDS = (*_RUN_FIELDS, PythonTestsDependenciesField, BatchTagField, TestImageField)
 
 
 class AcceleratorTest(Target):

@@ -1,0 +1,118 @@
+"""Make or update workloads' baselines from several runs on one kind of hardware."""
+
+from __future__ import annotations
+
+import subprocess
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.store.files import contained, write_atomically
+from gusset.workloads import results
+from gusset.workloads.judging import baselines
+from gusset.workloads.results import Result
+from gusset.workloads.spec import RESULT
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="TARGET", help="workloads to run, as for ./pants test")
+    add("--runs", type=int, default=5, help="how many times to run each (%(default)s)")
+    add("--cluster", default="", help="where to run them, as for --gusset-cluster")
+    add(
+        "--from",
+        dest="files",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help=f"use the {RESULT} files of earlier runs, such as CI's, instead",
+    )
+    parser.set_defaults(run=_baseline)
+
+
+def _baseline(root: Path, options: Namespace) -> int:
+    if bool(options.targets) == bool(options.files):
+        raise GussetError(f"Give either targets to run, or --from and their {RESULT} files.")
+    if options.runs < baselines.LEAST_RUNS:
+        raise GussetError(f"Bounds need at least {baselines.LEAST_RUNS} runs. Raise --runs.")
+    found = map(results.read, options.files) if options.files else _run(root, options)
+    groups: dict[tuple[str, str], dict[str, Result]] = {}
+    for result in map(_sound, found):
+        groups.setdefault((result.baseline_file, result.hardware), {})[result.run] = result
+
+    files: dict[Path, list[baselines.Baseline]] = {}
+    for (name, hardware), runs in sorted(groups.items()):
+        path = root / contained(name, RESULT)
+        if path not in files:
+            files[path] = baselines.parse(
+                name, path.read_text("utf-8-sig", "replace") if path.exists() else ""
+            )
+        new = list(_measure(list(runs.values())))
+        files[path] = [each for each in files[path] if each.hardware != hardware] + new
+        print(f"{name}, for {hardware}, from {len(runs)} runs:")
+        for each in new:
+            print(
+                f"  {each.metric}: {each.mean:g} {each.unit} (from {each.low:g} to {each.high:g})"
+            )
+    write_atomically({path: baselines.render(each).encode() for path, each in files.items()})
+    return 0
+
+
+def _run(root: Path, options: Namespace) -> Iterator[Result]:
+    """A run that only departs from the old baseline fails, so the exit code says nothing here."""
+    command = [
+        str(root / "pants"),
+        "--gusset-nightly",
+        "--tag=workload",
+        "--gusset-missing-hardware=fail",
+    ]
+    command += [f"--gusset-cluster={options.cluster}"] * bool(options.cluster)
+    for number in range(options.runs):
+        print(f"Run {number + 1} of {options.runs}", flush=True)
+        before = _written(root)
+        done = subprocess.run(
+            [*command, "test", "--force", *options.targets], capture_output=True, errors="replace"
+        )
+        new = sorted(path for path, time in _written(root).items() if before.get(path) != time)
+        if not new or len(new) < done.stderr.count("\n✕ ") + done.stderr.count("\n✓ "):
+            raise GussetError(f"Not every workload ran, so no baseline was changed:\n{done.stderr}")
+        yield from map(results.read, new)
+
+
+def _written(root: Path) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in root.glob(f"dist/workloads/*/{RESULT}")}
+
+
+def _sound(result: Result) -> Result:
+    if result.problems:
+        raise GussetError(
+            f"{result.target} failed, so no baseline was changed: {' '.join(result.problems)}"
+        )
+    if not any(metric.check for metric in result.metrics):
+        raise GussetError(
+            f'{result.target} has no metric with a baseline. Add "baseline": "bounds" or "curve".'
+        )
+    return result
+
+
+def _measure(runs: list[Result]) -> Iterable[baselines.Baseline]:
+    first = runs[0]
+    if len(runs) < baselines.LEAST_RUNS:
+        raise GussetError(
+            f"Bounds need {baselines.LEAST_RUNS} different runs of {first.target} on "
+            f"{first.hardware}."
+        )
+    for metric in (each for each in first.metrics if each.check):
+        same = [
+            m for run in runs for m in run.metrics if (m.name, m.unit) == (metric.name, metric.unit)
+        ]
+        if len(same) != len(runs):
+            raise GussetError(f"Not all runs of {first.target} have {metric.name} in one unit.")
+        curves = [
+            dict(list(zip(m.steps, m.values))[m.warmup :]) for m in same if metric.check == "curve"
+        ]
+        yield baselines.measure(
+            first.hardware, metric.name, metric.unit, [m.value for m in same], curves
+        )

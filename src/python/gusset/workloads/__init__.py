@@ -1,0 +1,1 @@
+"""Multi-node training runs as tests."""

@@ -1,0 +1,138 @@
+"""Starts the ranks of one node. Usage: python3 -c THIS_TEXT SETTINGS_AS_JSON COMMAND...
+
+It runs on any image's own Python, so it imports nothing of Gusset. It exits as the first rank to
+fail did.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from typing import IO, Any
+
+GRACE_SECONDS = 1
+printing = threading.Lock()
+
+
+def address_of(host: str) -> str:
+    """A pod's name resolves only some seconds after the pod has started."""
+    waited = 0
+    while True:
+        try:
+            return socket.gethostbyname(host)
+        except OSError as error:
+            if waited >= 120:
+                sys.exit(f"gusset: cannot resolve the first node's name, {host}: {error}")
+        time.sleep(1)
+        waited += 1
+
+
+def rank_variables(settings: dict[str, Any], node: int, local: int, ip: str) -> dict[str, str]:
+    nodes, devices, per_node = settings["nodes"], settings["devices"], settings["ranks_per_node"]
+    jax_port, torch_port = settings["ports"]
+    rank = node * per_node + local
+    groups = {
+        "NNODES PET_NNODES CROSS_SIZE": nodes,
+        "NODE_RANK PET_NODE_RANK GROUP_RANK CROSS_RANK": node,
+        "GPUS_PER_NODE PET_NPROC_PER_NODE": devices,
+        "WORLD_SIZE JAX_NUM_PROCESSES": nodes * per_node,
+        "RANK JAX_PROCESS_ID": rank,
+        "LOCAL_WORLD_SIZE LOCAL_SIZE": per_node,
+        "LOCAL_RANK" + " JAX_LOCAL_DEVICE_IDS" * (per_node > 1 and settings["gpus"]): local,
+        "MASTER_ADDR PET_MASTER_ADDR JAX_COORDINATOR_IP": ip,
+        "MASTER_PORT PET_MASTER_PORT": torch_port,
+        "JAX_COORDINATOR_PORT": jax_port,
+        "JAX_COORDINATOR_ADDRESS": f"{ip}:{jax_port}",
+        "GUSSET_OUTPUT": os.path.join(settings["directory"], f"rank-{rank}"),
+    }
+    return {name: str(value) for names, value in groups.items() for name in names.split()}
+
+
+def start(settings: dict[str, Any], command: list[str], own: dict[str, str]) -> Any:
+    def fill(text: str) -> str:
+        text = text.replace("{rank}", own["RANK"]).replace("{node_rank}", own["NODE_RANK"])
+        return text.replace("{output}", own["GUSSET_OUTPUT"])
+
+    os.makedirs(own["GUSSET_OUTPUT"], exist_ok=True)
+    declared = {name: fill(os.environ.get(name, "")) for name in settings["declared"]}
+    command = [fill(word) for word in command]
+    if command[0] == "python":  # Some images have only python3.
+        command[0] = sys.executable
+    try:
+        return subprocess.Popen(
+            command,
+            env={**os.environ, **own, **declared},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE if settings["ranks_per_node"] > 1 else None,
+            stderr=subprocess.STDOUT,
+        )
+    except OSError as error:
+        print(f"gusset: cannot run {command[0]}: {error.strerror}", flush=True)
+        sys.exit(127)
+
+
+def say(line: bytes) -> None:
+    with printing:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+
+
+def relay(rank: int, stream: IO[bytes]) -> None:
+    prefix, rest = b"%d|" % rank, b""
+    for chunk in iter(lambda: os.read(stream.fileno(), 1 << 16), b""):
+        lines, newline, rest = (rest + chunk).rpartition(b"\n")
+        if not newline and len(rest) > 1 << 19:
+            lines, newline, rest = rest, b"\n", b""
+        if newline:
+            say(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
+    if rest:
+        say(prefix + rest + b"\n")
+
+
+def main(settings: dict[str, Any], command: list[str]) -> None:
+    node = sum(int(os.environ[name]) * weight for name, weight in settings["node"])
+    ip = address_of(os.environ["GUSSET_COORDINATOR"]) if settings["nodes"] > 1 else "127.0.0.1"
+    stopped: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
+    running, relays = {}, []
+    for local in range(settings["ranks_per_node"]):
+        own = rank_variables(settings, node, local, ip)
+        running[int(own["RANK"])] = start(settings, command, own)
+    for rank, child in running.items():
+        if child.stdout:
+            relays.append(threading.Thread(target=relay, args=(rank, child.stdout), daemon=True))
+            relays[-1].start()
+
+    status = 0
+    while running and not status:
+        time.sleep(0.02)
+        if stopped or os.path.exists(os.path.join(settings["directory"], "stop")):
+            status = 128 + signal.SIGTERM
+        for rank, child in list(running.items()):
+            if not status and child.poll() is not None:
+                status = child.returncode if child.returncode >= 0 else 128 - child.returncode
+                del running[rank]
+                if relays:
+                    say(b"!%d|%d\n" % (rank, status))
+    deadline = time.monotonic() + GRACE_SECONDS
+    for child in running.values():
+        child.terminate()
+    for child in running.values():
+        while child.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.02)
+        child.kill()
+    deadline = time.monotonic() + 5 * GRACE_SECONDS  # A rank's own child may keep its pipe open.
+    for thread in relays:
+        thread.join(max(deadline - time.monotonic(), 0) if not status else 0.1)
+    with printing:
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]), sys.argv[2:])

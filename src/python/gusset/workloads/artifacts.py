@@ -1,0 +1,50 @@
+"""Copying a run's logs and outputs to a bucket, with fsspec."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from gusset.errors import GussetError, choices
+from gusset.platforms import host_platform
+from gusset.stacks.lockfile import Lock
+from gusset.stacks.slices import Slicer
+from gusset.stacks.spec import Lockable
+from gusset.store.environments import ensure_environment
+from gusset.store.fetch import Fetcher
+from gusset.store.pins import Environment
+from gusset.store.urls import redact
+
+# The clouds' libraries are large, so each is installed from this lock only when it is first used.
+_LOCK = Lockable("3rdparty/artifacts", "fsspec")
+_PACKAGES = {"file": "fsspec", "gs": "gcsfs", "s3": "s3fs"}
+_PUT = """
+import fsspec, sys
+system, path = fsspec.url_to_fs(sys.argv[2])
+system.put(sys.argv[1] + "/", path + "/", recursive=True)
+"""
+
+
+class Artifacts:
+    def __init__(self, fetcher: Fetcher, url: str) -> None:
+        """Made before the run, so that a wrong URL costs no accelerator time."""
+        scheme = url.partition("://")[0] if "://" in url else ""
+        if scheme not in _PACKAGES:
+            known = choices(f"{scheme}://", [f"{each}://" for each in _PACKAGES])
+            raise GussetError(f"[gusset].artifact_url has no scheme that Gusset knows. {known}")
+        lock, platform = Lock.read(_LOCK, Path(fetcher.machine.build_root)), host_platform()
+        packages = Slicer(lock.packages(platform)).of([_PACKAGES[scheme]])
+        pins = Environment(_LOCK.address, lock.interpreter(platform), packages)
+        self._python, self._url = ensure_environment(fetcher, pins) / "bin/python", url
+
+    def upload(self, directory: Path, name: str, environ: Mapping[str, str]) -> None:
+        destination = f"{self._url.rstrip('/')}/{name}"
+        command = [str(self._python), "-I", "-c", _PUT, str(directory), destination]
+        done = subprocess.run(command, env=environ, capture_output=True, errors="replace")
+        if done.returncode:
+            cause = redact(done.stderr.strip().rpartition("\n")[2])
+            raise GussetError(
+                f"Could not copy the run to {redact(self._url)}: {cause}\nCheck "
+                "[gusset].artifact_url, and that you are logged in to that cloud."
+            )

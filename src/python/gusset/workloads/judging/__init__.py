@@ -1,0 +1,1 @@
+"""Deciding from its logs, metrics and outputs whether a workload passed."""

@@ -1,0 +1,99 @@
+"""Baseline files: what each metric was on each kind of hardware, and how far it may stray."""
+
+from __future__ import annotations
+
+import json
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gusset import codec
+from gusset.errors import GussetError
+
+FORMAT = 1
+LEAST_RUNS = 2
+_CONFIDENCE = 0.99
+_LEAST_MARGIN = 0.015
+
+
+@dataclass(frozen=True)
+class Baseline:
+    hardware: str
+    metric: str
+    unit: str
+    runs: int
+    mean: float
+    low: float
+    high: float
+    # The mean at each step, for a metric that is checked by its curve.
+    steps: tuple[int, ...] = ()
+    curve: tuple[float, ...] = ()
+
+
+def parse(path: str, text: str) -> list[Baseline]:
+    if not text:
+        return []
+    try:
+        document = json.loads(text)
+        if document["format"] > FORMAT:
+            raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
+        baselines = [codec.decode(Baseline, each) for each in document["baselines"]]
+        for each in baselines:
+            numbers = (each.low, each.mean, each.high, *each.curve)
+            sound = all(map(math.isfinite, numbers)) and each.low <= each.mean <= each.high
+            if not sound or len(each.steps) != len(each.curve):
+                raise ValueError(f"the numbers of {each.metric} make no sense")
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise GussetError(
+            f"{path} is damaged ({error}).\nRestore it from git, or delete it and run "
+            "./gusset baseline on its workload."
+        ) from None
+    return baselines
+
+
+def render(baselines: Sequence[Baseline]) -> str:
+    """One line for each, so that two kinds of hardware can be updated in two branches."""
+    ordered = sorted(baselines, key=lambda each: (each.hardware, each.metric))
+    lines = ",\n".join(f"  {codec.dumps(each)}" for each in ordered)
+    return f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
+
+
+def measure(
+    hardware: str,
+    metric: str,
+    unit: str,
+    summaries: Sequence[float],
+    curves: Sequence[Mapping[int, float]] = (),
+) -> Baseline:
+    """The margin is the widest of a prediction interval for one run, 1.5%, and all runs seen."""
+    runs, mean = len(summaries), statistics.fmean(summaries)
+    margin = max(
+        student_t(_CONFIDENCE, runs - 1) * statistics.stdev(summaries) * math.sqrt(1 + 1 / runs),
+        _LEAST_MARGIN * abs(mean),
+        *(abs(value - mean) for value in summaries),
+    )
+    steps = tuple(curves[0]) if curves else ()
+    if any(tuple(curve) != steps for curve in curves):
+        raise GussetError(f"The runs reported {metric} at different steps, so it has no one curve.")
+    means = (statistics.fmean(curve[step] for curve in curves) for step in steps)
+    middle, low, high, *curve = (
+        float(f"{x:.6g}") for x in (mean, mean - margin, mean + margin, *means)
+    )
+    return Baseline(hardware, metric, unit, runs, middle, low, high, steps, tuple(curve))
+
+
+def student_t(confidence: float, freedom: int) -> float:
+    """The two-sided critical value.
+
+    With t = sqrt(freedom) * tan(a), the density of a is proportional to cos(a) ** (freedom - 1).
+    """
+    slices = 20_000
+    width = math.pi / 2 / slices
+    weights = [math.cos((number + 0.5) * width) ** (freedom - 1) for number in range(slices)]
+    left = confidence * sum(weights)
+    for number, weight in enumerate(weights):
+        if weight >= left:
+            return math.sqrt(freedom) * math.tan((number + left / weight) * width)
+        left -= weight
+    return math.inf

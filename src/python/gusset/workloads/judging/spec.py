@@ -1,0 +1,92 @@
+"""What a workload must show, as its target declares it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gusset.errors import GussetError, choices
+
+# Gusset supplies this part of a pattern, so that no exponent is misread and no NaN is passed over.
+_NUMBER = r"(?P<value>[-+]?(?i:nan|inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))"
+_SOURCES = ("json", "pattern", "tensorboard")
+_CHOICES = {"better": ("lower", "higher"), "of": ("mean", "last"), "baseline": ("bounds", "curve")}
+_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys((*_SOURCES, *_CHOICES, "unit"), (str,)),
+    **dict.fromkeys(("min", "max", "tolerance"), (int, float)),
+    "warmup": (int,),
+    "falls": (bool,),
+}
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    source: str  # One of _SOURCES.
+    key: str  # The JSON key, the pattern or the TensorBoard tag.
+    better: str
+    unit: str = ""
+    warmup: int = 0
+    of: str = "mean"
+    min: float = -math.inf
+    max: float = math.inf
+    falls: bool = False
+    baseline: str = ""
+    tolerance: float = 0.1
+
+    @classmethod
+    def declared(cls, name: str, settings: Mapping[str, Any]) -> Metric:
+        for key, value in settings.items():
+            if key not in _TYPES:
+                raise GussetError(f"{name!r} has the key {key!r}. {choices(key, _TYPES)}")
+            if type(value) not in _TYPES[key] or (key in ("warmup", "tolerance") and value < 0):
+                wanted = _TYPES[key][-1].__name__
+                raise GussetError(
+                    f"{key!r} of {name!r} is {value!r}. Give a {wanted}, not negative."
+                )
+            if key in _CHOICES and value not in _CHOICES[key]:
+                raise GussetError(
+                    f"{key!r} of {name!r} is {value!r}. {choices(value, _CHOICES[key])}"
+                )
+        if "better" not in settings:
+            raise GussetError(f'{name!r} needs a direction. Add "better": "lower" or "higher".')
+        source, *more = [key for key in _SOURCES if key in settings] or ["json"]
+        if more:
+            raise GussetError(f"{name!r} comes from both {source} and {more[0]}. Keep one.")
+        rest = {key: value for key, value in settings.items() if key != source}
+        metric = cls(name, source, settings.get(source, name), **rest)
+        if source == "pattern":
+            if metric.key.count("{number}") != 1:
+                raise GussetError(
+                    f"the pattern of {name!r} must have {{number}} once, for the value."
+                )
+            _ = metric.pattern
+        return metric
+
+    @property
+    def pattern(self) -> re.Pattern[bytes]:
+        return compiled(self.key.replace("{number}", _NUMBER).replace("{step}", r"(?P<step>\d+)"))
+
+    def text(self, value: float) -> str:
+        return f"{value:.6g} {self.unit}".rstrip()
+
+
+@dataclass(frozen=True)
+class Checks:
+    require_logs: tuple[str, ...] = ()
+    forbid_logs: tuple[str, ...] = ()
+    artifacts: tuple[tuple[str, int], ...] = ()
+    steps: int = 0
+    metrics: tuple[Metric, ...] = ()
+    baseline_file: str = ""
+    baselines: str = ""  # Its text, if it exists.
+
+
+def compiled(pattern: str) -> re.Pattern[bytes]:
+    try:
+        return re.compile(pattern.encode(), re.MULTILINE)
+    except re.error as error:
+        raise GussetError(f"{pattern!r} is no regular expression: {error.msg}.") from None

@@ -1,0 +1,66 @@
+"""The record of a run, which `./gusset baseline` reads, and its summary for people."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from gusset import codec
+from gusset.errors import GussetError
+from gusset.workloads.judging.verdict import Measurement
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Measured:
+    name: str
+    unit: str
+    better: str
+    check: str  # How it is held to its baseline: "bounds", "curve", or "" for not at all.
+    value: float
+    warmup: int
+    steps: tuple[int, ...]
+    values: tuple[float, ...]
+    baseline: tuple[float, ...]  # At each step after the warm-up, if there is one.
+
+    @classmethod
+    def of(cls, measured: Measurement) -> Measured:
+        metric, known = measured.metric, measured.baseline
+        expected = (known.curve or (known.mean,) * len(measured.settled)) if known else ()
+        steps, values = tuple(measured.series), tuple(measured.series.values())
+        return cls(
+            metric.name,
+            metric.unit,
+            metric.better,
+            metric.baseline,
+            measured.summary,
+            metric.warmup,
+            steps,
+            values,
+            expected,
+        )
+
+
+@dataclass(frozen=True)
+class Result:
+    target: str
+    run: str
+    hardware: str
+    seconds: float
+    problems: tuple[str, ...]
+    departures: tuple[str, ...]  # From the baseline. They fail it too.
+    baseline_file: str
+    metrics: tuple[Measured, ...]
+    format: int = FORMAT
+
+
+def read(path: Path) -> Result:
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
+        return codec.decode(Result, document)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise GussetError(f"{path} is not the result.json of a workload: {error}") from None

@@ -1,0 +1,1 @@
+"""Real libraries' models with random weights, in tiny and full sizes. They download nothing."""

@@ -1,0 +1,175 @@
+import json
+import math
+
+import pytest
+from tensorboardX import SummaryWriter
+
+from gusset.errors import GussetError
+from gusset.workloads.judging import baselines
+from gusset.workloads.judging.spec import Checks, Metric
+from gusset.workloads.judging.verdict import judge
+from gusset.workloads.logs import log_of, output_of
+
+
+@pytest.fixture
+def verdict(tmp_path):
+    def run(*logs, known=(), **checks):
+        for rank, text in enumerate(logs):
+            log_of(tmp_path, rank).write_text(text)
+        metrics = tuple(
+            Metric.declared(k, {"better": "lower", **v})
+            for k, v in checks.pop("metrics", {}).items()
+        )
+        stored = {"baseline_file": "b.json", "baselines": baselines.render(known)}
+        return judge(
+            "a:b#c", Checks(metrics=metrics, **stored, **checks), "1 x 8 H100", tmp_path, len(logs)
+        )
+
+    return run
+
+
+def problems(verdict):
+    return " ".join(verdict.problems + verdict.departures)
+
+
+def lines(*values):
+    return "".join(
+        f"INFO {json.dumps({'step': i, 'x': v})} and more\n" for i, v in enumerate(values, 1)
+    )
+
+
+def test_a_pattern_reads_exponents_and_units(verdict):
+    metric = {"pattern": "step {step}: {number}s"}
+    found = verdict("step 2: 1.5e-03s\nstep 1: -.5E+2s\nstep 3: 7s", metrics={"x": metric})
+    assert found.measurements[0].series == {1: -50, 2: 0.0015, 3: 7}
+
+
+@pytest.mark.parametrize(
+    ("log", "settings"),
+    [
+        (lines(2, 1, math.nan), {}),
+        (lines(2, 1, None), {}),
+        (lines(2, 1) + '{"step": 3, "x": nan}', {}),
+        (lines(2, 1, math.nan) + lines(2, 1, 0), {}),
+        ("x 2\nx 1\nx NaN", {"pattern": "x {number}"}),
+        ("x 2\nx 1\nx -inf", {"pattern": "x {number}"}),
+    ],
+)
+def test_a_final_nan_on_any_rank_fails(verdict, log, settings):
+    found = verdict(lines(2, 1, 0) + "x 2", log, metrics={"x": {**settings, "warmup": 0}})
+    assert "x at step 3 on rank 1: expected a finite number" in problems(found)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps", "expected"),
+    [
+        ({"warmup": 1, "max": 2, "min": 2}, 4, ""),
+        ({"unit": "s", "max": 2}, 0, "x (mean): expected at most 2 s, measured 4 s."),
+        ({"of": "last", "min": 3.5}, 0, "x (last): expected at least 3.5, measured 3."),
+        ({"falls": True}, 0, ""),
+        ({"falls": True, "warmup": 1}, 0, "expected it to fall, measured 1 in the first"),
+        ({}, 5, "Steps of x on rank 0: expected 5, measured 4."),
+        ({"json": "y"}, 0, "x never appeared"),
+        ({"warmup": 4}, 0, "no value after its warm-up"),
+        ({"baseline": "bounds"}, 0, "no baseline for 1 x 8 H100 in b.json. Run ./gusset baseline"),
+    ],
+)
+def test_bounds(verdict, settings, steps, expected):
+    found = problems(verdict(lines(10, 1, 2, 3), metrics={"x": settings}, steps=steps))
+    assert expected in found and bool(found) == bool(expected)
+
+
+def test_only_a_worse_value_departs_from_its_own_hardwares_baseline(verdict):
+    known = [
+        baselines.measure(h, "x", "", runs)
+        for h, runs in (("1 x 8 A100", [9, 9]), ("1 x 8 H100", [1, 1]))
+    ]
+
+    def departs(better, value):
+        metric = {"better": better, "baseline": "bounds"}
+        return problems(verdict(lines(value), known=known, metrics={"x": metric}))
+
+    assert not departs("lower", 0.5) and not departs("lower", 1.01) and not departs("higher", 2)
+    assert "expected at most 1.015 (the baseline's mean is 1), measured 2" in departs("lower", 2)
+    assert "expected at least 0.985" in departs("higher", 0.9)
+
+
+def test_a_curve_is_compared_at_each_step(verdict):
+    known = [baselines.measure("1 x 8 H100", "x", "", [3, 3], [{1: 4, 2: 2}] * 2)]
+    options = {"known": known, "metrics": {"x": {"baseline": "curve"}}}
+    assert not problems(verdict(lines(4.3, 1.9), **options))
+    assert "step 2: expected 2, measured 1.7" in problems(verdict(lines(4.3, 1.7), **options))
+    assert "not the 2 of its baseline" in problems(verdict(lines(4), **options))
+
+
+def test_bounds_widen_with_noise_and_few_runs():
+    for freedom, published in ((1, 63.657), (4, 4.604), (30, 2.750)):
+        assert baselines.student_t(0.99, freedom) == pytest.approx(published, rel=1e-3)
+    few, many = (baselines.measure("", "", "", [9, 11] * n) for n in (2, 20))
+    assert few.high > many.high > 11 and baselines.parse("", baselines.render([few])) == [few]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        " ",
+        "[]",
+        '{"format": 1}',
+        "<<<<<<< HEAD",
+        '{"format": 1, "baselines": [{"mean": 1}]}',
+        '{"format": 2}',
+        baselines.render([baselines.Baseline("", "", "", 2, 1, 0, math.nan)]),
+    ],
+)
+def test_a_damaged_baseline(text):
+    with pytest.raises(GussetError, match=r"b\.json (is damaged|was written by a newer)"):
+        baselines.parse("b.json", text)
+
+
+def test_logs_and_artifacts_of_every_rank(verdict, tmp_path):
+    for rank in (0, 1):
+        (output_of(tmp_path, rank) / "plugins").mkdir(parents=True)
+        (output_of(tmp_path, rank) / "plugins/host.xplane.pb").touch()
+    found = verdict(
+        "ready\n",
+        "NCCL WARN no route\ndone\n",
+        require_logs=("^ready$", "done", "saved"),
+        forbid_logs=("WARN", "ERROR"),
+        artifacts=(("*.xplane.pb", 1), ("*.core", 0)),
+    )
+    assert found.problems == [
+        "Rank 1 logged the forbidden 'WARN': NCCL WARN no route",
+        "No rank logged the required 'saved'.",
+        "Files that match *.xplane.pb: expected 1, found 2: rank-0/plugins/host.xplane.pb, "
+        "rank-1/plugins/host.xplane.pb.",
+    ]
+
+
+def test_tensorboard_events_from_a_real_writer(verdict, tmp_path):
+    with SummaryWriter(output_of(tmp_path, 0) / "board") as writer:
+        writer.add_text("notes", "learning/loss")
+        for step, value in ((0, 4.5), (1, 0.0), (300, 0.25)):
+            writer.add_scalar("learning/loss", value, step)
+            writer.add_scalar("learning/loss_scale", 99, step)
+    metrics = {"x": {"tensorboard": "learning/loss"}}
+    assert verdict("", metrics=metrics).measurements[0].series == {0: 4.5, 1: 0, 300: 0.25}
+    (events,) = tmp_path.rglob("*tfevents*")
+    events.write_bytes(events.read_bytes()[:-9])
+    assert "is damaged" in problems(verdict("", metrics=metrics))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({}, "needs a direction"),
+        ({"better": "low"}, "Did you mean 'lower'"),
+        ({"better": "lower", "warm_up": 1}, "Did you mean 'warmup'"),
+        ({"better": "lower", "max": "1"}, "Give a float"),
+        ({"better": "lower", "pattern": "loss (.*)"}, "must have {number} once"),
+        ({"better": "lower", "pattern": "({number}"}, "no regular expression"),
+        ({"better": "lower", "json": "a", "tensorboard": "b"}, "Keep one"),
+    ],
+)
+def test_a_badly_declared_metric(settings, message):
+    with pytest.raises(GussetError, match=message):
+        Metric.declared("x", settings)

@@ -1,0 +1,76 @@
+"""A Slurm of two nodes, on loopback."""
+
+import os
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.tools import free_port, require, unavailable, wait_for
+
+
+class Cluster:
+    def __init__(self, configuration):
+        self.variables = {"SLURM_CONF": str(configuration)}
+
+    def call(self, *command):
+        environ = {**os.environ, **self.variables}
+        return subprocess.run(command, env=environ, capture_output=True, text=True).stdout
+
+
+@contextmanager
+def cluster():
+    munged, controller, node = map(require, ("munged", "slurmctld", "slurmd"))
+    if os.geteuid():
+        unavailable("starting Slurm needs root")
+    with tempfile.TemporaryDirectory(
+        prefix="slurm-", dir="/tmp", ignore_cleanup_errors=True
+    ) as name:
+        directory = Path(name)
+        (directory / "key").write_bytes(os.urandom(64))
+        settings = {
+            "ClusterName": "test",
+            "SlurmctldHost": f"{socket.gethostname().partition('.')[0]}(127.0.0.1)",
+            "SlurmctldPort": free_port(),
+            "AuthInfo": f"socket={name}/munge",
+            "StateSaveLocation": name,
+            "SlurmctldPidFile": f"{name}/controller.pid",
+            "SlurmdSpoolDir": f"{name}/%n",
+            "SlurmdPidFile": f"{name}/%n.pid",
+            "ProctrackType": "proctrack/linuxproc",
+            "TaskPlugin": "task/none",
+            "MpiDefault": "none",
+            "SlurmdParameters": "config_overrides",
+            "SchedulerParameters": "batch_sched_delay=0",
+            "KillWait": 2,
+        }
+        lines = [f"{key}={value}" for key, value in settings.items()]
+        for each in "ab":
+            lines.append(
+                f"NodeName={each} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()}"
+            )
+        lines.append("PartitionName=all Nodes=a,b Default=YES")
+        (directory / "slurm.conf").write_text("\n".join(lines) + "\n")
+        made = Cluster(directory / "slurm.conf")
+        files = (f"--{kind}-file={name}/{kind}" for kind in ("key", "pid", "seed", "log"))
+        commands = [
+            [munged, "--foreground", "--force", f"--socket={name}/munge", *files],
+            [controller, "-D"],
+            *([node, "-D", "-N", each] for each in "ab"),
+        ]
+        started = []
+        try:
+            with (directory / "servers.log").open("w") as log:
+                for command in commands:
+                    environ = {"PATH": os.environ["PATH"], **made.variables}
+                    started.append(subprocess.Popen(command, env=environ, stdout=log, stderr=log))
+                    wait_for((directory / "munge").exists, "munged")
+            wait_for(
+                lambda: made.call("sinfo", "--noheader", "--format=%D %t") == "2 idle\n", "Slurm"
+            )
+            yield made
+        finally:
+            for process in started:
+                process.kill()
+                process.wait()
