@@ -61,8 +61,9 @@ def test_a_moved_stack_does_not():
     ],
 )
 def test_a_damaged_lock_is_refused(text, message):
-    with pytest.raises(GussetError, match=message):
+    with pytest.raises(GussetError, match=message) as caught:
         read(text)
+    assert "--gusset-keep-pins" not in str(caught.value)  # It would be refused.
 
 
 def test_requirements_have_one_spelling():

@@ -194,10 +194,11 @@ class Lock:
             raise self.unusable(name, "is stale: the target has changed since it was written")
 
     def unusable(self, name: str, problem: str) -> GussetError:
+        has_pins = self.files and problem.startswith(("is stale", "is missing"))
         return GussetError(
             f"{self.owner.address}: the lock {self.owner.lock_directory}/{name} {problem}.\n"
             f"Run {self.owner.lock_command}"
-            + (" (add --gusset-keep-pins to move as little as possible)" if self.files else "")
+            + (" (add --gusset-keep-pins to move as little as possible)" if has_pins else "")
         )
 
 

@@ -116,7 +116,8 @@ class Mirror:
             if commit := self._commit(ref):
                 return commit
         raise GussetError(
-            f"git_source {self.name}: {urls.redact(fork or self.url)} has no ref {ref!r}. "
+            f"git_source {self.name}: the {'fork' if fork else 'repository'} at "
+            f"{urls.redact(fork or self.url)} has no ref {ref!r}. "
             + (
                 "If a force-push dropped that commit, run ./pants generate-lockfiles."
                 if is_hash
