@@ -1,0 +1,153 @@
+"""Upgrade the locks, keep the upgrades that pass their tests, and describe the change."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import gusset
+from gusset.errors import GussetError, choices
+from gusset.platforms import PLATFORMS
+from gusset.stacks.lockfile import Lock
+from gusset.stacks.spec import Stack
+from gusset.store.files import write_atomically
+from gusset.store.pins import canonical_name
+from gusset.upgrades import description, landing, pins
+from gusset.upgrades.bumping import Bump, bump
+from gusset.upgrades.newest import Wish, kinds
+from gusset.upgrades.pins import Locks
+from gusset.upgrades.repository import Repository
+from gusset.upgrades.sitting import Sitting, claimed, leave, sitting
+
+# What Gusset's own repository installs its launchers from.
+_LAUNCHER_STACKS = ("3rdparty:gusset", "3rdparty:pants")
+
+
+def declare(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("stacks", nargs="*", metavar="STACK", help="a stack's name or address; by default, all")
+    add(
+        "--description",
+        type=Path,
+        metavar="FILE",
+        help="write the pull request's description here, and not to standard output",
+    )
+    for flag, text in (
+        ("--upgrade", "move only this package or git source, and what it needs"),
+        ("--hold", "leave this package or git source as it is"),
+    ):
+        add(flag, action="append", default=[], metavar="NAME", help=f"{text}; may be repeated")
+    add("--skip-nightly", action="store_true", help="count tests tagged nightly as not run")
+    add(
+        "--retries",
+        type=int,
+        choices=range(10),
+        default=1,
+        metavar="N",
+        help="how often a failed test is run again before it counts (default: 1)",
+    )
+    add("--dry-run", action="store_true", help="test and describe, but write no lock")
+    add("--allow-dirty", action="store_true", help="test with uncommitted changes")
+    add("--restart", action="store_true", help="forget the results of an interrupted run")
+    parser.set_defaults(run=_bump)
+
+
+def _bump(root: Path, options: Namespace) -> int:
+    repository = Repository(root)
+    file = options.description and options.description.absolute()
+    if file and (file.is_dir() or not os.access(next(filter(Path.exists, file.parents)), os.W_OK)):
+        raise GussetError(f"--description names {file}, which cannot be written. Choose a file.")
+    flags = [] if options.skip_nightly else ["--gusset-nightly"]
+    with claimed(repository, allow_dirty=options.allow_dirty) as claim:
+        with sitting(repository, "bump", ["::"], flags, options.restart) as work:
+            stacks = work.survey.stacks
+            old = {s.name: landing.read_directory(work.checkout / s.lock_directory) for s in stacks}
+            bumps = _bump_all(work, _chosen(root, stacks, options.stacks), old, options)
+            text = description.describe(work.fetcher, bumps)
+        new = {
+            stack: each.new[stack.name]
+            for each in bumps
+            for stack in each.stacks
+            if each.new[stack.name] != old[stack.name]
+        }
+        if file and (file.is_file() or not file.exists()) and not file.is_symlink():
+            write_atomically({file: text.encode()})
+        elif file:  # Such as /dev/stdout, which must not be replaced.
+            file.write_text(text)
+        else:
+            print(text, end="", flush=True)
+        if new and not options.dry_run:
+            before = {stack.lock_directory: old[stack.name] for stack in new}
+            after = {stack.lock_directory: files for stack, files in new.items()}
+            landing.land(root, repository.notes, before, after, claim)
+        work.trials.journal.discard()
+    written = ", ".join(stack.name for stack in new) if not options.dry_run else ""
+    outcome = f"Wrote the locks of {written}." if written else "No lock was written."
+    print(description.headline(bumps), outcome, file=sys.stderr)
+    return leave(int(not new and any(each.error for each in bumps)))
+
+
+def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[Stack]:
+    if not stacks:
+        raise GussetError("This repository has no accelerator_stack. ./gusset init writes one.")
+    if not names:
+        is_gusset = Path(gusset.__file__).resolve().is_relative_to(root.resolve() / "src")
+        return [each for each in stacks if not (is_gusset and each.address in _LAUNCHER_STACKS)]
+    known = {key: each for each in stacks for key in (each.name, each.address.removeprefix("//"))}
+    for name in names:
+        if name.removeprefix("//") not in known:
+            raise GussetError(
+                f"There is no stack {name!r}. {choices(name, (s.name for s in stacks))}"
+            )
+    return [known[name.removeprefix("//")] for name in names]
+
+
+def _families(stacks: Sequence[Stack], chosen: Sequence[Stack]) -> list[list[Stack]]:
+    """The chosen stacks and all that extend them, under the oldest that is chosen."""
+    families: dict[Stack, list[Stack]] = {}
+    for stack in sorted(stacks, key=lambda each: (len(pins.lineage(each)), each.name)):
+        if head := next((each for each in pins.lineage(stack) if each in chosen), None):
+            families.setdefault(head, []).append(stack)
+    return list(families.values())
+
+
+def _names(flag: str, values: Iterable[str], known: Iterable[str]) -> frozenset[str]:
+    names = frozenset(canonical_name(n) for value in values for n in re.findall(r"[^,\s]+", value))
+    for name in sorted(names - set(known)):
+        raise GussetError(
+            f"{flag} names {name!r}, which is in none of these locks. {choices(name, known)}"
+        )
+    return names
+
+
+def _bump_all(
+    work: Sitting, chosen: Sequence[Stack], locks: Locks, options: Namespace
+) -> list[Bump]:
+    families = _families(work.survey.stacks, chosen)
+    members = [stack for family in families for stack in family]
+    for stack in members:
+        for platform in stack.platforms:  # A stale lock has no old state to compare with.
+            Lock(stack, locks[stack.name]).packages(PLATFORMS[platform])
+    known = kinds(members, locks)
+    wish = Wish(
+        frozenset(stack.name for stack in chosen),
+        _names("--upgrade", options.upgrade, known),
+        _names("--hold", options.hold, known),
+    )
+    bumps = []
+    for family in families:
+        names = [stack.name for stack in family]
+        work.fetcher.progress.say(f"Bumping {', '.join(names)}.")
+        suites = [suite for suite in work.survey.suites if set(suite.stacks) & set(names)]
+        try:
+            done = bump(work.fetcher, work.trials, family, suites, locks, wish, options.retries)
+        except GussetError as error:
+            work.fetcher.progress.warn(str(error))
+            done = Bump(family, locks, locks, error=str(error))
+        bumps.append(done)
+        locks = done.new
+    return bumps

@@ -1,0 +1,1 @@
+"""Moving locks forward safely, and finding the upgrade that broke a test."""

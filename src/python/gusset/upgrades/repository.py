@@ -1,0 +1,94 @@
+"""The user's git repository, which `bump` and `bisect` read and do their trials away from."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gusset.errors import GussetError
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path  # The build root, which may be below the top of the working tree.
+
+    def _git(self, *arguments: str, failure: str = "") -> bytes:
+        try:
+            done = subprocess.run(
+                ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
+                cwd=self.root,
+                capture_output=True,
+            )
+        except FileNotFoundError:
+            raise GussetError("This command needs git, which is not on PATH. Install it.") from None
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip()
+            raise GussetError(failure or f"git {arguments[0]} failed: {cause}")
+        return done.stdout
+
+    def _paths(self, command: str, *arguments: str) -> list[str]:
+        return [os.fsdecode(p) for p in self._git(command, "-z", *arguments).split(b"\0") if p]
+
+    @cached_property
+    def notes(self) -> Path:
+        """A directory for what must outlive a killed run. Git never shows it as a change."""
+        failure = f"{self.root} is not in a git repository. Run git init, and commit."
+        found = self._git("rev-parse", "--git-path", "gusset", failure=failure)
+        prefix = self._git("rev-parse", "--show-prefix")
+        path = self.root / os.fsdecode(found.rstrip(b"\n")) / os.fsdecode(prefix.rstrip(b"\n"))
+        path.mkdir(parents=True, exist_ok=True)
+        return path.resolve()
+
+    @contextmanager
+    def claimed(self) -> Iterator[int]:
+        """Keep other runs out. A process that is given the descriptor shares the claim."""
+        with (self.notes / "claim").open("w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise GussetError(
+                    "Another ./gusset bump or bisect is running in this checkout. Wait for it, or "
+                    "use another worktree."
+                ) from None
+            yield file.fileno()
+
+    def commit(self, revision: str, flag: str) -> str:
+        failure = (
+            f"{flag} is {revision!r}, which is no commit of this repository. Correct it; in a "
+            "shallow clone, run git fetch --unshallow."
+        )
+        arguments = ("--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return self._git("rev-parse", *arguments, failure=failure).decode().strip()
+
+    def require_clean(self) -> None:
+        """As for git's own commands, files that it does not track are not changes."""
+        failure = "This repository has no commit. Commit the locks first, or add --allow-dirty."
+        self._git("rev-parse", "--verify", "HEAD", failure=failure)
+        entries = self._paths("status", "--porcelain", "--no-renames", "--untracked-files=no", ".")
+        if entries:
+            listed = "".join(f"\n  {entry[3:]}" for entry in entries[:10])
+            more = f"\n  and {len(entries) - 10} more" if entries[10:] else ""
+            raise GussetError(
+                f"The working tree is dirty. These files have uncommitted changes:{listed}{more}\n"
+                "Commit or stash them, or add --allow-dirty to test with them. Nothing was changed."
+            )
+
+    def files(self) -> list[str]:
+        """All that Pants can see, and the user's own settings for it."""
+        tracked = self._paths("ls-files", "--recurse-submodules")
+        others = self._paths("ls-files", "--others", "--exclude-standard")
+        names = sorted({*tracked, *others, ".pants.rc"})
+        return [name for name in names if os.path.lexists(self.root / name)]
+
+    def directory_at(self, commit: str, directory: str) -> dict[str, bytes]:
+        paths = self._paths("ls-tree", "-r", "--name-only", commit, "--", f"{directory}/")
+        return {
+            path.removeprefix(f"{directory}/"): self._git("cat-file", "blob", f"{commit}:./{path}")
+            for path in paths
+        }
