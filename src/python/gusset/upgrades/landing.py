@@ -52,17 +52,21 @@ def land(
     plan = {"format": FORMAT, "old": _encoded({d: old[d] for d in new}), "new": _encoded(new)}
     write_atomically({notes / f"{_PLAN}.draft": json.dumps(plan).encode()})
     packages = Path(__file__).parents[2]
-    done = subprocess.run(
-        [sys.executable, "-IB", "-X", "utf8", "-c", _START, packages, root, notes],
+    arguments = map(str, (packages, root, notes, os.getpid()))
+    # Not `subprocess.run`, which would kill it at Ctrl-C.
+    writer = subprocess.Popen(
+        [sys.executable, "-IB", "-X", "utf8", "-c", _START, *arguments],
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
         pass_fds=[claim],
     )
-    if done.returncode:
+    complaint = writer.communicate()[1]
+    if writer.returncode:
         raise GussetError(
-            f"The new locks could not be written: {done.stderr.strip()}\n"
+            f"The new locks could not be written: {complaint.strip()}\n"
             "The next ./gusset bump writes them before anything else."
         )
 
@@ -96,14 +100,15 @@ def complete(root: Path, notes: Path) -> bool:
 
 
 def main() -> None:
-    root, notes = map(Path, sys.argv[2:])
+    root, notes = map(Path, sys.argv[2:4])
     try:
         with explained_os_errors():
             draft = notes / f"{_PLAN}.draft"
             with draft.open("rb") as file:
                 os.fsync(file.fileno())
-            draft.replace(notes / _PLAN)
-            complete(root, notes)
+            if os.getppid() == int(sys.argv[4]):  # A command that is already dead changes nothing.
+                draft.replace(notes / _PLAN)
+                complete(root, notes)
     except GussetError as error:
         sys.exit(str(error))
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from gusset import codec
 from gusset.platforms import AMD64, PLATFORMS, Platform, host_platform
@@ -66,10 +67,15 @@ def platforms(stack: Stack, files: Files) -> list[Platform]:
     return [platform for platform in wanted if lockfile.packages_file(platform) in files]
 
 
+@lru_cache(maxsize=256)
+def _parsed(stack: Stack, name: str, content: bytes) -> tuple[Package, ...]:
+    """Each state is asked about once for every test."""
+    return Lock(stack, {name: content}, must_be_fresh=False).pins(name)
+
+
 def packages(stack: Stack, files: Files, platform: Platform) -> dict[str, Package]:
-    if lockfile.packages_file(platform) not in files:
-        return {}
-    return {pin.name: pin for pin in Lock(stack, files, must_be_fresh=False).packages(platform)}
+    name = lockfile.packages_file(platform)
+    return {pin.name: pin for pin in _parsed(stack, name, files[name])} if name in files else {}
 
 
 def git_pins(stack: Stack, files: Files) -> dict[str, GitPin]:
@@ -81,7 +87,7 @@ def git_pins(stack: Stack, files: Files) -> dict[str, GitPin]:
 
 def _build_pins(stack: Stack, files: Files, package: Package) -> tuple[Package, ...]:
     name = requirements_file(package.name)
-    return Lock(stack, files, must_be_fresh=False).pins(name) if name in files else ()
+    return _parsed(stack, name, files[name]) if name in files else ()
 
 
 def table(stack: Stack, files: Files, platform: Platform) -> dict[str, Pin]:
