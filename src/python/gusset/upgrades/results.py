@@ -67,7 +67,8 @@ def _of_cases(suite: Suite, cases: Sequence[Element], exited_badly: bool) -> Res
         case, first = problems[0]
         message = first.get("message", "")
         if len(cases) == 1 and case.get("name") in suite.addresses:
-            return Result(FAILED if message.startswith(_OWN_FAULT) else UNBUILDABLE, _tail(message))
+            ran = first.tag == "failure" or message.startswith(_OWN_FAULT)
+            return Result(FAILED if ran else UNBUILDABLE, _tail(message))
         names = dict.fromkeys(_case_name(case) for case, _ in problems)
         return Result(FAILED, _tail(first.text or message), tuple(names), passed)
     if exited_badly:

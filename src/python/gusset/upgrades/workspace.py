@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ from gusset.upgrades.landing import Files, replace_directories
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.results import Result
 from gusset.upgrades.survey import Suite, Survey
+
+_SLOW_START_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,12 @@ class Workspace:
     def survey(self, specs: Sequence[str]) -> Survey:
         file = self.root.parent / "survey.json"
         status, output = self._pants("gusset-survey", f"--output={file}", *specs)
+        if status and "while waiting for pantsd to start" in output:
+            # Pants's client waits one minute, which a busy machine can need for a first start.
+            deadline = time.monotonic() + _SLOW_START_SECONDS
+            while not any(self.root.glob(".pids/*/pantsd/socket")) and time.monotonic() < deadline:
+                time.sleep(1)
+            status, output = self._pants("gusset-survey", f"--output={file}", *specs)
         if status:
             raise GussetError(f"Pants could not read the targets:\n{results.complaint(output)}")
         survey = codec.loads(Survey, file.read_bytes())

@@ -1,0 +1,3 @@
+python_test_utils(name="conftest")
+
+accelerator_tests()
