@@ -1,6 +1,6 @@
 """Installs Pants and Gusset's dependencies from their locks. `./pants` runs this file once.
 
-Usage: install.py LOCKS RUNTIME. It runs on the machine's own Python, 3.9 or later, which may have
+Usage: install.py RUNTIME. It runs on the machine's own Python, 3.9 or later, which may have
 nothing but its standard library.
 """
 
@@ -19,9 +19,7 @@ if __name__ == "__main__":
 from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.platforms import AMD64, host_platform
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
+from gusset.stacks import own_locks
 from gusset.store import parallel
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
@@ -33,9 +31,9 @@ from gusset.store.progress import Progress
 _SERVER = '#!/bin/sh\nexec "$GUSSET_RUNTIME/pants/bin/python" "$GUSSET_START_PANTS" "$@"\n'
 
 
-def install(fetcher: Fetcher, locks: Path, name: str) -> None:
-    pants = locked_environment(locks / "pants", ["pantsbuild-pants"])
-    gusset = locked_environment(locks / "gusset", list(runtime.DEPENDENCIES.values()))
+def install(fetcher: Fetcher, name: str) -> None:
+    pants = own_locks.environment("pants", ["pantsbuild-pants"])
+    gusset = own_locks.environment("gusset", list(runtime.DEPENDENCIES.values()))
 
     def make(staging: Path) -> None:
         fetcher.progress.say(f"Setting up Pants and Gusset in {fetcher.store.root}, once.")
@@ -61,19 +59,6 @@ def install(fetcher: Fetcher, locks: Path, name: str) -> None:
     fetcher.store.ensure("runtimes", name, make, usable=runtime.is_complete)
 
 
-def locked_environment(directory: Path, roots: list[str]) -> Environment:
-    owner = Lockable(os.path.relpath(directory.parents[1]), directory.name)
-    lock = Lock.read(owner, Path())
-    try:
-        return Environment(
-            owner.address, lock.interpreter(AMD64), Slicer(lock.packages(AMD64)).of(roots)
-        )
-    except GussetError as error:
-        raise GussetError(
-            f"{str(error).splitlines()[0]}\nGusset cannot do without it. Restore it from git."
-        ) from None
-
-
 def download(fetcher: Fetcher, *environments: Environment) -> None:
     """Try the index in PANTS_GUSSET_INDEX_URL, which need not have Pants, and then pip's."""
     packages = {pin for environment in environments for pin in environment.packages}
@@ -94,7 +79,7 @@ def outside_pants() -> Fetcher:
     return Fetcher(Store.locate(os.environ), machine, Progress(sys.stderr.write))
 
 
-def main(locks: str, name: str) -> int:
+def main(name: str) -> int:
     try:
         with explained_os_errors():
             if host_platform() != AMD64:
@@ -102,7 +87,7 @@ def main(locks: str, name: str) -> int:
                     "Gusset's Pants is locked for linux/amd64 only. Run it there: it builds "
                     "linux/arm64 images without emulation."
                 )
-            install(outside_pants(), Path(locks), name)
+            install(outside_pants(), name)
     except GussetError as error:
         print(f"Gusset cannot set up: {error}", file=sys.stderr)
         return 1

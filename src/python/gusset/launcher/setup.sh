@@ -1,8 +1,9 @@
-# Sourced by ./pants and ./gusset, with `root` set. Installs the runtime if it is missing.
+# Sourced with `package` set to Gusset's directory. Installs the runtime if it is missing.
 
-package=$root/src/python/gusset
 launcher=$package/launcher
-locks=$root/3rdparty/locks
+# Keep this in step with `home` in stacks/own_locks.py.
+locks=$package/3rdparty/locks
+[ -d "$locks" ] || locks=$package/../../../3rdparty/locks
 
 if [ "$(uname -s)" != Linux ]; then
   echo "$0: Gusset runs on Linux. Use a Linux container or virtual machine." >&2
@@ -22,7 +23,7 @@ if [ ! -x "$GUSSET_RUNTIME/pants/bin/python" ] || [ ! -x "$GUSSET_RUNTIME/gusset
     echo "$0: the first run needs python3, 3.9 or later, on PATH. Install it." >&2
     exit 1
   fi
-  python3 -IB "$launcher/install.py" "$locks" "$name"
+  python3 -IB "$launcher/install.py" "$name"
 fi
 # `gusset cache gc` spares a runtime that was used lately.
 touch -c "$GUSSET_RUNTIME" 2>/dev/null || true

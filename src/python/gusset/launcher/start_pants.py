@@ -11,6 +11,15 @@ import importlib.util
 import sys
 from pathlib import Path
 
+# Pants gives its daemon 60 s to start, which a busy CI machine can miss.
+_DAEMON_START_SECONDS = 300
+
+
+def _wait_longer_for_the_daemon() -> None:
+    manager = importlib.import_module("pants.pantsd.process_manager").ProcessManager
+    wait = manager.await_pid
+    manager.await_pid = lambda self, _: wait(self, _DAEMON_START_SECONDS)
+
 
 def main() -> None:
     here = Path(__file__).resolve().parent
@@ -19,6 +28,7 @@ def main() -> None:
     assert spec and spec.loader
     sys.modules["gusset"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["gusset"])
+    _wait_longer_for_the_daemon()
     importlib.import_module("pants.bin.pants_loader").main()
 
 

@@ -1,0 +1,1 @@
+"""Bringing Gusset into another repository."""
