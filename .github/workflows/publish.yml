@@ -1,0 +1,50 @@
+name: Publish
+
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+    inputs:
+      sources: { description: "Git sources to replace, as NAME=URL#REF, with spaces between" }
+      base: { description: "A base image to build on, as [NAME=]REFERENCE" }
+
+permissions:
+  contents: read
+
+concurrency: publish-${{ github.ref }}
+
+jobs:
+  tests:
+    uses: ./.github/workflows/tests.yml
+    with:
+      sources: ${{ inputs.sources }}
+      base: ${{ inputs.base }}
+    secrets: inherit
+
+  publish:
+    needs: tests
+    runs-on: ${{ fromJSON(vars.BUILD_RUNNER || '"ubuntu-24.04"') }}
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+        with: { persist-credentials: false }
+      - env:
+          SOURCES: ${{ inputs.sources }}
+          BASE: ${{ inputs.base }}
+          # What is not main as it is locked must not move `latest`.
+          TRIAL: ${{ inputs.sources || inputs.base || github.ref != 'refs/heads/main' || '' }}
+          PANTS_GUSSET_REGISTRY: ${{ vars.REGISTRY }}
+          PANTS_GUSSET_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
+          DOCKER_CONFIG: ${{ runner.temp }}/docker
+          USERNAME: ${{ secrets.REGISTRY_USERNAME }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+        run: |
+          docker login "${PANTS_GUSSET_REGISTRY%%/*}" "--username=$USERNAME" --password-stdin <<<"$PASSWORD"
+          read -ra sources <<<"$SOURCES"
+          tags='--gusset-image-tags=trial-{digest}'
+          ./pants "${sources[@]/#/--gusset-source=}" ${BASE:+"--gusset-base=$BASE"} ${TRIAL:+"$tags"} \
+            publish ::
+      - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
+        with: { pattern: results-*, merge-multiple: true, path: dist/results }
+      - run: ./gusset report --lanes=dist/results/lanes.json
+      - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
+        with: { name: report, path: dist/report, overwrite: true }

@@ -1,0 +1,109 @@
+"""`./gusset matrix` and `./gusset lane`."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from argparse import REMAINDER, ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any
+
+from gusset import codec
+from gusset.errors import GussetError
+from gusset.reports import lanes
+
+
+def declare_matrix(parser: ArgumentParser) -> None:
+    """Print the CI lanes that some tests need, as a GitHub matrix: runner labels and targets."""
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="TARGET", help="as for ./pants test (all of them)")
+    add("--changed-since", default="", metavar="REV", help="only what changes since REV affect")
+    add("--tag", action="append", default=[], help="as for ./pants, such as gpu or --tag=-tpu")
+    add("--nightly", action="store_true", help="also the tests tagged nightly")
+    add("--with-image", action="store_true", help="only tests that have an `image`")
+    parser.set_defaults(run=_matrix)
+
+
+def _matrix(root: Path, options: Namespace) -> int:
+    flags = [f"--tag={tag}" for tag in options.tag]
+    if options.changed_since and options.targets:
+        raise GussetError("Give either targets or --changed-since, not both.")
+    if options.changed_since:
+        base = _merge_base(root, options.changed_since)
+        found = _ask(root, [*flags, f"--changed-since={base}"], [])
+        if changed := _changed(root, base, found["global_inputs"]):
+            print(f"{changed[0]} changed, so every test is selected.", file=sys.stderr)
+            found = _ask(root, flags, ["::"])
+    else:
+        found = _ask(root, flags, options.targets or ["::"])
+
+    asked = {
+        name for tags in options.tag if tags[:1] != "-" for name in tags.lstrip("+").split(",")
+    }
+    tests = [codec.decode(lanes.Candidate, each) for each in found["tests"]]
+    tests = [each for each in tests if not each.nightly or options.nightly or "nightly" in asked]
+    tests = [each for each in tests if each.has_image or not options.with_image]
+    runners = lanes.parse_runners(dict(found["runners"]))
+    needed, unsuited = lanes.divide(tests, runners, found["shard_size"], found["max_shards"])
+    for test in unsuited:
+        print(f"No runner in [gusset-ci].runners suits {test.target}: not run.", file=sys.stderr)
+    for lane in needed:
+        print(f"{lane.name}: {len(lane.targets)} on {', '.join(lane.runner)}", file=sys.stderr)
+    print(lanes.render(needed))
+    return 0
+
+
+def _ask(root: Path, flags: list[str], specs: list[str]) -> Any:
+    done = subprocess.run([root / "pants", *flags, "gusset-tests", *specs], stdout=subprocess.PIPE)
+    if done.returncode:
+        raise GussetError("Pants could not list the tests, and says why above.")
+    return json.loads(done.stdout)
+
+
+def _git(root: Path, *arguments: str) -> str:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True, errors="replace")
+    except FileNotFoundError:
+        raise GussetError("--changed-since needs git on PATH. Install it.") from None
+    if done.returncode:
+        raise GussetError(f"git {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout
+
+
+def _merge_base(root: Path, revision: str) -> str:
+    try:
+        return _git(root, "merge-base", "--end-of-options", revision, "HEAD").strip()
+    except GussetError as error:
+        raise GussetError(
+            f"--changed-since: {revision!r} is no commit that shares history with HEAD ({error}).\n"
+            "In a shallow clone, fetch the history first: `fetch-depth: 0` for actions/checkout."
+        ) from None
+
+
+def _changed(root: Path, base: str, pathspecs: list[str]) -> list[str]:
+    if not pathspecs:
+        return []
+    return _git(root, "diff", "--name-only", "--relative", base, "--", *pathspecs).splitlines()
+
+
+def declare_lane(parser: ArgumentParser) -> None:
+    """Run the tests of one lane from ./gusset matrix, and file the results under its name."""
+    parser.add_argument("lane", metavar="JSON", help="one entry of the matrix's `include`")
+    parser.add_argument("flags", nargs=REMAINDER, metavar="FLAG", help="more flags for ./pants")
+    parser.set_defaults(run=_lane)
+
+
+def _lane(root: Path, options: Namespace) -> int:
+    found = lanes.parse(options.lane, "The lane")
+    if len(found) != 1 or not found[0].targets:
+        raise GussetError("Give one entry of the matrix's `include`, with its targets.")
+    (lane,) = found
+    flags = [f"--gusset-ci-lane={lane.name}", "--gusset-nightly"]
+    # A runner that has lost its devices must not look as if it had little to do.
+    flags += ["--gusset-missing-hardware=fail"] * (lane.hardware != "cpu")
+    flags += [f"--gusset-cluster={lane.cluster}"] * bool(lane.cluster)
+    return subprocess.call([root / "pants", *flags, *options.flags, "test", *lane.targets])
+
+
+COMMANDS = {"matrix": declare_matrix, "lane": declare_lane}

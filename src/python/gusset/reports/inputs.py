@@ -1,0 +1,108 @@
+"""Finding and reading results files and the summaries of images."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gusset import codec
+from gusset.errors import GussetError
+from gusset.reports import runs
+
+_IMAGE_FORMAT = 1
+# What Pants and Gusset put in `dist` that holds other people's JSON.
+_FOREIGN = ("coverage", "export", "report", "test", "workloads")
+
+
+@dataclass(frozen=True)
+class Image:
+    target: str
+    digest: str
+    size: int
+    unpacked_size: int
+    platforms: tuple[str, ...]
+
+
+@dataclass
+class Inputs:
+    runs: list[runs.Run] = field(default_factory=list)
+    images: list[Image] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # Files that may hide a failure.
+    notes: list[str] = field(default_factory=list)
+
+
+def read(paths: Iterable[Path]) -> Inputs:
+    found = Inputs()
+    seen: dict[str, tuple[Path, str]] = {}
+    for path, named in _files(paths).items():
+        try:
+            document = json.loads(path.read_bytes())
+            if isinstance(document, dict) and document.get("kind") == runs.KIND:
+                _add_run(found, seen, path, document)
+            elif isinstance(document, dict) and {"target", "digest", "layers"} <= document.keys():
+                _add_image(found, document)
+            elif named:
+                raise ValueError("it is neither results nor an image's summary")
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+            found.problems.append(
+                f"{path} is cut short or damaged, so its results are missing. Copy it again from "
+                "the run that wrote it, or delete it."
+            )
+        except OSError as error:
+            found.problems.append(f"{path} cannot be read: {error.strerror}.")
+        except (ValueError, KeyError, TypeError) as error:
+            found.problems.append(f"{path} cannot be used: {error}.")
+    found.runs.sort(key=lambda run: (run.finished, run.id))
+    found.images.sort(key=lambda image: image.target)
+    return found
+
+
+def _files(paths: Iterable[Path]) -> dict[Path, bool]:
+    """Each file once, and whether it was named by itself."""
+    files: dict[Path, tuple[Path, bool]] = {}
+    for path in paths:
+        if not path.exists():
+            raise GussetError(f"{path} does not exist. Give results files, or their directories.")
+        for each in _below(path) if path.is_dir() else [path]:
+            files.setdefault(each.resolve(), (each, each == path))
+    return dict(files.values())
+
+
+def _below(top: Path) -> Iterator[Path]:
+    for directory, below, names in os.walk(top):
+        skipped = _FOREIGN if Path(directory).resolve().name == "dist" else ()
+        below[:] = sorted(n for n in below if n not in skipped and not n.endswith((".oci", ".pex")))
+        yield from (Path(directory, name) for name in sorted(names) if name.endswith(".json"))
+
+
+def _check_format(document: Any, newest: int) -> None:
+    if document["format"] > newest:
+        raise ValueError(f"it has format {document['format']}, and needs a newer Gusset")
+
+
+def _add_run(found: Inputs, seen: dict[str, tuple[Path, str]], path: Path, document: Any) -> None:
+    _check_format(document, runs.FORMAT)
+    run, digest = runs.decode(document), codec.digest(document)
+    first, its_digest = seen.setdefault(run.id, (path, digest))
+    if its_digest != digest:
+        raise ValueError(
+            f"it has other results than {first} for the same run. Delete the wrong one"
+        )
+    if first == path:
+        found.runs.append(run)
+    else:
+        found.notes.append(f"{path} is a duplicate of {first}, and is counted once.")
+
+
+def _add_image(found: Inputs, document: Any) -> None:
+    _check_format(document, _IMAGE_FORMAT)
+    values = {name: document[name] for name in ("target", "digest", "size", "unpacked_size")}
+    image = codec.decode(Image, {**values, "platforms": sorted(document["platforms"])})
+    if image not in found.images:
+        if any(other.target == image.target for other in found.images):
+            found.notes.append(f"{image.target} was built with more than one digest.")
+        found.images.append(image)

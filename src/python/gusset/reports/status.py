@@ -1,0 +1,69 @@
+"""A report for programs: the status JSON, and shields.io endpoint badges."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gusset import codec
+from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
+from gusset.reports.runs import FAILED, OUTCOMES, PASSED
+from gusset.store.progress import size_text
+
+FORMAT = 1
+
+_COLORS = {PASSED: "brightgreen", FAILED: "red", INCOMPLETE: "yellow"}
+
+
+def document(report: Report) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "state": report.state,
+        "commits": report.commits,
+        "counts": {outcome: report.tally.count(outcome) for outcome in OUTCOMES},
+        "problems": [*report.errors, *report.gaps],
+        "notes": report.notes,
+        "cache_hits": {where: report.cache_hits[where] for where in ("local", "remote")},
+        "device_seconds_saved": round(report.device_seconds_saved, 1),
+        "images": report.images,
+        "tests": [
+            {
+                "target": test.target,
+                "stack": test.stack,
+                "hardware": hardware_of(test),
+                "outcome": test.outcome,
+                "flaky": test.flaky,
+                "cache": test.cache,
+                "seconds": round(test.seconds, 2),
+            }
+            for test in report.tests
+        ],
+    }
+
+
+def badges(report: Report) -> dict[str, dict[str, Any]]:
+    """By file name: one for all tests, and one for each stack, kind of hardware and image."""
+    found = {"tests": _badge("tests", report.headline, _COLORS[report.state])}
+    tallies = {f"stack-{name}": (name, report.select(stack=name)) for name in report.stacks}
+    for kind in ("cpu", "gpu", "tpu"):
+        tests = tuple(test for test in report.tests if test.kind == kind)
+        tallies[kind] = (f"{kind.upper()} tests", Tally(tests))
+    for name, (label, tally) in tallies.items():
+        color = _COLORS[report.state_of(tally)] if tally.tests else "lightgrey"
+        found[name] = _badge(label, tally.text + ", results missing" * bool(report.gaps), color)
+    for image in report.images:
+        name = f"image-{image.target.lstrip('/:')}"
+        found[name] = _badge(image.target, size_text(image.size), "blue")
+    files: dict[str, dict[str, Any]] = {}
+    for name, badge in found.items():
+        plain = re.sub(r"[^\w.-]", "-", name, flags=re.ASCII)[:100]
+        files[f"{plain}-{codec.digest(name)[:8]}" if plain in files else plain] = badge
+    return {f"{name}.json": badge for name, badge in files.items()}
+
+
+def _badge(label: str, message: str, color: str) -> dict[str, Any]:
+    return {"schemaVersion": 1, "label": label, "message": message, "color": color}
+
+
+def absent_badge(name: str) -> dict[str, Any]:
+    return _badge(name.partition("-")[2], "no results", "lightgrey")

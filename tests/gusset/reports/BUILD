@@ -1,0 +1,1 @@
+accelerator_tests(overrides={"test_workflows.py": {"dependencies": ["//:workflows"]}})

@@ -1,0 +1,198 @@
+"""`./gusset report` on results files."""
+
+import json
+import math
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+
+from gusset import codec
+from gusset.cli.main import main
+from gusset.reports import lanes, markdown
+from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED, Record, Run, Series
+
+CPU = Record("a.py", "jax", "cpu", outcome=PASSED, seconds=100, cache="local")
+GPU = Record("b.py", "jax", "gpu", 8, PASSED, "H100", "remote", 30)
+SKIPPED = Record("b.py", "jax", "gpu", 8, NOT_RUN, detail="It needs 8 GPUs.")
+HOSTILE = "</pre></code>\"'><script>alert(1)</script> | `x` [a](b) *b* \x1b[31m\0\ud800\n# h\n```\n"
+
+
+class Results:
+    def __init__(self, root, capsys):
+        self.root, self.capsys, self.count = root, capsys, 0
+        self.directory, self.output = root / "dist/results", root / "dist/report"
+        self.directory.mkdir(parents=True)
+
+    def add(self, *tests, **fields):
+        self.count += 1
+        succeeded = all(test.outcome != FAILED for test in tests)
+        run = Run(str(self.count), self.count, "laptop", "", "c0ffee", succeeded, tests)
+        path = self.directory / f"{self.count}.json"
+        path.write_text(codec.dumps(replace(run, **fields)))
+        return path
+
+    def expect(self, **targets):
+        planned = (lanes.Lane(n, ("x",), n, "", "0/1", (t,), ("jax",)) for n, t in targets.items())
+        (self.root / "lanes.json").write_text(lanes.render(planned))
+        return f"--lanes={self.root / 'lanes.json'}"
+
+    def report(self, *flags, status=0):
+        assert main(self.root, ["report", *map(str, flags)]) == status
+        self.said = "".join(self.capsys.readouterr())
+        return self.json("status") if self.output.exists() else None
+
+    def json(self, name):
+        return json.loads((self.output / f"{name}.json").read_text())
+
+    def green_badges(self):
+        names = (path.stem for path in self.output.glob("badges/*"))
+        return {name for name in names if "green" in self.json(f"badges/{name}")["color"]}
+
+    def elements(self):
+        found, texts, parser = [], [], HTMLParser()
+        parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+        parser.handle_data = texts.append
+        parser.feed((self.output / "index.html").read_text())
+        return found, "".join(texts)
+
+
+@pytest.fixture
+def results(tmp_path, capsys):
+    return Results(tmp_path, capsys)
+
+
+def outcomes(status):
+    return [(test["target"], test["hardware"], test["outcome"]) for test in status["tests"]]
+
+
+def test_a_machine_with_the_hardware_completes_one_without(results, tmp_path, monkeypatch):
+    results.add(CPU, SKIPPED)
+    assert results.report("--check", status=1)["state"] == "incomplete"
+    assert results.green_badges() == {"cpu"}
+    results.report("--check", "--allow-not-run")
+
+    results.add(GPU, host="server")
+    image = {"format": 1, "target": "images:a", "digest": "sha256:ab", "platforms": {"p": ""}}
+    image |= {"size": 2_800_000_000, "unpacked_size": 1, "layers": []}
+    (tmp_path / "dist/a.json").write_text(json.dumps(image))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary"))
+    summary.write_text("Earlier\n")
+    status = results.report("--check")
+    assert outcomes(status) == [("a.py", "CPU", PASSED), ("b.py", "H100", PASSED)]
+    assert status["cache_hits"] == {"local": 1, "remote": 1}
+    assert status["device_seconds_saved"] == 8 * 30
+    assert results.green_badges() == {"tests", "cpu", "gpu", "stack-jax"}
+    assert summary.read_text().startswith("Earlier\n## ✅ Passed: 2 passed")
+    assert "| jax | ✅ 1 passed | ✅ 1 passed |" in summary.read_text()
+    assert "| images:a | p | 2.8 GB | sha256:ab |" in summary.read_text()
+
+
+def test_a_pass_hides_neither_another_machine_s_failure_nor_a_later_commit(results):
+    results.add(replace(CPU, outcome=FAILED), SKIPPED, host="server", commit="new")
+    results.add(CPU, GPU)
+    assert outcomes(results.report()) == [
+        ("a.py", "CPU", FAILED),
+        ("b.py", "GPU", NOT_RUN),
+        ("b.py", "H100", PASSED),
+    ]
+    assert "several commits" in results.said and not results.green_badges()
+
+
+def test_a_lane_that_passes_when_run_again_is_flaky_and_a_mended_test_is_not(results):
+    for outcome in (FAILED, PASSED):
+        results.add(replace(GPU, outcome=outcome), lane="gpu", host=outcome)
+        results.add(replace(CPU, outcome=outcome))
+    assert [test["flaky"] for test in results.report("--check")["tests"]] == [False, True]
+
+
+def test_a_lane_that_never_reported_is_never_green(results):
+    results.add(CPU, lane="cpu")
+    results.add(GPU, lane="gpu").rename(results.root / "lost")
+    flags = (results.expect(cpu="a.py", gpu="b.py"), "--check", "--allow-not-run")
+    status = results.report(*flags, status=1)
+    assert outcomes(status)[1] == ("b.py", "GPU", NO_RESULT)
+    assert "The lane gpu never reported" in results.said and not results.green_badges()
+    results.report(results.directory, results.root / "lost", *flags)
+
+
+def test_no_tests_and_a_failed_run_are_not_green(results):
+    assert results.report(status=1) is None and "no results to report" in results.said
+    results.report(results.expect(), "--check")
+    assert "No test needed to run" in results.said and not results.green_badges()
+    results.add(CPU, succeeded=False)
+    assert results.report("--check", status=1)["state"] == FAILED
+    assert "tests" not in results.green_badges()
+
+
+def test_the_badge_of_a_stack_that_is_gone_does_not_stay_green(results):
+    path = results.add(CPU)
+    results.report()
+    path.unlink()
+    results.add(replace(CPU, stack="../torch"))
+    results.report()
+    assert results.green_badges() == {"tests", "cpu", "stack-..-torch"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:-20], "is cut short or damaged"),
+        (lambda text: "", "is cut short or damaged"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer Gusset"),
+        (lambda text: text.replace('"passed"', '"fine"'), "has no known outcome"),
+        (lambda text: text.replace('"id": "2"', '"id": "1"'), "other results than"),
+    ],
+)
+def test_a_bad_file_is_named_and_the_rest_is_reported(results, damage, message):
+    results.add(CPU)
+    path = results.add(GPU)
+    path.write_text(damage(path.read_text()))
+    status = results.report(status=1)
+    assert f"{path} " in results.said and message in results.said
+    assert outcomes(status) == [("a.py", "CPU", PASSED)]
+    assert status["state"] == "incomplete" and not results.green_badges()
+
+
+def test_a_duplicate_counts_once(results):
+    path = results.add(GPU)
+    path.with_name("copy.json").write_bytes(path.read_bytes())
+    assert results.report(path, results.directory, "--check")["device_seconds_saved"] == 240
+    assert "copy.json is a duplicate of" in results.said
+
+
+def test_names_and_logs_stay_text(results):
+    series = (Series(HOSTILE, HOSTILE, 0, (1, 2), (1, 2), ()),)
+    test = Record(HOSTILE, HOSTILE, "gpu", 1, FAILED, HOSTILE, detail=HOSTILE, series=series)
+    results.add(test, replace(test, target="c", outcome=NOT_RUN), lane=HOSTILE, commit=HOSTILE)
+    results.report()
+    elements, text = results.elements()
+    assert "script" not in dict(elements) and "<script>alert(1)</script>" in text
+    assert not any({"src", "href"} & attributes.keys() for _, attributes in elements)
+
+    before, log, after = (results.output / "summary.md").read_text().split("````")
+    assert "<script>" in log and "\x1b" not in log
+    assert not set("<`[*") & set(before + after)
+    assert markdown.text("tests/test_a.py:t@stack=jax-cpu") == "tests/test_a.py:t@stack=jax-cpu"
+
+
+def test_a_summary_stays_within_what_github_takes(results):
+    results.add(
+        *(replace(CPU, target=str(n), outcome=FAILED, detail="é" * 9000) for n in range(300))
+    )
+    results.report()
+    summary = (results.output / "summary.md").read_bytes()
+    assert len(summary) < 2**20 and b"And 270 more" in summary
+
+
+def test_plots_show_the_run_over_its_baseline_and_name_what_is_not_finite(results):
+    time = Series("step_time", "s", 1, (0, 1, 2), (60, 2, 2), (1, 1))
+    loss = Series("loss", "", 0, (0, 1), (3, math.nan), ())
+    results.add(replace(GPU, series=(time, loss)))
+    results.report()
+    elements, text = results.elements()
+    lines = [each for tag, each in elements if tag == "polyline"]
+    assert [each["class"] for each in lines] == ["run", "base", "run"]
+    run, base = ([float(p.split(",")[1]) for p in each["points"].split()] for each in lines[:2])
+    assert len(run) == 2 and base[0] - run[0] > 100  # SVG's y grows downwards.
+    assert "Not finite at step 1." in text
