@@ -66,8 +66,9 @@ def test_a_change_starts_only_the_lanes_that_it_needs(repo, tmp_path):
         return {lane["name"]: lane for lane in json.loads(text)["include"]}
 
     repo.write({"toy/README.md": "Words"})
-    assert lanes("--changed-since=HEAD") == {}
+    assert lanes("--changed-since=HEAD", "--") == {}
     assert lanes("--nightly", "--tag=-gpu", "toy:")["cpu"]["targets"] == [CPU, LATE]
+    assert "selects no test" in repo.gusset("matrix", "--with-image", "toy:", fails=True).output
     everything = {"PANTS_GUSSET_CI_GLOBAL_INPUTS": "['toy/*.md']"}
     repo.git("add", "toy/README.md")
     assert GPU in repo.gusset("matrix", "--changed-since=HEAD", **everything).stdout
@@ -82,6 +83,24 @@ def test_a_change_starts_only_the_lanes_that_it_needs(repo, tmp_path):
     repo.program("nvidia-smi", nvidia_smi(gpus("L4", "L4")))
     repo.gusset("lane", json.dumps(lane), "--test-force")
     assert report(repo, expected, "--check")[1] == {GPU: ("passed", "NVIDIA L4", "")}
+
+
+def test_a_workload_s_metrics_reach_the_page_from_the_cache_too(repo):
+    workload = """
+        workload_test(
+            name="train", stack=":cpu", nodes=2, steps=3,
+            metrics={"loss": {"better": "lower", "pattern": "step {step} loss {number}"}},
+            command=["python", "-c", "for n in 0, 1, 2: print('step', n, 'loss', 3 - n)"],
+        )
+    """
+    repo.write(
+        {"toy/BUILD": f'accelerator_stack(name="cpu", accelerator="cpu")\n{workload.strip()}'}
+    )
+    repo.lock("cpu")
+    for _ in range(2):
+        repo.pants("test", "toy:train")
+    assert list(report(repo, "--check")[1].values()) == [("passed", "CPU", "local")]
+    assert "step 2: 1<" in (repo.root / "dist/report/index.html").read_text()
 
 
 def test_tailor_proposes_sources_and_tests_on_the_nearest_stacks(repo):

@@ -20,7 +20,7 @@ from gusset.store.urls import redact
 if sys.version_info >= (3, 11):
     import tomllib
 else:
-    import tomli as tomllib
+    import tomli as tomllib  # pants: no-infer-dep
 
 # In order of preference: what people write comes before what a tool compiles from it.
 _CANDIDATES = (

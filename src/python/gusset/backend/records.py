@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import fields, replace
 from xml.etree import ElementTree
@@ -17,8 +18,7 @@ from gusset.backend.entries import Entries
 from gusset.reports import runs
 from gusset.reports.runs import Record, Series
 from gusset.testing import junit
-
-_WORKLOAD_RESULT = "result.json"
+from gusset.workloads.spec import RESULT
 
 
 async def _pending(tests: Iterable[Target]) -> tuple[Record, ...]:
@@ -38,16 +38,15 @@ async def expect(selected: Iterable[Target], groups: Iterable[list[Target]]) -> 
 
 async def _with_workload(record: Record, result: TestResult) -> Record:
     assert result.extra_output
-    files = await engine.subset(result.extra_output.digest, [_WORKLOAD_RESULT])
+    files = await engine.subset(result.extra_output.digest, [RESULT])
     for content in (await engine.contents(files)).values():
         workload = json.loads(content)
         series = (
             codec.decode(Series, {each.name: metric[each.name] for each in fields(Series)})
             for metric in workload["metrics"]
         )
-        return replace(
-            record, hardware=workload["hardware"], seconds=workload["seconds"], series=tuple(series)
-        )
+        model = re.sub(r"^\d+ x (\d+ )?", "", workload["hardware"])  # From "2 x 8 H100".
+        return replace(record, hardware=model, seconds=workload["seconds"], series=tuple(series))
     return record
 
 

@@ -44,6 +44,11 @@ def _matrix(root: Path, options: Namespace) -> int:
     tests = [codec.decode(lanes.Candidate, each) for each in found["tests"]]
     tests = [each for each in tests if not each.nightly or options.nightly or "nightly" in asked]
     tests = [each for each in tests if each.has_image or not options.with_image]
+    if not (tests or options.changed_since):
+        raise GussetError(
+            "That selects no test, so a run would pass without testing anything. Check the "
+            "targets, --tag and --with-image; tests tagged nightly need --nightly."
+        )
     runners = lanes.parse_runners(dict(found["runners"]))
     needed, unsuited = lanes.divide(tests, runners, found["shard_size"], found["max_shards"])
     for test in unsuited:
