@@ -17,9 +17,11 @@ FOLLOWED = ("3rdparty", "images")
 
 @cache
 def statements(directory):
-    """The source and tree of each target and constant in a BUILD file, by name."""
-    text, found = Path(directory, "BUILD").read_text(), {}
+    """The source and tree of each target and constant in a directory's BUILD files, by name."""
+    text, found = "".join(map(Path.read_text, sorted(Path(directory).glob("BUILD*")))), {}
     for node in ast.parse(text).body:
+        if not isinstance(node, (ast.Assign, ast.Expr)):
+            sys.exit(f"{PAGE} cannot quote a loop in {directory}'s BUILD files. Write it out.")
         if isinstance(node, ast.Assign):
             name = node.targets[0].id
         else:
@@ -63,7 +65,7 @@ def refreshed(page):
         files = {}
         for directory, name in new:
             files.setdefault(directory, []).append(statements(directory)[name][0])
-        code = "\n\n".join(f"# {d}/BUILD\n" + "\n".join(texts) for d, texts in files.items())
+        code = "\n\n".join(f"# In {d}/\n" + "\n".join(texts) for d, texts in files.items())
         above = lines(needed) - lines(new)
         count = f"**{lines(needed)} lines**" + f", of which {above} are shown above" * bool(above)
         return f"{match[1]}{count}.\n\n```python\n{code}\n```\n{match[3]}"
