@@ -28,6 +28,11 @@ def runner_wheels():
     return [real_wheel(pin) for pin in Slicer(OWN_LOCK.packages(AMD64)).for_test([])]
 
 
+def own_wheels(name):
+    pins = Slicer(OWN_LOCK.packages(AMD64)).of([name])
+    return [real_wheel(pin) for pin in pins if fetcher_for(OUTER, "").package(pin)]
+
+
 def seeded_store(directory):
     """A store that has an interpreter, and no wheel."""
     store = Store.locate({"GUSSET_CACHE": str(directory)})

@@ -5,6 +5,7 @@ import time
 import uuid
 
 from tests.support.gpus import gpus, nvidia_smi
+from tests.support.stores import own_wheels
 from tests.support.wheels import wheel
 
 # Notes when it ran and on what.
@@ -105,9 +106,10 @@ def test_waiting_costs_no_timeout_starves_no_cpu_test_and_ends_with_the_holder(r
     log, pid = tmp_path / "log", tmp_path / "pid"
     repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
     holder = f"""
-import os, pathlib, time
+import pathlib, subprocess, time
 def test_it():
-    pathlib.Path({str(pid)!r}).write_text(str(os.getpid()))
+    worker = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    pathlib.Path({str(pid)!r}).write_text(str(worker.pid))
     time.sleep(600)
 """
     quick = SLEEPER.format(seconds=0, log=str(log))
@@ -150,6 +152,9 @@ def test_a_run_in_which_nothing_ran_is_not_green(repo):
         "at least 80 GB and compute capability 9.0, but this machine has 1 x NVIDIA A100"
         in some.output
     )
+    repo.pants("--tag=gpu", "test", "--shard=0/1", hopper)
+    repo.pants("--tag=gpu", "test", hopper, fails=True)
+    assert "Name its directory" in repo.pants("--tag=gpu", "test", "toy:toy", fails=True).output
     strict = repo.pants("--gusset-missing-hardware=fail", "test", "toy:", fails=True)
     assert (strict.outcome(one), strict.outcome(hopper)) == ("cached", "failed")
 
@@ -161,20 +166,35 @@ def test_a_gpu_test_that_used_no_gpu_fails(repo):
     files = {
         "test_skips": skip,
         "test_module": "import pytest\npytest.skip(allow_module_level=True)",
+        "test_subtests": "import pytest\ndef test_it(subtests):\n with subtests.test(): pytest.skip()",
         "test_cpu": f"{fallback.format('cpu')}\ndef test_it(): pass",
         "test_gpu": f"{fallback.format('gpu')}\n{skip}\ndef test_it(): pass",
     }
     tests = declare(repo, files)
     for last in ("ran", "cached"):
         result = repo.pants("test", "--report", "toy:", fails=True)
-        assert list(map(result.outcome, tests)) == ["failed"] * 3 + [last]
+        assert list(map(result.outcome, tests)) == ["failed"] * 4 + [last]
     assert sorted(
         error.get("message") for case in repo.cases() for error in case.iter("error")
     ) == [
         "this is a GPU test, but JAX fell back to the CPU.",
         "this is a GPU test, but every case in toy/test_module.py skipped.",
         "this is a GPU test, but every case in toy/test_skips.py skipped.",
+        "this is a GPU test, but every case in toy/test_subtests.py skipped.",
     ]
+
+
+def test_a_fallback_in_a_worker_or_a_subprocess_fails_too(repo, index):
+    repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
+    cuda = "class cuda:\n    is_available = is_initialized = staticmethod(lambda: False)"
+    index.add(wheel("torch", files={"torch.py": cuda}), *own_wheels("pytest-xdist"))
+    files = {
+        "test_worker": "import torch\ndef test_it(): pass",
+        "test_launcher": "def test_it(): pass\ndef in_a_subprocess(): import torch",
+    }
+    declare(repo, files, requirements=["torch", "pytest-xdist"])
+    output = repo.pants("test", "toy:", "--", "-n1", fails=True).output
+    assert "cannot use CUDA and fell back" in output and "any process that imported it" in output
 
 
 def test_an_old_driver_fails_before_any_download_and_doctor_says_why(repo, index):

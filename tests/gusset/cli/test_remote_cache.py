@@ -49,9 +49,7 @@ class Team:
         self.give_developer(self.server.token("read"))
 
     def give_developer(self, token):
-        path = self.developer.home / ".config/gusset/cache.token"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(token)
+        self.developer.environ["REMOTE_CACHE_TOKEN"] = token
 
 
 @pytest.fixture(scope="module")

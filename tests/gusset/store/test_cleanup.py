@@ -4,7 +4,7 @@ import sys
 import threading
 
 from gusset import codec
-from gusset.store import cleanup, environments
+from gusset.store import cleanup, environments, users
 from gusset.store.layout import Store
 from tests.support.stores import environment, leftovers
 from tests.support.wheels import wheel
@@ -70,6 +70,18 @@ def test_what_is_in_use_stays_and_what_the_killed_left_goes(store, serve):
     assert finish(living) == 0
     assert cleanup.collect(store, 0).remaining < 100_000
     assert not leftovers(store) and not list(store.root.glob("envs/*"))
+
+
+def test_a_run_keeps_what_its_finished_processes_used(store, serve):
+    before, during = padded("before"), padded("during")
+    index = serve(before, during)
+    finish(use(store, index, before))
+    run = users.User(store.root)
+    run.add(users.EVERYTHING)
+    finish(use(store, index, during))
+    assert 2_000_000 < cleanup.collect(store, 0).remaining < 2_400_000
+    run.leave()
+    assert cleanup.collect(store, 0).remaining < 100_000
 
 
 def test_environments_are_whole_beside_a_constant_clean_up(store, serve):

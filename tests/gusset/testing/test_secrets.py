@@ -38,10 +38,14 @@ def test_files_are_masked_by_content_and_by_name(tmp_path):
     (root / name).mkdir(parents=True)
     (root / name / "log").write_bytes(b"\0" * 3_000_000 + name.encode() + b"\xff")
     (root / "empty").touch()
+    (root / f"empty-{name}").mkdir()
+    (root / "latest").symlink_to(name)
     Masker([name]).tree(root)
     assert sorted(str(p.relative_to(tmp_path)) for p in root.rglob("*")) == [
         "output/***",
         "output/***/log",
         "output/empty",
+        "output/empty-***",
+        "output/latest",
     ]
-    assert (root / "***/log").read_bytes() == b"\0" * 3_000_000 + b"***\xff"
+    assert (root / "latest/log").read_bytes() == b"\0" * 3_000_000 + b"***\xff"

@@ -16,6 +16,7 @@ from gusset.backend import (
     run,
     runnable_images,
     stacks,
+    tags,
     workload_rows,
 )
 from gusset.backend.goals import (
@@ -57,7 +58,7 @@ def target_types() -> list[type]:
 
 def rules() -> list[object]:
     shared = (builds, generators, hardware, stacks, import_lists, locks, programs, references, run)
-    testing = (pytest_runs, runnable_images, workload_rows)
+    testing = (pytest_runs, runnable_images, tags, workload_rows)
     goals = (coverage, export, generate_lockfiles, machine, package, publish, run_goal, test)
     return [
         rule for module in (*shared, *testing, images, pexes, *goals) for rule in module.rules()

@@ -40,6 +40,7 @@ from gusset.backend.products import Notice, PostedNotice
 from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.processes import handoff
+from gusset.store import users
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, container_variables, network_variables
 
@@ -86,6 +87,8 @@ class Run(WorkunitsCallback):
             python = runtime.python(installation.runtime)
             (self._directory / handoff.PYTHON_FILE).write_bytes(bytes(python) + b"\n")
             self._progress = (self._directory / handoff.PROGRESS_FILE).open("a+")
+            self._user = users.User(Path(settings.store))
+            self._user.add(users.EVERYTHING)
             self._server = socket.socket(socket.AF_UNIX)
             with handoff.socket_address(self._directory) as address:
                 self._server.bind(address)
@@ -124,6 +127,7 @@ class Run(WorkunitsCallback):
             self._progress.close()
             with suppress(OSError):
                 self._server.shutdown(socket.SHUT_RDWR)
+                self._user.leave()
             counters = context.get_metrics()
             for verb in ("read", "write"):
                 if failures := counters.get(f"remote_cache_{verb}_errors"):

@@ -65,7 +65,7 @@ def _run(root: Path, options: Namespace) -> Iterator[Result]:
     command = [
         str(root / "pants"),
         "--gusset-nightly",
-        "--tag=workload",
+        "--filter-target-type=workload_test,workload_row",
         "--gusset-missing-hardware=fail",
     ]
     command += [f"--gusset-cluster={options.cluster}"] * bool(options.cluster)

@@ -43,7 +43,14 @@ def _doctor(root: Path, options: Namespace) -> int:
     findings = [*_devices(inventory), _shm(), _disk(Store.locate(os.environ).root)]
     # Without the daemon, which does not repeat a warning about the remote cache on every run.
     pants = subprocess.run(
-        [root / "pants", "--no-pantsd", "--no-colors", "--level=warn", "gusset-describe"],
+        [
+            root / "pants",
+            "--no-pantsd",
+            "--no-colors",
+            "--level=warn",
+            "--remote-cache-warnings=backoff",
+            "gusset-describe",
+        ],
         capture_output=True,
         errors="replace",
     )
@@ -89,7 +96,8 @@ def _devices(inventory: Inventory) -> Iterator[Finding]:
                 "If this machine has a GPU, install or reload NVIDIA's driver until `nvidia-smi` "
                 "lists it. Without one, GPU tests are not run."
             )
-        yield Finding(kind, "warning", reason, fix)
+        broken = reason.startswith("nvidia-smi") and "not on PATH" not in reason
+        yield Finding(kind, "error" if broken else "warning", reason, fix)
     if not any(device.kind == "tpu" for device in inventory.devices):
         yield Finding("tpu", "ok", "none, so TPU tests are not run")
 

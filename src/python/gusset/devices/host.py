@@ -72,5 +72,7 @@ class Host:
             self.say(f"{name} is waiting for {need.devices:g} x {candidates[0].model}")
 
         directory = Path(self.environ.get("GUSSET_LEASES") or leases.DIRECTORY)
+        if not directory.is_absolute():
+            raise GussetError(f"GUSSET_LEASES is {directory}. Make it an absolute path.")
         with leases.lease(directory, ticket, waiting) as granted:
             yield granted

@@ -37,7 +37,7 @@ def lease(
         descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR)
         os.fchmod(descriptor, 0o666)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        os.set_inheritable(descriptor, True)  # `--debug` replaces this process with pytest.
+        os.set_inheritable(descriptor, True)  # For the reaper, and for pytest under `--debug`.
         _write(descriptor, wanted)
         _advance(directory)
     try:

@@ -22,6 +22,10 @@ def main(fetcher: Fetcher, text: str) -> int:
     python = ensure_interpreter(fetcher, interpreter)
     subprocess.run([python, "-I", "-m", "venv", "--without-pip", directory], check=True)
     create_environment(fetcher, request.environment, directory, directory)
+    # While this link leads somewhere, cleaning up keeps the interpreter.
+    fetcher.store.ensure(
+        "exports", codec.digest(request.directory), lambda link: link.symlink_to(directory)
+    )
     roots = "".join(f"{root}\n" for root in request.source_roots)
     (directory / interpreter.site_packages / "source-roots.pth").write_text(roots)
     wheels = directory / handoff.BUILT_WHEELS

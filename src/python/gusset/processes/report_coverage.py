@@ -25,7 +25,8 @@ def main(fetcher: Fetcher, text: str) -> int:
         merged.set_option("run:relative_files", True)
         merged.set_option("run:parallel", False)
         merged.combine([str(path) for path in Path(COVERAGE_INPUTS).glob("*/.gusset/coverage")])
-        merged.get_data().touch_files(request.files)
+        if request.files:
+            merged.get_data().touch_files(request.files)
         merged.save()
         total = merged.report(file=table)
         if "html" in request.reports:

@@ -13,6 +13,7 @@ from gusset.stacks.sources.trees import check_out
 from gusset.store.fetch import Fetcher
 from gusset.testing import downstream
 from gusset.testing.runner import Place, run_pytest
+from gusset.testing.spec import EXTRA_OUTPUT
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class InTheSource(Place):
             self.fetcher.package(request.package)
         project = check_out(self.fetcher, request.tree, Path("source").absolute()).project
         site_packages = venv / run.environment.interpreter.site_packages
-        downstream.prepare(run.name, project, [request.path], site_packages)
+        downstream.prepare(run.name, project, request.path, site_packages)
+        if not (project / EXTRA_OUTPUT).exists():
+            (project / EXTRA_OUTPUT).symlink_to(Path(EXTRA_OUTPUT).absolute())
         os.chdir(project)
 
 

@@ -13,7 +13,7 @@ from gusset.images.containers import Container, Mount, command_line
 from gusset.processes.hosts import host_of
 from gusset.processes.image_test_request import ImageTestRequest
 from gusset.store.fetch import Fetcher
-from gusset.testing.reaper import Reaper, reaping
+from gusset.testing.reaper import Reaper
 from gusset.testing.runner import Invocation, Place, run_pytest
 from gusset.testing.virtualenvs import OF_THE_STORE
 
@@ -22,8 +22,8 @@ _START = 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec python3 "$@"'
 
 
 class InAContainer(Place):
-    def __init__(self, fetcher: Fetcher, request: ImageTestRequest, reaper: Reaper) -> None:
-        self._fetcher, self._request, self._reaper = fetcher, request, reaper
+    def __init__(self, fetcher: Fetcher, request: ImageTestRequest) -> None:
+        self._fetcher, self._request = fetcher, request
         self._last_name = ""
 
     def prepare(self, venv: Path) -> None:
@@ -31,15 +31,19 @@ class InAContainer(Place):
         self._loaded = delivery.to_runtime(self._fetcher, self._request.image)
 
     def invocation(
-        self, plain: Invocation, needed: Sequence[Path], leased: Sequence[str]
+        self,
+        plain: Invocation,
+        needed: Sequence[Path],
+        leased: Sequence[str],
+        reaper: Reaper | None,
     ) -> Invocation:
         (command, environ), run = plain, self._request.run
         machine, runtime = self._fetcher.machine, self._loaded.runtime
         if self._last_name:  # An attempt that timed out must not keep its devices.
             runtimes.remove(machine, runtime, self._last_name)
         name = self._last_name = f"gusset-test-{uuid.uuid4().hex[:12]}"
-        if not run.interactive:  # Then this process becomes the client, which passes Ctrl-C on.
-            self._reaper.remove_containers(runtime.program, [name], machine.container_environ)
+        if reaper:  # With --debug this process becomes the client, which passes Ctrl-C on.
+            reaper.remove_containers(runtime.program, [name], machine.container_environ)
         left_out = (*OF_THE_STORE, "PYTHONPATH", *run.secrets)
         variables = {"USER": "gusset", "GUSSET_PYTEST_SITE": str(self._pytest), **environ}
         container = Container(
@@ -66,6 +70,4 @@ class InAContainer(Place):
 
 def main(fetcher: Fetcher, text: str) -> int:
     request = codec.loads(ImageTestRequest, text)
-    with reaping(fetcher.progress) as reaper:
-        place = InAContainer(fetcher, request, reaper)
-        return run_pytest(fetcher, host_of(fetcher), request.run, place)
+    return run_pytest(fetcher, host_of(fetcher), request.run, InAContainer(fetcher, request))

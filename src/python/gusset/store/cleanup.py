@@ -16,7 +16,7 @@ from gusset.store import users
 from gusset.store.files import remove
 from gusset.store.layout import Store
 
-_NOT_ENTRIES = ("locks", "tmp", "users")
+_NOT_ENTRIES = ("exports", "locks", "tmp", "users")
 # Pants's daemon runs from a runtime without being a user. The launcher touches it on each start.
 _RUNTIME_GRACE_SECONDS = 24 * 3600
 
@@ -64,10 +64,12 @@ def collect(store: Store, max_size: int) -> Collected:
 
 def _delete(store: Store, entry: str, path: Path) -> bool:
     """The entry leaves by one rename, so that a kill leaves no half of it in place."""
-    with store.scratch() as trash, users.entries_in_use(store.root) as in_use:
+    with store.scratch() as trash, users.entries_in_use(store.root) as (in_use, since):
         if entry in in_use or entry in _under_runtimes(store, in_use):
             return False
         with suppress(FileNotFoundError):
+            if path.lstat().st_mtime >= since:
+                return False
             path.rename(trash / uuid.uuid4().hex)
     return True
 
@@ -82,7 +84,9 @@ def _delete_unfinished(store: Store) -> None:
 
 
 def _under_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
-    """The runtimes in use, their environments, and the interpreters of those."""
+    """The runtimes in use and their environments, and the interpreters of those and of exports."""
+    for python in store.root.glob("exports/*/bin/python"):
+        yield f"pythons/{python.readlink().parents[1].name}"
     for runtime in store.root.glob("runtimes/*"):
         name = f"runtimes/{runtime.name}"
         if name in in_use or time.time() - runtime.lstat().st_mtime < _RUNTIME_GRACE_SECONDS:

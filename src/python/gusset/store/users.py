@@ -7,6 +7,7 @@ holds a lock on that file for as long as it lives.
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import shutil
 import threading
@@ -14,6 +15,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+# Stands for all that any process uses from then on, for a run that passes entries between several.
+EVERYTHING = "*"
 
 _lock = threading.Lock()
 _users: dict[Path, User] = {}
@@ -39,6 +43,11 @@ class User:
             with suppress(OSError):  # An entry's time is that of its last use.
                 os.utime(self._root / entry)
 
+    def leave(self) -> None:
+        with _gate(self._root, fcntl.LOCK_SH):
+            self.file.unlink(missing_ok=True)
+        os.close(self._descriptor)
+
 
 def this_process(root: Path) -> User:
     with _lock:
@@ -48,12 +57,12 @@ def this_process(root: Path) -> User:
 
 
 @contextmanager
-def entries_in_use(root: Path) -> Iterator[set[str]]:
-    """As KIND/KEY. No process can start to use another until the block ends."""
+def entries_in_use(root: Path) -> Iterator[tuple[set[str], float]]:
+    """As KIND/KEY, and the time since which all are. No use can start until the block ends."""
     with _gate(root, fcntl.LOCK_EX):
-        yield {
-            line for file in _living(root) for line in os.fsdecode(file.read_bytes()).split("\n")
-        }
+        lists = {file: os.fsdecode(file.read_bytes()).split("\n") for file in _living(root)}
+        starts = (file.stat().st_mtime for file, entries in lists.items() if EVERYTHING in entries)
+        yield {entry for each in lists.values() for entry in each}, min(starts, default=math.inf)
 
 
 @contextmanager

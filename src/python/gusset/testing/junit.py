@@ -49,17 +49,31 @@ def flaky(passed: bytes, failed: Sequence[bytes]) -> bytes:
     return _bytes(root)
 
 
+def not_passed_after(later: bytes, earlier: bytes) -> list[str]:
+    """The cases that failed in one report and were skipped in the next."""
+    failed, skipped = (
+        {
+            (c.get("classname"), c.get("name", ""))
+            for c in ElementTree.fromstring(each).iterfind(path)
+        }
+        for each, path in ((earlier, ".//failure/.."), (later, ".//skipped/.."))
+    )
+    return sorted(name for _, name in failed & skipped)
+
+
 def passed_on_attempt(content: bytes) -> int:
     found = ElementTree.fromstring(content).find(f".//property[@name='{_PASSED_ON_ATTEMPT}']")
     return 1 if found is None else int(found.attrib["value"])
 
 
 def rewritten(content: bytes, change: Callable[[str], str]) -> bytes:
-    """Pass every text and attribute through `change`."""
+    """Pass all that a test could have written through `change`, and leave counts and times."""
     root = ElementTree.fromstring(content)
     for element in root.iter():
         element.text = element.text and change(element.text)
-        element.attrib.update({name: change(value) for name, value in element.items()})
+        for name in {"name", "classname", "message", "value"}.intersection(element.attrib):
+            if element.get("name") != _PASSED_ON_ATTEMPT:
+                element.set(name, change(element.attrib[name]))
     return _bytes(root)
 
 

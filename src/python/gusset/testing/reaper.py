@@ -54,6 +54,7 @@ def reaping(progress: Progress) -> Iterator[Reaper]:
         text=True,
         cwd="/",
         start_new_session=True,
+        close_fds=False,  # It shares this process's lease, which so lasts until all is cleaned up.
     )
     try:
         yield Reaper(process)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import sys
 import tempfile
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +17,12 @@ from gusset.devices.variables import variables
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
 from gusset.testing import junit, secrets, supervise
+from gusset.testing.reaper import Reaper, reaping
 from gusset.testing.spec import COVERAGE_DATA, DEVICES_BUSY, EXTRA_OUTPUT, PytestRun
 from gusset.testing.virtualenvs import virtualenv_variables
 
-# Named, not imported: it needs pytest, which only the stack's environment has.
-SCRIPTS = ("gusset.testing.pytest_main",)
+# Named, not imported: they need pytest, which only the stack's environment has.
+SCRIPTS = ("gusset.testing.pytest_main", "gusset.testing.pytest_checks")
 
 _TIMED_OUT = 124
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
@@ -35,7 +38,11 @@ class Place:
         """Do all that takes time. It may change the working directory."""
 
     def invocation(
-        self, plain: Invocation, needed: Sequence[Path], leased: Sequence[str]
+        self,
+        plain: Invocation,
+        needed: Sequence[Path],
+        leased: Sequence[str],
+        reaper: Reaper | None,
     ) -> Invocation:
         """pytest writes to the first two of `needed`, and reads the others."""
         return plain
@@ -53,7 +60,7 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
         with host.lease(
             run.name, run.need, run.hardware, may_step_aside=not run.interactive
         ) as leased:
-            imposed = {**hidden, **variables(run.need, leased)}
+            imposed = {**hidden, **variables(run.need, leased), "GUSSET_RUN": uuid.uuid4().hex}
             environ = {
                 **virtualenv_variables(
                     fetcher.store, run.environment, venv, roots, dict(run.variables)
@@ -64,8 +71,9 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
             if run.interactive:
                 pytest.become()
             masker = secrets.Masker(hidden.values())
-            with masker.standard_streams():
-                status, report = pytest.try_until_it_passes()
+            with reaping(fetcher.progress) as reaper, masker.standard_streams():
+                reaper.kill_processes_with("GUSSET_RUN", environ["GUSSET_RUN"])
+                status, report = pytest.try_until_it_passes(reaper)
     except DevicesBusy:
         return DEVICES_BUSY
     masker.tree(sandbox / EXTRA_OUTPUT)
@@ -84,23 +92,28 @@ class _Pytest:
     colors: bool
 
     def become(self) -> None:
-        command, environ = self._invocation(Path(tempfile.mkdtemp(dir=self.sandbox)))
+        command, environ = self._invocation(Path(tempfile.mkdtemp(dir=self.sandbox)), None)
         os.execve(command[0], command, environ)
 
-    def try_until_it_passes(self) -> tuple[int, bytes]:
+    def try_until_it_passes(self, reaper: Reaper) -> tuple[int, bytes]:
         failed: list[bytes] = []
         while True:
-            status, report = self._attempt()
+            status, report = self._attempt(reaper)
+            if failed and not status and (dodged := junit.not_passed_after(report, failed[-1])):
+                message = f"{dodged[0]} failed, and was skipped when it was tried again."
+                print(message, file=sys.stderr)
+                status, report = 1, failed[-1]
             if status in _NOT_WORTH_A_RETRY or len(failed) == self.run.retries:
                 return status, junit.flaky(report, failed) if failed and not status else report
             failed.append(report)
             print(f"\nAttempt {len(failed) + 1} of {self.run.retries + 1}:", flush=True)
 
-    def _attempt(self) -> tuple[int, bytes]:
+    def _attempt(self, reaper: Reaper) -> tuple[int, bytes]:
         run = self.run
         with tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
-            status = supervise.run(*self._invocation(scratch), run.timeout or None)
+            command, environ = self._invocation(scratch, reaper)
+            status = supervise.run(command, environ, run.timeout or None)
             report, problems = (_read(scratch / file) for file in ("junit.xml", "problems"))
         if status is None:
             status = _TIMED_OUT
@@ -117,15 +130,18 @@ class _Pytest:
         print(message, file=sys.stderr)
         return status or 1, junit.report(run.name, "error", message)
 
-    def _invocation(self, scratch: Path) -> Invocation:
+    def _invocation(self, scratch: Path, reaper: Reaper | None) -> Invocation:
         run, home = self.run, scratch / "home"
         home.mkdir()
         script = Path(__file__).with_name("pytest_main.py").resolve()
         needed = [self.sandbox, scratch, script]
-        settings: dict[str, object] = {
+        (scratch / "plugins").mkdir()
+        shutil.copy(script.with_name("pytest_checks.py"), scratch / "plugins/gusset_checks.py")
+        settings: dict[str, object] = {"plugins": str(scratch / "plugins")}
+        checks = {
             "stack": run.environment.stack,
             "kind": run.need.kind,
-            "problems": str(scratch / "problems"),
+            "problems_file": str(scratch / "problems"),
         }
         if run.coverage.enabled:
             import coverage
@@ -144,7 +160,8 @@ class _Pytest:
             f"--junit-xml={scratch}/junit.xml",
         ]
         environ = {"HOME": str(home), "TMPDIR": str(home), **self.environ}
-        return self.place.invocation((command, environ), needed, self.leased)
+        environ["GUSSET_CHECKS"] = json.dumps(checks)
+        return self.place.invocation((command, environ), needed, self.leased, reaper)
 
 
 def _read(path: Path) -> bytes:

@@ -8,13 +8,13 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
 from gusset.errors import GussetError
-from gusset.store.files import CHUNK, walk
+from gusset.store.files import CHUNK
 
 MASK = b"***"
 # Any run of this many bytes of a secret is masked, since pytest prints the two ends of a long
@@ -60,19 +60,28 @@ class Masker:
         target.flush()
 
     def tree(self, root: Path) -> None:
-        """Mask the content and the name of every file."""
-        for path in list(walk(root)) if self and root.is_dir() else ():
-            with tempfile.NamedTemporaryFile(dir=root.parent, delete=False) as masked:
-                if path.is_file():
+        """Mask the names of files and directories, their content, and the targets of links."""
+        for directory, subdirectories, files in os.walk(root, topdown=False) if self else ():
+            for path in (Path(directory, name) for name in (*files, *subdirectories)):
+                if path.is_symlink():
+                    target = self.text(os.readlink(path))
+                    path.unlink()
+                    path.symlink_to(target)
+                elif path.is_file() and self._is_in(path):
                     with path.open("rb") as file:
-                        self.copy(file, masked)
-            path.unlink()
-            target = root / self.text(str(path.relative_to(root)))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(masked.name, target)
-            if target.parent != path.parent:
-                with suppress(OSError):
-                    os.removedirs(path.parent)
+                        path.unlink()
+                        with path.open("wb") as masked:
+                            self.copy(file, masked)
+                if (name := self.text(path.name)) != path.name:
+                    while os.path.lexists(path.with_name(name)):
+                        name += "*"
+                    path.rename(path.with_name(name))
+
+    def _is_in(self, path: Path) -> bool:
+        if not path.stat().st_size:
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            return any(data.find(piece, 0) >= 0 for piece in self._pieces)
 
     @contextmanager
     def standard_streams(self) -> Iterator[None]:

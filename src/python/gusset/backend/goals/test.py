@@ -22,12 +22,14 @@ from pants.engine.target import Tags, Target
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
+from pants.vcs.changed import Changed
 
 from gusset.backend import engine, programs
 from gusset.backend.goals import coverage
 from gusset.backend.hardware import Placement, in_its_turn, placement_of
 from gusset.backend.options import MissingHardware
 from gusset.backend.pytest_runs import TestOptions, pytest_process, report_file, suite_of
+from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import StackField, TestImageField
 from gusset.backend.targets.workloads import WorkloadRow
@@ -96,15 +98,16 @@ async def partition_tests(
     request: AcceleratorTestRequest.PartitionRequest[AcceleratorTestFieldSet],
     options: TestOptions,
     global_options: GlobalOptions,
+    changed: Changed,
 ) -> Partitions[AcceleratorTestFieldSet, Group]:
-    asked = {
-        tag for tags in global_options.tag for tag in tags.lstrip("+").split(",") if tags[:1] != "-"
-    }
+    asked = asked_tags(global_options)
     field_sets = {each.address: each for each in request.field_sets if not options.pytest.skip}
     groups: dict[object, list[Target]] = {}
+    left_out = []
     for test in await engine.targets(field_sets):
         if _has(test, "nightly") and not (options.gusset.nightly or "nightly" in asked):
             await engine.post(_LEFT_OUT, f"- {test.address}")
+            left_out.append(test)
             continue
         key: object = test.address
         if batch := test.get(fields.BatchTagField).value:
@@ -115,10 +118,19 @@ async def partition_tests(
             )
         groups.setdefault(key, []).append(test)
 
+    # A shard or a change set is not to blame for which tests it holds, only for its machine.
+    partial = bool(options.test.shard or changed.since or changed.diffspec)
     in_vain = {}
     for tag in asked & {"gpu", "tpu"}:
         tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
-        if tagged and not await _can_run_one(tagged, options):
+        if not tagged and not partial and any(_has(test, tag) for test in left_out):
+            raise GussetError(
+                f"Every selected test with the tag {tag} is also tagged nightly, so none would "
+                "run. Add --gusset-nightly."
+            )
+        if not tagged or await _can_run_one(tagged, options):
+            continue
+        if not (partial and any(each.kind == tag for each in (await engine.inventory()).devices)):
             in_vain[tagged[0].address] = tag
     return Partitions(
         Partition(

@@ -85,8 +85,8 @@ class MinMemoryField(Field):
     value: float
     help = help_text(
         """
-        The least memory of each GPU or TPU chip, in GB as its maker counts them: 80 for an 80 GB
-        H100. On a machine whose devices have less, the test is not run.
+        The least memory of each GPU or TPU chip, in units of 10^9 bytes. A card has at least as
+        many as its name says: an 80 GB H100 has 86. With less, the test is not run.
         """
     )
 

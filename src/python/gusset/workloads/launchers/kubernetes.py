@@ -173,7 +173,7 @@ class Kubernetes:
         """API servers cut long streams, so it is taken up again from the last line's time."""
         last = b""
         while True:
-            final = self._finishing.is_set()
+            final = self._finishing.is_set() or "terminated" in pods.state(self._watch.pods[node])
             since = [f"--since-time={last.decode()}"] if last else []
             command = self._command(
                 "logs",
@@ -189,7 +189,7 @@ class Kubernetes:
                 last = self._logs.follow_stamped(
                     node, cast(io.BufferedReader, kubectl.stdout), last
                 )
-            if final:
+            if final and (not kubectl.returncode or self._finishing.is_set()):
                 return
             self._finishing.wait(_POLL_SECONDS)
 
