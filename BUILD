@@ -1,1 +1,5 @@
 files(name="launchers", sources=["gusset", "pants", "pants.toml", "remote-cache/*.toml"])
+
+files(name="packaging", sources=["pyproject.toml", "README.md", "LICENSE"])
+
+files(name="workflows", sources=[".github/workflows/*.yml"])

@@ -62,6 +62,7 @@ from pants.engine.target import (
     WrappedTargetRequest,
 )
 
+from gusset.backend.entries import Entries, PostedEntries
 from gusset.backend.products import (
     BuiltWheel,
     Import,
@@ -261,6 +262,10 @@ async def wheels(requests: Iterable[WheelRequest]) -> tuple[BuiltWheel, ...]:
 
 async def inventory() -> Inventory:
     return await Get(Inventory)
+
+
+async def record(entries: Entries) -> None:
+    await Get(PostedEntries, Entries, entries)
 
 
 async def post(heading: str, line: str) -> None:

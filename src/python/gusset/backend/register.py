@@ -13,6 +13,7 @@ from gusset.backend import (
     programs,
     pytest_runs,
     references,
+    results_file,
     run,
     runnable_images,
     stacks,
@@ -24,8 +25,10 @@ from gusset.backend.goals import (
     export,
     generate_lockfiles,
     machine,
+    matrix,
     package,
     publish,
+    tailor,
     test,
 )
 from gusset.backend.goals import run as run_goal
@@ -58,8 +61,19 @@ def target_types() -> list[type]:
 
 def rules() -> list[object]:
     shared = (builds, generators, hardware, stacks, import_lists, locks, programs, references, run)
-    testing = (pytest_runs, runnable_images, tags, workload_rows)
-    goals = (coverage, export, generate_lockfiles, machine, package, publish, run_goal, test)
+    testing = (pytest_runs, results_file, runnable_images, tags, workload_rows)
+    goals = (
+        coverage,
+        export,
+        generate_lockfiles,
+        machine,
+        matrix,
+        package,
+        publish,
+        run_goal,
+        tailor,
+        test,
+    )
     return [
         rule for module in (*shared, *testing, images, pexes, *goals) for rule in module.rules()
     ]

@@ -41,6 +41,7 @@ from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.processes import handoff
 from gusset.store import users
+from gusset.stacks import own_locks
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, container_variables, network_variables
 
@@ -169,6 +170,7 @@ def prepare_run(
         indexes_option=tuple(options.indexes.items()),
         build_root=root.path,
         artifact_url_option=options.artifact_url,
+        gusset_home=str(own_locks.home()),
         handoff=str(installation.handoff),
         container_variables=container_variables(environ),
         container_runtime_option=options.container_runtime,

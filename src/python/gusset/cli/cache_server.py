@@ -16,10 +16,10 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.launcher import install
+from gusset.stacks import own_locks
 from gusset.store.environments import ensure_environment
 from gusset.store.files import write_atomically
 
-_LOCK = "3rdparty/cache-server/locks/buildgrid"
 _INSTANCE = "main"
 _TOKEN_DAYS = 365
 _READS = [
@@ -66,7 +66,7 @@ def declare(parser: ArgumentParser) -> None:
 def _serve(root: Path, options: Namespace) -> int:
     address = _checked_address(options)
     fetcher = install.outside_pants()
-    environment = install.locked_environment(root / _LOCK, ["buildgrid"])
+    environment = own_locks.environment("buildgrid", ["buildgrid"])
     install.download(fetcher, environment)
     venv = ensure_environment(fetcher, environment)
 

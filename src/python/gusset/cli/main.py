@@ -9,17 +9,24 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from gusset.cli import baseline, cache, cache_server, doctor
+from gusset.cli import baseline, cache, cache_server, doctor, init, matrix, report
 from gusset.errors import GussetError, explained_os_errors
 
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
-        "./gusset", description="What Gusset does beside ./pants test, package and the other goals."
+        "gusset", description="What Gusset does beside ./pants test, package and the other goals."
     )
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"doctor": doctor, "baseline": baseline}.items():
+    for name, module in {
+        "init": init,
+        "doctor": doctor,
+        "baseline": baseline,
+        "report": report,
+    }.items():
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    for name, declare in matrix.COMMANDS.items():
+        declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
     caches = commands.add_parser("cache", help="Look after the store, or serve a remote cache.")
     subcommands = caches.add_subparsers(required=True, metavar="COMMAND")
     for name, declare in {**cache.COMMANDS, "serve": cache_server.declare}.items():
@@ -33,7 +40,7 @@ def main(root: Path, arguments: list[str]) -> int:
         with explained_os_errors():
             return int(options.run(root, options))
     except GussetError as error:
-        print(f"./gusset: {error}", file=sys.stderr)
+        print(f"gusset: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

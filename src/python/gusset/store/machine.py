@@ -62,6 +62,7 @@ class Machine:
     indexes_option: tuple[tuple[str, str], ...] = ()
     build_root: str = ""
     artifact_url_option: str = ""
+    gusset_home: str = ""  # See `gusset.stacks.own_locks`.
     handoff: str = ""  # The private directory of this run of Pants.
     container_variables: tuple[tuple[str, str], ...] = ()
     container_runtime_option: str = ""

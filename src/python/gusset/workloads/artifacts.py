@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.platforms import host_platform
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
+from gusset.stacks import own_locks
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
-from gusset.store.pins import Environment
 from gusset.store.urls import redact
 
-# The clouds' libraries are large, so each is installed from this lock only when it is first used.
-_LOCK = Lockable("3rdparty/artifacts", "fsspec")
+# The clouds' libraries are large, so each is installed only when it is first used.
 _PACKAGES = {"file": "fsspec", "gs": "gcsfs", "s3": "s3fs"}
 _PUT = """
 import fsspec, sys
@@ -33,9 +28,7 @@ class Artifacts:
         if scheme not in _PACKAGES:
             known = choices(f"{scheme}://", [f"{each}://" for each in _PACKAGES])
             raise GussetError(f"[gusset].artifact_url has no scheme that Gusset knows. {known}")
-        lock, platform = Lock.read(_LOCK, Path(fetcher.machine.build_root)), host_platform()
-        packages = Slicer(lock.packages(platform)).of([_PACKAGES[scheme]])
-        pins = Environment(_LOCK.address, lock.interpreter(platform), packages)
+        pins = own_locks.environment("fsspec", [_PACKAGES[scheme]], fetcher.machine.gusset_home)
         self._python, self._url = ensure_environment(fetcher, pins) / "bin/python", url
 
     def upload(self, directory: Path, name: str, environ: Mapping[str, str]) -> None:

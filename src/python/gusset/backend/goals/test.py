@@ -24,7 +24,7 @@ from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
-from gusset.backend import engine, programs
+from gusset.backend import engine, programs, records
 from gusset.backend.goals import coverage
 from gusset.backend.hardware import Placement, in_its_turn, placement_of
 from gusset.backend.options import MissingHardware
@@ -117,6 +117,7 @@ async def partition_tests(
                 test[fields.ExtraEnvVarsField].sorted(),
             )
         groups.setdefault(key, []).append(test)
+    await records.expect(await engine.targets(field_sets), groups.values())
 
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
@@ -238,12 +239,13 @@ async def run_accelerator_tests(
     tests = await engine.targets(each.address for each in batch.elements)
     process = await _process_or_excuse(tests, options)
     if isinstance(process, str):
-        return await _not_run(batch, tests, process, options)
+        return await records.kept(tests, "", await _not_run(batch, tests, process, options))
     result = await in_its_turn(process)
     stdout, stderr = (
         _printable(each, global_options.colors) for each in (result.stdout, result.stderr)
     )
-    return await _outcome(batch, tests, replace(result, stdout=stdout, stderr=stderr), options)
+    outcome = await _outcome(batch, tests, replace(result, stdout=stdout, stderr=stderr), options)
+    return await records.kept(tests, (await _placement(tests[0], options)).hardware, outcome)
 
 
 def _printable(output: bytes, colors: bool) -> bytes:
