@@ -166,7 +166,7 @@ def test_a_gpu_test_that_used_no_gpu_fails(repo):
     files = {
         "test_skips": skip,
         "test_module": "import pytest\npytest.skip(allow_module_level=True)",
-        "test_subtests": "import pytest\ndef test_it(subtests):\n with subtests.test(): pytest.skip()",
+        "test_subtests": f"{skip}\ndef test_it(subtests):\n with subtests.test(): pytest.skip()",
         "test_cpu": f"{fallback.format('cpu')}\ndef test_it(): pass",
         "test_gpu": f"{fallback.format('gpu')}\n{skip}\ndef test_it(): pass",
     }

@@ -149,5 +149,7 @@ def test_outputs_are_copied_to_the_artifact_url(repo, tmp_path):
     ],
 )
 def test_bad_input(repo, row, flags, message):
-    declare(repo, {"a": {"command": ["true"], **row}})
+    declare(repo, {"a": {}})
+    build = repo.root / "toy/BUILD"
+    build.write_text(build.read_text().replace("{}", repr({"command": ["true"], **row})))
     assert message in repo.pants(*flags, "test", "toy:w", fails=True).output

@@ -28,6 +28,7 @@ from gusset.backend.goals import (
     matrix,
     package,
     publish,
+    survey,
     tailor,
     test,
 )
@@ -71,6 +72,7 @@ def rules() -> list[object]:
         package,
         publish,
         run_goal,
+        survey,
         tailor,
         test,
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from gusset.cli import baseline, cache, cache_server, doctor, init, matrix, report
+from gusset.cli import baseline, bisect, bump, cache, cache_server, doctor, init, matrix, report
 from gusset.errors import GussetError, explained_os_errors
 
 
@@ -21,6 +21,8 @@ def parser() -> argparse.ArgumentParser:
     for name, module in {
         "init": init,
         "doctor": doctor,
+        "bump": bump,
+        "bisect": bisect,
         "baseline": baseline,
         "report": report,
     }.items():

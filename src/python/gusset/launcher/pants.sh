@@ -6,6 +6,9 @@
 code=$(cat "$package"/*.py "$package"/*/*.py "$package"/*/*/*.py | sha256sum)
 export PANTS_PANTSD_INVALIDATION_GLOBS="+['gusset-$name-${code%% *}']"
 
+# The files in remote-cache/ read this, and Pants would end in a traceback if it were unset.
+export REMOTE_CACHE_TOKEN="${REMOTE_CACHE_TOKEN-}"
+
 # Pants's interpreter must see none of the user's Python, and insists on UTF-8.
 unset PYTHONHOME PYTHONPATH
 export PYTHONUTF8=1 NO_SCIE_WARNING=1 GUSSET_START_PANTS="$launcher/start_pants.py"
