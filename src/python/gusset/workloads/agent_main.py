@@ -6,6 +6,7 @@ fail did.
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from typing import IO, Any
 
 GRACE_SECONDS = 1
@@ -95,9 +97,21 @@ def relay(rank: int, stream: IO[bytes]) -> None:
         say(prefix + rest + b"\n")
 
 
+def kill_the_rest(ranks: Iterable[Any], marker: str) -> None:
+    """Also what the ranks left behind, which a Slurm without cgroups loses track of."""
+    for rank in ranks:
+        rank.kill()
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            if f"GUSSET_AGENT={marker}".encode() in file.read():
+                os.kill(int(pid), signal.SIGKILL)
+
+
 def main(settings: dict[str, Any], command: list[str]) -> None:
     node = sum(int(os.environ[name]) * weight for name, weight in settings["node"])
     ip = address_of(os.environ["GUSSET_COORDINATOR"]) if settings["nodes"] > 1 else "127.0.0.1"
+    # Set only now, so that it marks this process's descendants and not this process.
+    marker = os.environ["GUSSET_AGENT"] = os.urandom(8).hex()
     stopped: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, _: stopped.append(number))
     running, relays = {}, []
@@ -123,13 +137,11 @@ def main(settings: dict[str, Any], command: list[str]) -> None:
     deadline = time.monotonic() + GRACE_SECONDS
     for child in running.values():
         child.terminate()
-    for child in running.values():
-        while child.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.02)
-        child.kill()
-    deadline = time.monotonic() + 5 * GRACE_SECONDS  # A rank's own child may keep its pipe open.
+    while time.monotonic() < deadline and any(each.poll() is None for each in running.values()):
+        time.sleep(0.02)
+    kill_the_rest(running.values(), marker)
     for thread in relays:
-        thread.join(max(deadline - time.monotonic(), 0) if not status else 0.1)
+        thread.join(5 * GRACE_SECONDS)
     with printing:
         os._exit(status)
 
