@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from gusset.images import oci
+from gusset.images.layers import Layer
+from gusset.images.layouts import write_layout
 from gusset.images.record import RECORD_PATH
 from gusset.platforms import AMD64, ARM64
 from tests.support import engines, images
@@ -90,6 +93,17 @@ def test_a_chain_runs_and_serves_as_a_vendors_image(repo, index, registry, tmp_p
         code = "import flax, jax; print(flax.VERSION, jax.VERSION)"
         result = repo.pants("run", "toy:added", "--", "python", "-c", code, **engine.variables)
         assert result.stdout == "1.0 1.0\n"
+
+        # A registry's base that has no Python, as nvidia/cuda has none.
+        lowest = summary(repo, "jax-image")["layers"][0]
+        debian = Layer(**{name: value for name, value in lowest.items() if name != "platform"})
+        image = oci.Image(AMD64, (debian,), {"Env": ["CUDA_VERSION=13", "PATH=/cuda:/usr/bin"]})
+        write_layout(repo.store, [image], "cuda", tmp_path / "cuda")
+        images.push(tmp_path / "cuda", f"{registry.address}/cuda")
+        code = "import jax, os; print(os.environ['CUDA_VERSION'], os.environ['PATH'])"
+        command = (f"--gusset-base={registry.address}/cuda", "run", "toy:jax-image", "--")
+        result = repo.pants(*command, "python", "-c", code, **engine.variables)
+        assert result.stdout == "13 /opt/venv/bin:/cuda:/usr/bin\n"
 
     repo.write({"toy/BUILD": declared.replace("libaio1", "cowsay")})
     output = repo.pants("package", "toy:te-image", fails=True).output
