@@ -34,8 +34,8 @@ def replace_directories(root: Path, directories: Mapping[str, Files]) -> None:
     """Files that stay the same are left alone, so that Pants keeps what it knows of them."""
     new = {root / d / name: files[name] for d, files in directories.items() for name in files}
     write_atomically({p: new[p] for p in new if not p.exists() or p.read_bytes() != new[p]})
-    for directory in directories:
-        for path in set(walk(root / directory)) - set(new):
+    for directory in filter(Path.is_dir, map(root.joinpath, directories)):
+        for path in set(walk(directory)) - set(new):
             path.unlink()
 
 

@@ -51,9 +51,9 @@ def sitting(
     progress = Progress(lambda line: print(printable(line), end="", file=sys.stderr, flush=True))
     store = Store.locate(os.environ)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    progress.say("Starting Pants in a scratch copy of the working tree.")
     try:
         with workspace(repository, store, flags) as scratch:
+            progress.say(f"Starting Pants in a scratch copy. To watch it: tail -F {scratch.log}")
             survey = scratch.survey(specs)
             journal = Journal(repository.notes / f"{command}.json", scratch.digest, flags)
             if restart:

@@ -39,19 +39,23 @@ class Workspace:
     group: int  # The process group that is ended with the workspace.
     flags: tuple[str, ...]
 
+    @property
+    def log(self) -> Path:
+        """The output of the run of Pants that is under way."""
+        return self.root.parent / "pants.log"
+
     def _pants(self, *arguments: str) -> tuple[int, str]:
-        done = subprocess.run(
-            [self.root / "pants", "--no-colors", "--no-dynamic-ui", *arguments],
-            cwd=self.root,
-            env={**os.environ, **dict(network_variables(os.environ)), "PWD": str(self.root)},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="replace",
-            process_group=self.group,
-        )
-        return done.returncode, redact(done.stdout)
+        with self.log.open("wb") as log:
+            status = subprocess.call(
+                [self.root / "pants", "--no-colors", "--no-dynamic-ui", *arguments],
+                cwd=self.root,
+                env={**os.environ, **dict(network_variables(os.environ)), "PWD": str(self.root)},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=self.group,
+            )
+        return status, redact(self.log.read_text(encoding="utf-8", errors="replace"))
 
     def survey(self, specs: Sequence[str]) -> Survey:
         file = self.root.parent / "survey.json"
