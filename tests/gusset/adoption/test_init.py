@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -6,8 +7,8 @@ from pathlib import Path
 import pytest
 import tomllib
 
-from gusset.adoption import pants_toml, project, release
-from gusset.cli.main import main
+from gusset.adoption import command, pants_toml, project, release
+from gusset.cli.main import main, parser
 from gusset.stacks import own_locks
 from tests.support.repo import copy_gusset
 from tests.support.stores import OUTER
@@ -152,6 +153,11 @@ def test_upgrading_replaces_only_the_pinned_gusset(init, tmp_path):
     assert "pin another Gusset" in init({release.ARCHIVE: "old", "pants": new["pants"] + b"#"})
     init({"pants.toml": "# Theirs"}, "--upgrade")
     assert snapshot(tmp_path) == {**new, "pants.toml": b"# Theirs"}
+
+
+def test_the_installed_command_knows_every_command():
+    listed = re.findall(r"(?m)^    (\w+) ", parser().format_help())
+    assert set(listed) == {"init", *command.IN_A_REPOSITORY}
 
 
 def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):

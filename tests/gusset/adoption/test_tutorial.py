@@ -75,8 +75,13 @@ def test_the_tutorial(terminal):
         uv pip install -q --system-certs --python other wheels/*.whl
         other/bin/gusset init twin
         other/bin/gusset --help
+        other/bin/gusset report --help
+        (cd twin/images && ../../other/bin/gusset cache --help)
+        ! other/bin/gusset matrix
     """
-    assert "matrix" in terminal.run(from_wheel, terminal.work).stdout
+    output = terminal.run(from_wheel, terminal.work).output
+    for expected in ("Start with", "--allow-not-run", "usage: gusset cache", "No repository that"):
+        assert expected in output
     assert written(terminal.work / "twin") == written(demo)
     assert ARCHIVE in written(demo)
     for gone in (terminal.checkout, terminal.work / "other"):
