@@ -41,7 +41,8 @@ table { border-collapse: collapse; width: 100%; overflow-wrap: normal }
 th, td { text-align: left; padding: 5px 10px; border-bottom: 1px solid var(--line) }
 code, pre { font: 12.5px/1.4 ui-monospace, monospace }
 pre { background: var(--panel); padding: 12px; border-radius: 8px; overflow: auto;
-  max-height: 420px; margin: 6px 0 }
+  max-height: 420px; margin: 6px 0;
+  display: flex; flex-direction: column-reverse } /* So that it opens at the end of the log. */
 summary { cursor: pointer; padding: 3px 0 }
 figure { margin: 0; width: 340px; max-width: 100%; font-size: 13px }
 .key::before { content: ""; display: inline-block; width: 16px; margin: 0 4px 4px 10px;
@@ -133,7 +134,7 @@ def _failures(report: Report) -> Iterator[Markup]:
     shown = {"open": ""} if len(failed) <= 3 else {}
     for test in failed:
         yield element(
-            "details", element("summary", *_name(test)), element("pre", test.detail), **shown
+            "details", element("summary", *_name(test)), element("pre", element("code", test.detail)), **shown
         )
 
 

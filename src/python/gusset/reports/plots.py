@@ -38,6 +38,20 @@ def _drawable(points: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
     return sorted({pick(each, key=lambda p: p[1]) for each in stretches for pick in (min, max)})
 
 
+def _ticks(low: float, high: float) -> list[float]:
+    """Two to five round numbers."""
+    scale = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(scale * each for each in (1, 2, 5, 10, 20) if scale * each * 5 > high - low)
+    return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+def _label(value: float) -> str:
+    for suffix, scale in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if scale <= abs(value) < scale * 1000:
+            return f"{value / scale:.4g}{suffix}"
+    return f"{value:.4g}"
+
+
 def _drawing(
     name: str, measured: list[tuple[int, float]], baseline: list[tuple[int, float]]
 ) -> Markup:
@@ -54,9 +68,9 @@ def _drawing(
         return round(_BOTTOM - (_BOTTOM - _TOP) * (value - low) / (high - low), 1)
 
     parts = []
-    for tick in (low + (high - low) * part / 3 for part in range(4)):
+    for tick in _ticks(low, high):
         parts.append(element("line", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick)))
-        parts.append(element("text", f"{tick:.3g}", x=_LEFT - 6, y=y(tick) + 4, text_anchor="end"))
+        parts.append(element("text", _label(tick), x=_LEFT - 6, y=y(tick) + 4, text_anchor="end"))
     parts.append(element("text", f"step {first}", x=_LEFT, y=_HEIGHT - 6))
     parts.append(element("text", str(last), x=_RIGHT, y=_HEIGHT - 6, text_anchor="end"))
     for kind, points in (("run", measured), ("base", baseline)):
