@@ -82,7 +82,7 @@ workload_test(
 
 MAXTEXT = [
     *["dataset_type=synthetic", "run_name=test", "base_output_directory={output}"],
-    *["steps=5", "learning_rate_schedule_steps=5", "enable_tensorboard=true"],
+    *["steps=5", "learning_rate_schedule_steps=5"],
     *[
         f"{link}_{axis}_parallelism={{{link}_{axis}}}"
         for link in ("ici", "dcn")
@@ -120,7 +120,7 @@ workload_test(
     timeout=900,
     steps=5,
     metrics={
-        "loss": {**TRAINING["loss"], "tensorboard": "learning/loss"},
+        "loss": {**TRAINING["loss"], "pattern": "completed step: {step}, .*?, loss: {number}"},
         "step_time": {**TRAINING["step_time"], "pattern": "completed step: {step}, seconds: {number}"},
     },
     tags=["nightly"],
