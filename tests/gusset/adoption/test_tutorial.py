@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from uv import find_uv_bin
 
 from gusset.adoption.release import ARCHIVE
 from tests.support.repo import Result, copy_gusset
@@ -70,6 +71,7 @@ def test_the_tutorial(terminal):
     terminal.run(start, terminal.work)
 
     from_wheel = f"""
+        PATH='{os.path.dirname(find_uv_bin())}':$PATH
         uv build -q --system-certs --python '{sys.executable}' -o wheels '{terminal.checkout}'
         uv venv -q --python '{sys.executable}' other
         uv pip install -q --system-certs --python other wheels/*.whl

@@ -40,8 +40,8 @@ from gusset.backend.products import Notice, PostedNotice
 from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.processes import handoff
-from gusset.store import users
 from gusset.stacks import own_locks
+from gusset.store import users
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, container_variables, network_variables
 

@@ -134,7 +134,10 @@ def _failures(report: Report) -> Iterator[Markup]:
     shown = {"open": ""} if len(failed) <= 3 else {}
     for test in failed:
         yield element(
-            "details", element("summary", *_name(test)), element("pre", element("code", test.detail)), **shown
+            "details",
+            element("summary", *_name(test)),
+            element("pre", element("code", test.detail)),
+            **shown,
         )
 
 
