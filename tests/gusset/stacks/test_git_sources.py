@@ -48,6 +48,15 @@ def test_a_branch_a_tag_or_a_commit(fetcher, upstream):
     assert {ref: pin(fetcher, upstream, ref=ref).pin.commit for ref in refs} == refs
 
 
+def test_a_pull_request_stacked_on_another(fetcher, upstream):
+    upstream.git("checkout", "-q", "--detach")
+    for number in (3, 4):
+        upstream.git(
+            "update-ref", f"refs/pull/{number}/head", upstream.commit({"new": f"{number}"})
+        )
+    assert text(fetcher, pin(fetcher, upstream, "pull/3/head", "pull/4/head"), "new") == "4"
+
+
 def test_a_missing_ref_or_repository(fetcher, upstream):
     with pytest.raises(GussetError, match=r"has no ref 'mian'.*Did you mean 'main'"):
         pin(fetcher, upstream, ref="mian")

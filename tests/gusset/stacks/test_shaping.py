@@ -65,9 +65,11 @@ def test_each_stack_takes_its_own_build_and_the_rest_from_the_main_index(serve, 
     def toy(local):
         return wheel("toy", f"1.0+{local}" if local else "1.0", requires=["util"])
 
-    main = serve(wheel("app", requires=["toy"]), toy(""), wheel("util", "2.0"))
+    main = serve(wheel("app", requires=["toy"]), toy(""), wheel("util"), wheel("util", "2.0"))
     others = {
-        name: serve(toy(name), wheel("util", "0.1"), wheel("idle"), login="me:CANARY")
+        name: serve(
+            toy(name), wheel("util", "0.1"), wheel("idle", requires=["util<2"]), login="me:CANARY"
+        )
         for name in ("cpu", "cu128")
     }
     login = {

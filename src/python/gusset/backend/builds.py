@@ -21,7 +21,14 @@ from gusset.backend.targets.sources import GitSourceTarget, ProjectSourcesField
 from gusset.errors import GussetError, choices
 from gusset.platforms import AMD64
 from gusset.processes.requests import OverrideRequest, ToolchainRequest
-from gusset.stacks.builds.spec import LOCAL_SOURCES, OUTPUT, BuildRequest, Recipe, requirements_file
+from gusset.stacks.builds.spec import (
+    COMPILERS,
+    LOCAL_SOURCES,
+    OUTPUT,
+    BuildRequest,
+    Recipe,
+    requirements_file,
+)
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.preloads import preload_wheel
 from gusset.stacks.sources.patch_files import as_written
@@ -133,7 +140,7 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         settings.command,
         tuple(trees[source.name] for source in settings.sources),
     )
-    compilers = tuple(item for item in settings.env if item[0] in ("CC", "CXX"))
+    compilers = tuple(item for item in settings.env if item[0] in COMPILERS)
     toolchain = await programs.succeed(
         await programs.process(
             "describe_toolchain", ToolchainRequest(compilers, settings.tools), "Find compilers"

@@ -57,6 +57,7 @@ class Problem:
     sources: Mapping[str, Metadata] = field(default_factory=dict)
     from_sdist: tuple[str, ...] = ()
     wheels_only: bool = False
+    unused: frozenset[str] = frozenset()  # Entries of `package_indexes` that nothing requires.
 
 
 class UvError(GussetError):
@@ -118,7 +119,14 @@ class Uv:
             source = targets.get(entry.name, "")
             index = "" if source else indexes.get(entry.name, "")
             pins[entry.name] = Package(entry.name, entry.version, "", "", via, index, source)
-        return reachable(pins)
+        needed = reachable(pins)
+        if problem.unused or not (
+            unused := frozenset(indexes.keys() & pins.keys() - needed.keys())
+        ):
+            return needed
+        # What those require has had a say in the versions, and must not.
+        again = self.solve(replace(problem, unused=unused))
+        return again if unused.isdisjoint(again) else needed
 
     def newest(self, names: Iterable[str]) -> dict[str, str]:
         """The latest version of each that has a file for this platform, whatever it requires."""
@@ -197,7 +205,8 @@ class Uv:
         )
         if result.returncode:
             refuse_full_disk(stack, result.stderr)
-            raise UvError(urls.redact(result.stderr.strip()))
+            said = result.stderr.strip().replace("gusset-indexes", "`package_indexes`")
+            raise UvError(urls.redact(said))
         return (directory / output).read_text()
 
     def _python(self) -> str | Path:
@@ -211,7 +220,11 @@ class Uv:
 
         That makes it a direct requirement. `solve` drops it again if nothing else needs it.
         """
-        supplied = {*problem.excludes, *(meta.name for meta in problem.sources.values())}
+        supplied = {
+            *problem.excludes,
+            *problem.unused,
+            *(meta.name for meta in problem.sources.values()),
+        }
         chosen = {name: index for name, index in self.stack.package_indexes if name not in supplied}
         lines = ["[project]", 'name = "gusset-indexes"', 'version = "0"']
         lines += [f"dependencies = {json.dumps(list(chosen))}", "[tool.uv.sources]"]

@@ -33,3 +33,6 @@ class BuildRequest:
     package: Package
     recipe: Recipe
     toolchain: Pairs
+
+
+COMPILERS = ("CC", "CXX", "CUDACXX")  # The variables with which a build chooses them.

@@ -43,7 +43,13 @@ def _snapshot(fetcher: Fetcher, directory: Path) -> str:
     with fetcher.store.scratch() as scratch:
         with tarfile.open(scratch / "tar", "w") as tar:
             for name in sorted(filter(None, f"{tracked}\0{untracked}".split("\0"))):
-                if (directory / name).exists():
+                # A link that leaves the checkout, as Bazel's do, could not be unpacked.
+                path = directory / name
+                outside = path.is_symlink() and (
+                    path.readlink().is_absolute()
+                    or not path.resolve().is_relative_to(directory.resolve())
+                )
+                if path.exists() and not outside:
                     tar.add(directory / name, f"tree/{name}", recursive=False, filter=timeless)
         sha256 = sha256_of(scratch / "tar")
         fetcher.store.adopt(scratch / "tar", sha256)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from gusset.errors import GussetError
 from gusset.stacks.sources.git import Git, GitError, Mirror
@@ -10,12 +11,13 @@ from gusset.stacks.sources.patch_files import FILE_SUFFIXES
 from gusset.stacks.sources.spec import PatchText, patch_bytes
 
 
-def freeze(mirror: Mirror, commit: str, origin: str) -> bytes:
-    """What a moving ref adds to the history that it shares with `commit`: nothing, once merged."""
-    fork, _, ref = origin.rpartition("#")
-    head = mirror.follow(ref, fork)
+def freeze(mirror: Mirror, commit: str, origin: str, earlier: Sequence[str]) -> bytes:
+    """What a moving ref adds to the history that it shares with `commit`, or with the `earlier`
+    refs that it may be stacked on: nothing, once merged."""
+    parts = (each.rpartition("#") for each in (origin, *earlier))
+    head, *below = (mirror.follow(ref, fork) for fork, _, ref in parts)
     try:
-        base = mirror.git("merge-base", commit, head)
+        base = mirror.git("merge-base", head, commit, *below)
     except GitError:
         raise GussetError(
             f"git_source {mirror.name}: the patch {origin} shares no history with {commit[:12]}. "

@@ -47,7 +47,8 @@ def pin_source(
         elif frozen_before.get(_label(patch.origin)) in old_files:
             content = as_written(old_files[frozen_before[_label(patch.origin)]])
         else:
-            content = patches.freeze(mirror, commit, patch.origin)
+            earlier = [each.origin for each in source.patches[: number - 1] if not each.path]
+            content = patches.freeze(mirror, commit, patch.origin, earlier)
         stem = Path(patch.origin).stem if patch.path else patch.origin.rpartition("#")[2]
         file = f"patches/{source.name}/{number:02}-{re.sub(r'[^A-Za-z0-9.]+', '-', stem)}.patch"
         files[file] = content
