@@ -13,7 +13,7 @@ AWKWARD = [
     "$(touch x) $HOME $$ $(GUSSET_RUN) `y`",
     "two\nlines\\",
     "",
-    "%j {a} é",
+    "%j {a} ${rank} é",
 ]
 SECRET = f"hf_{uuid.uuid4().hex}"
 
@@ -46,7 +46,7 @@ def python(program, *arguments):
 def probe_row(**fields):
     return {
         "command": python(PROBE, *AWKWARD),
-        "args": ["{ici_fsdp}x{dcn_data}", "{rank}"],
+        "args": ["{ici_fsdp}x{dcn_data}", "{rank}", "{{rank}}{{data}}"],
         "env": {"AWKWARD": AWKWARD[3], "DUMP": "{output}/dump"},
         "secrets": ["TOKEN"],
         "nodes": 2,
@@ -68,7 +68,7 @@ def check_probe(directory):
     """Returns the ranks' records."""
     records = [json.loads((directory / f"rank-{r}/record.json").read_text()) for r in range(4)]
     for rank, record in enumerate(records):
-        assert record["argv"] == [*AWKWARD, "2x2", str(rank)]
+        assert record["argv"] == [*AWKWARD, "2x2", str(rank), "{rank}{data}"]
         assert (record["AWKWARD"], record["DUMP"]) == (
             AWKWARD[3],
             f"{record['GUSSET_OUTPUT']}/dump",

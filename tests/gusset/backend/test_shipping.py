@@ -251,3 +251,26 @@ def test_bad_fields_are_explained(repo, fields, message):
     """
     repo.write({"toy/BUILD": build})
     assert message in repo.pants("package", "toy:image", fails=True).output
+
+
+def test_a_file_replaces_no_directory_and_an_image_no_other(repo):
+    repo.copy_base_lock()
+    build = """
+        accelerator_stack(name="cpu", accelerator="cpu")
+        debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])
+        file(name="note", source="note")
+        same = dict(stack=":cpu", base=":base", repository="shared")
+        accelerator_image(name="one", **same)
+        accelerator_image(name="two", **same)
+        accelerator_image(name="slip", **same, extra_files={"/tmp": ":note"})
+    """
+    repo.write({"toy/BUILD": build, "toy/note": ""})
+    repo.lock("cpu")
+    assert (
+        "To put the file in it, write /tmp/" in repo.pants("package", "toy:slip", fails=True).output
+    )
+    publish = ("--gusset-registry=127.0.0.1:9", "publish", "toy:one", "toy:two")
+    assert (
+        "would both be published as 127.0.0.1:9/shared:latest"
+        in repo.pants(*publish, fails=True).output
+    )

@@ -40,8 +40,8 @@ def lines(*values):
 
 def test_a_pattern_reads_exponents_and_units(verdict):
     metric = {"pattern": "step {step}: {number}s"}
-    found = verdict("step 2: 1.5e-03s\nstep 1: -.5E+2s\nstep 3: 7s", metrics={"x": metric})
-    assert found.measurements[0].series == {1: -50, 2: 0.0015, 3: 7}
+    found = verdict("step 2: 1.5e-03s\nstep 1: -.5E+2s\nstep 3: 12,345.5s", metrics={"x": metric})
+    assert found.measurements[0].series == {1: -50, 2: 0.0015, 3: 12345.5}
 
 
 @pytest.mark.parametrize(
@@ -49,6 +49,8 @@ def test_a_pattern_reads_exponents_and_units(verdict):
     [
         (lines(2, 1, math.nan), {}),
         (lines(2, 1, None), {}),
+        (lines(2, 1) + '|###| {lr=0.1} {"step": 3}{"step": 3, "x": NaN}', {}),
+        (lines(2, 1) + '{"step": 3, "x": NaN, "y', {}),
         (lines(2, 1) + '{"step": 3, "x": nan}', {}),
         (lines(2, 1, math.nan) + lines(2, 1, 0), {}),
         ("x 2\nx 1\nx NaN", {"pattern": "x {number}"}),

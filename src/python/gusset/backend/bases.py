@@ -72,7 +72,7 @@ async def resolved(
         )
     )
     digests = json.loads(result.stdout)
-    return tuple(replace(reference, digest=digests[name]) for name in names)
+    return tuple(replace(reference, digest=digests[name]) for name in names or [""])
 
 
 async def _replacement(base: Address, options: GussetOptions) -> Reference | None:

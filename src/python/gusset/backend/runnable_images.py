@@ -36,7 +36,7 @@ async def own_image(spec: str | None, owner: Address) -> Target | None:
 
 
 async def image_of(test: Target, options: GussetOptions, *, local: bool) -> ImageInputs:
-    """For a cluster, ours is built for all its platforms, since the nodes may have any."""
+    """For a cluster it has all its platforms, since the nodes may have any."""
     spec = options.test_image or test[TestImageField].value or ""
     if ours := await own_image(spec, test.address):
         prepared = await prepare_image(ours.address, options, host_platform() if local else None)
@@ -44,7 +44,7 @@ async def image_of(test: Target, options: GussetOptions, *, local: bool) -> Imag
     origin = "--gusset-test-image" if options.test_image else f"{test.address}: `image`"
     reference = Reference.parse(spec, origin)
     if not reference.digest:
-        (reference,) = await resolved(reference, [host_platform()], origin)
+        (reference,) = await resolved(reference, [host_platform()] * local, origin)
     return ImageInputs(RunnableImage(outside=(reference.at(reference.digest),)))
 
 

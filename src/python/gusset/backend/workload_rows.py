@@ -125,7 +125,7 @@ def checks_of(row: Target) -> Checks:
         if (
             type(count) is not int
             or count < 0
-            or not re.fullmatch(r"(?!/|.*\.\.|.*\*\*[^/]).+", pattern)
+            or not re.fullmatch(r"(?!/|.*\.\.|.*\*\*[^/]|.*[^/]\*\*).+", pattern)
         ):
             problem = f'has {pattern!r}: {count!r}. Give a glob and a number, as in "*.pb": 1.'
             raise invalid("artifacts", row.address, problem)

@@ -10,6 +10,7 @@ from pathlib import Path
 from gusset import codec
 from gusset.errors import GussetError
 from gusset.images import oci, python, record, settings
+from gusset.images.bases import sites
 from gusset.images.bases.foundation import Foundation, prepare
 from gusset.images.cache import LayerCache
 from gusset.images.debian.rootfs import added_layers
@@ -109,6 +110,12 @@ class _Assembly:
     def _files(self, number: int, stage: Stage) -> tuple[Layer, ...]:
         root = self.inputs / str(number) / FILES
         placed = [(self._real(path), root / name) for path, name in stage.files]
+        for (declared, _), (path, _) in zip(stage.files, placed):
+            if path.strip("/") in (*self.base.files.directories, "app", sites.PYTHON, sites.VENV):
+                raise GussetError(
+                    f"{stage.address}: `extra_files` would replace the directory {declared} with a "
+                    f"file. To put the file in it, write {declared}/"
+                )
         entries = [Entry.of_file(path, file) for path, file in placed]
         return self._small("extra files", entries, (stage.files, stage.files_digest))
 

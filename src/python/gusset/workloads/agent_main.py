@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -39,6 +40,7 @@ def rank_variables(settings: dict[str, Any], node: int, local: int, ip: str) -> 
     nodes, devices, per_node = settings["nodes"], settings["devices"], settings["ranks_per_node"]
     jax_port, torch_port = settings["ports"]
     rank = node * per_node + local
+    own_gpus = [local] if per_node > 1 else range(devices)
     groups = {
         "NNODES PET_NNODES CROSS_SIZE": nodes,
         "NODE_RANK PET_NODE_RANK GROUP_RANK CROSS_RANK": node,
@@ -46,7 +48,9 @@ def rank_variables(settings: dict[str, Any], node: int, local: int, ip: str) -> 
         "WORLD_SIZE JAX_NUM_PROCESSES": nodes * per_node,
         "RANK JAX_PROCESS_ID": rank,
         "LOCAL_WORLD_SIZE LOCAL_SIZE": per_node,
-        "LOCAL_RANK" + " JAX_LOCAL_DEVICE_IDS" * (per_node > 1 and settings["gpus"]): local,
+        "LOCAL_RANK": local,
+        # Without it, JAX under Slurm would take one GPU on each node.
+        "JAX_LOCAL_DEVICE_IDS" * settings["gpus"]: ",".join(map(str, own_gpus)),
         "MASTER_ADDR PET_MASTER_ADDR JAX_COORDINATOR_IP": ip,
         "MASTER_PORT PET_MASTER_PORT": torch_port,
         "JAX_COORDINATOR_PORT": jax_port,
@@ -58,8 +62,10 @@ def rank_variables(settings: dict[str, Any], node: int, local: int, ip: str) -> 
 
 def start(settings: dict[str, Any], command: list[str], own: dict[str, str]) -> Any:
     def fill(text: str) -> str:
-        text = text.replace("{rank}", own["RANK"]).replace("{node_rank}", own["NODE_RANK"])
-        return text.replace("{output}", own["GUSSET_OUTPUT"])
+        """By the same rules as `filled_in`, which has dealt with all other names."""
+        known = {"rank": "RANK", "node_rank": "NODE_RANK", "output": "GUSSET_OUTPUT"}
+        pattern = r"\{(\{(?:rank|node_rank|output)\})\}|(?<!\$)\{(rank|node_rank|output)\}"
+        return re.sub(pattern, lambda match: match[1] or own[known[match[2]]], text)
 
     os.makedirs(own["GUSSET_OUTPUT"], exist_ok=True)
     declared = {name: fill(os.environ.get(name, "")) for name in settings["declared"]}

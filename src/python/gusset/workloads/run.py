@@ -69,12 +69,14 @@ def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
     except GussetError as error:
         raise GussetError(masker.text(str(error))) from None
 
-    if ending.failure:
-        verdict = Verdict([masker.text(ending.failure)])
-    else:
-        verdict = judge(workload.name, checks, workload.hardware, directory, ranks)
-    for rank in range(ranks):
-        masker.tree(output_of(directory, rank))
+    try:
+        if ending.failure:
+            verdict = Verdict([masker.text(ending.failure)])
+        else:
+            verdict = judge(workload.name, checks, workload.hardware, directory, ranks)
+    finally:
+        for rank in range(ranks):
+            masker.tree(output_of(directory, rank))
     result = Result(
         workload.name,
         job.name,

@@ -118,11 +118,15 @@ class Workload:
 
 
 def filled_in(text: str, values: Mapping[str, int]) -> str:
-    """Replace the names in braces that are known, and leave all other braces alone."""
+    """Replace `{NAME}` if it is known, but not `${NAME}`. `{{NAME}}` stands for `{NAME}` itself."""
+    if "\0" in text:
+        raise GussetError(f"{text!r} holds a NUL, which no program can be given.")
 
     def value(match: re.Match[str]) -> str:
-        if match[1] not in values and match[1].startswith(("ici_", "dcn_")):
-            raise GussetError(f"{match[0]} stands for nothing. {choices(match[1], values)}")
-        return str(values.get(match[1], match[0]))
+        if match[1]:
+            return match[0][1:-1] if match[1] in values else match[0]
+        if match[2] not in values and match[2].startswith(("ici_", "dcn_")):
+            raise GussetError(f"{match[0]} stands for nothing. {choices(match[2], values)}")
+        return str(values.get(match[2], match[0]))
 
-    return re.sub(r"(?<!\$)\{(\w+)\}", value, text)
+    return re.sub(r"\{\{(\w+)\}\}|(?<!\$)\{(\w+)\}", value, text)

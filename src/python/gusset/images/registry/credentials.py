@@ -41,10 +41,11 @@ def find(machine: Machine, reference: Reference) -> Credentials | None:
             found = _from_config(machine, json.loads(path.read_bytes()), reference, str(path))
         except FileNotFoundError:
             continue
-        except (ValueError, AttributeError, TypeError):
+        except (OSError, ValueError, AttributeError, TypeError):
             # The parser's own message may quote a password.
             raise GussetError(
-                f"{path} is not a valid Docker configuration. Correct or delete it, then run "
+                f"{path} is not a valid Docker configuration, or cannot be read. Correct or delete "
+                "it, then run "
                 f"docker login {reference.registry}"
             ) from None
         if found:

@@ -54,7 +54,10 @@ def generate(fetcher: Fetcher, base: RegistryBase, old: lockfile.Lock, policy: P
 def resolve(
     fetcher: Fetcher, reference: Reference, platforms: tuple[str, ...], origin: str
 ) -> dict[str, RegistryPin]:
-    """The tag is read once, so that all platforms are of one release. No layer is fetched."""
+    """The tag is read once, so that all platforms are of one release. No layer is fetched.
+
+    With no platform given, the one pin, under "", is of the whole index.
+    """
     repository = Repository(fetcher, reference)
     with _explained(origin, reference):
         top = repository.manifest(reference.version)
@@ -65,7 +68,7 @@ def resolve(
         else:
             config = json.loads(_blob(repository, value["config"]).read_bytes())
             available = {_platform(config): top.digest}
-        pins = {}
+        pins = {} if platforms else {"": RegistryPin(top.digest, 0)}
         for platform in platforms:
             if platform not in available:
                 others = ", ".join(sorted(name for name in available if "unknown" not in name))

@@ -42,25 +42,34 @@ def _values(metric: Metric, log: Path, output: Path) -> Iterator[tuple[int | Non
 def _from_pattern(metric: Metric, lines: bytes) -> Iterator[tuple[int | None, float]]:
     for match in metric.pattern.finditer(lines):
         step = match.groupdict().get("step")
-        yield int(step) if step else None, float(match["value"] or "nan")
+        yield int(step) if step else None, float((match["value"] or b"nan").replace(b",", b""))
 
 
 def _from_json(metric: Metric, lines: bytes) -> Iterator[tuple[int | None, float]]:
-    """An object may follow a logger's prefix, and be followed by another process's text."""
+    """Objects may stand anywhere in a line: after a progress bar, or beside another process's."""
     key = json.dumps(metric.key).encode()
     for line in lines.splitlines() if key in lines else ():
-        if key not in line or b"{" not in line:
+        if key not in line:
             continue
-        try:
-            text = line[line.index(b"{") :].decode(errors="replace")
-            # Python prints these in lower case unless it is writing JSON.
-            text = re.sub(r"(?<=:) ?-?(nan|inf)\b", "NaN", text)
-            record, _ = json.JSONDecoder().raw_decode(text)
-        except (ValueError, RecursionError):
-            continue
-        if metric.key in record:
+        # Python prints these in lower case unless it is writing JSON.
+        text = re.sub(r"(?<=:) ?-?(nan|inf)\b", "NaN", line.decode(errors="replace"))
+        records = [record for record in _objects(text) if metric.key in record]
+        for record in records:
             step = record.get("step")
             yield step if type(step) is int else None, _number(record[metric.key])
+        if not records and re.search(rf"{re.escape(key.decode())}: ?-?(NaN|Infinity)", text):
+            yield None, math.nan  # In a line that was cut short.
+
+
+def _objects(text: str) -> Iterator[dict[str, object]]:
+    position = 0
+    while (position := text.find('{"', position)) >= 0:
+        try:
+            record, position = json.JSONDecoder().raw_decode(text, position)
+        except (ValueError, RecursionError):
+            position += 1
+        else:
+            yield record
 
 
 def _number(value: object) -> float:

@@ -11,7 +11,10 @@ from typing import Any
 from gusset.errors import GussetError, choices
 
 # Gusset supplies this part of a pattern, so that no exponent is misread and no NaN is passed over.
-_NUMBER = r"(?P<value>[-+]?(?i:nan|inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?))"
+_NUMBER = (
+    r"(?P<value>[-+]?(?i:nan|inf(?:inity)?"
+    r"|(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)\.?\d*|\.\d+)(?:e[-+]?\d+)?))"
+)
 _SOURCES = ("json", "pattern", "tensorboard")
 _CHOICES = {"better": ("lower", "higher"), "of": ("mean", "last"), "baseline": ("bounds", "curve")}
 _TYPES: dict[str, tuple[type, ...]] = {

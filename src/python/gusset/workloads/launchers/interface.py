@@ -68,6 +68,11 @@ class Job:
         first = 20000 + 2 * (int(self.name[-8:], 16) % 4500)
         return first, first + 1
 
+    @property
+    def deadline(self) -> int:
+        """The seconds after which a cluster is to end it, in case nothing is left here to."""
+        return self.workload.timeout or 24 * 3600
+
     def variables(self) -> dict[str, str]:
         """The same on every node. A cluster gives each node its own GPUs and chips."""
         shape = self.workload.shape

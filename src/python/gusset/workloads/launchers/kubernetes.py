@@ -77,6 +77,7 @@ class Kubernetes:
         self._watch = pods.Watch(shape.nodes, shape.tpu[0].hosts if shape.tpu else 0)
         self._followers: dict[int, threading.Thread] = {}
         self._finishing = threading.Event()
+        self._read_whole: set[int] = set()
 
     def describe(self) -> str:
         return self._document(masked=True)
@@ -140,6 +141,11 @@ class Kubernetes:
                 # The log of a rank that has ended is read to its end, however long that takes.
                 follower.join(max(deadline - time.monotonic(), 0) if node in running else 600)
             problems = list(filter(None, pool.map(self._collect, started)))
+        for node in sorted(set(started) - set(running) - self._read_whole):
+            problems.append(
+                f"Could not read the log of node {node} to its end, so it cannot be judged. Check "
+                "that `kubectl logs` works in this namespace."
+            )
         if problems:
             raise GussetError(problems[0])
 
@@ -171,7 +177,7 @@ class Kubernetes:
 
     def _follow(self, node: int) -> None:
         """API servers cut long streams, so it is taken up again from the last line's time."""
-        last = b""
+        last, failures = b"", 0
         while True:
             final = self._finishing.is_set() or "terminated" in pods.state(self._watch.pods[node])
             since = [f"--since-time={last.decode()}"] if last else []
@@ -189,9 +195,12 @@ class Kubernetes:
                 last = self._logs.follow_stamped(
                     node, cast(io.BufferedReader, kubectl.stdout), last
                 )
-            if final and (not kubectl.returncode or self._finishing.is_set()):
+            if final and not kubectl.returncode:
+                self._read_whole.add(node)
                 return
-            self._finishing.wait(_POLL_SECONDS)
+            if (failures := failures + self._finishing.is_set()) > 3:
+                return
+            time.sleep(_POLL_SECONDS if final else _POLL_SECONDS / 4)
 
     def _stop(self, node: int) -> None:
         with suppress(ClientError):  # Then deleting the run stops it.

@@ -22,7 +22,6 @@ _JOB = "n"  # The JobSet's one replicated job.
 # If nothing is left to clean up after a run, the cluster does so itself.
 _SECONDS_TO_COLLECT = 1800
 _SECONDS_KEPT = 600
-_TIMEOUT_IF_NONE = 24 * 3600
 # Keeps a pod, and with it the ranks' outputs, until the run is deleted.
 _WAIT = "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit()); signal.pause()"
 
@@ -47,13 +46,12 @@ def objects(
     first_pod = f"{job.name}-{_JOB}-0-0" if jobset else f"{job.name}-0"
     pod = _pod(job, cluster, image, f"{first_pod}.{job.name}", pods if replicas > 1 else 0)
     template = merged({"metadata": {"labels": labels}, "spec": pod}, json.loads(settings.overlay))
-    timeout = job.workload.timeout or _TIMEOUT_IF_NONE
     spec = {
         "completionMode": "Indexed",
         "completions": pods,
         "parallelism": pods,
         "backoffLimit": 0,
-        "activeDeadlineSeconds": cluster.queue_timeout + timeout + _SECONDS_TO_COLLECT,
+        "activeDeadlineSeconds": cluster.queue_timeout + job.deadline + _SECONDS_TO_COLLECT,
         "template": template,
     }
     queue = {"kueue.x-k8s.io/queue-name": settings.queue} if settings.queue else {}

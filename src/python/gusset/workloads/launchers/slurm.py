@@ -22,13 +22,15 @@ from gusset.store.files import CHUNK
 from gusset.testing.reaper import Reaper
 from gusset.workloads.launchers.clients import Client, ClientError
 from gusset.workloads.launchers.interface import IN_CONTAINERS, Job, Status
-from gusset.workloads.logs import Logs
+from gusset.workloads.logs import Logs, output_of
 from gusset.workloads.spec import SOURCES, Cluster
 
 WORK = ".slurm"  # Within the logs' directory, until the run ends.
 
 _POLL_SECONDS = 1
 _OUTAGE_SECONDS = 120
+_FILE_SYSTEM_LAG_SECONDS = 90  # NFS may show a directory as it was a minute ago.
+_MINUTES_TO_START = 15
 _QUEUED = ("PENDING", "CONFIGURING", "SUSPENDED")
 _ACTIVE = (*_QUEUED, "RUNNING", "COMPLETING", "STAGE_OUT")
 # The user's variables that the job gets, beside its secrets: those for Slurm and for containers.
@@ -54,7 +56,7 @@ class Slurm:
         self._id = ""
         self._read = dict.fromkeys(range(job.workload.shape.nodes), 0)
         self._exits: dict[int, int] = {}
-        self._state = "PENDING"
+        self._state, self._ended_at = "PENDING", math.inf
 
     def describe(self) -> str:
         return f"{shlex.join(['sbatch', *self._options()])} <<'END'\n{self._script()}END"
@@ -100,6 +102,12 @@ class Slurm:
         if state in _QUEUED:
             return Status(queued=f"job {self._id} is {state} ({job['Reason']})")
         if state in _ACTIVE or (state == "FAILED" and any(exits.values())):
+            firsts = (self._logs.ranks_of(node)[0] for node in self._read)
+            begun = all(output_of(self._directory, rank).exists() for rank in firsts)
+            return Status("" if begun else "its nodes are starting, or pulling the image", exits)
+        self._ended_at = min(self._ended_at, time.monotonic())
+        late = state == "COMPLETED" and len(exits) < len(self._read)
+        if late and time.monotonic() < self._ended_at + _FILE_SYSTEM_LAG_SECONDS:
             return Status(exits=exits)
         if (state, job["ExitCode"]) == ("COMPLETED", "0:0") and len(exits) == len(self._read):
             return Status(exits=exits, done=not any(exits.values()))
@@ -158,8 +166,7 @@ class Slurm:
             options.append(f"--gpus-per-node={shape.devices}")
         if workload.host_memory_gb:
             options.append(f"--mem={workload.host_memory_gb}G")
-        if workload.timeout:  # In case nothing is left to cancel it.
-            options.append(f"--time={math.ceil(workload.timeout / 60) + 2}")
+        options.append(f"--time={math.ceil(self._job.deadline / 60) + _MINUTES_TO_START}")
         return [*options, *self._cluster.slurm[0].sbatch_args]
 
     def _script(self) -> str:
@@ -205,9 +212,10 @@ class Slurm:
                 tuple(job.agent(IN_CONTAINERS, node)),
                 mounts=(Mount(str(self._directory), IN_CONTAINERS),),
                 passed_variables=(*passed, *["CUDA_VISIBLE_DEVICES"] * gpus),
-                variables=tuple(variables.items()),
+                variables=tuple({"HOME": "/tmp", "USER": "gusset", **variables}.items()),
                 gpus=("all",) * gpus,
                 shm_size=f"{job.workload.shm_gb}g",
+                user=f"{os.getuid()}:{os.getgid()}",
                 bypass_entrypoint=True,
                 arguments=("--pull=missing", "--network=host", *settings.container_args),
             )
