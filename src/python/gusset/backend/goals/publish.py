@@ -17,7 +17,7 @@ from pants.core.goals.publish import (
 from pants.core.util_rules.distdir import DistDir
 from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.target import FilteredTargets, Target
+from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
 from gusset import codec
@@ -67,13 +67,13 @@ def _destination(image: Target, options: GussetOptions) -> Reference | None:
     return reference
 
 
-def _refuse_shared_tags(image: Target, selected: Iterable[Target], options: GussetOptions) -> None:
+def _refuse_shared_tags(image: Target, targets: Iterable[Target], options: GussetOptions) -> None:
     def names(each: Target) -> set[str]:
-        templates = options.image_tags or each[fields.ImageTagsField].value or ()
+        templates = each[fields.ImageTagsField].value or ()
         own = (tag.replace("{name}", local_name(each.address.target_name)) for tag in templates)
         return {f"{_destination(each, options)}:{tag}" for tag in own if "{digest}" not in tag}
 
-    for other in filter(PublishImageFieldSet.is_applicable, selected):
+    for other in filter(PublishImageFieldSet.is_applicable, targets):
         for name in sorted(names(image) & names(other)) if other != image else ():
             raise GussetError(
                 f"{image.address} and {other.address} would both be published as {name}. Give one "
@@ -87,7 +87,7 @@ async def publish_image(
     options: GussetOptions,
     root: BuildRoot,
     dist: DistDir,
-    selected: FilteredTargets,
+    targets: AllTargets,
 ) -> PublishProcesses:
     address = request.field_set.address
     image = await engine.target(address, str(address))
@@ -98,7 +98,7 @@ async def publish_image(
             'Set registry = "registry.example.com/team" under [gusset] in pants.toml, pass '
             "--gusset-registry, or start the image's `repository` with a host."
         )
-    _refuse_shared_tags(image, selected, options)
+    _refuse_shared_tags(image, targets, options)
     chain = await chain_of(image)
     relatives = [_destination(parent, options) for parent in chain.images[-2::-1]]
     relatives += [chain.base.spec().reference] if isinstance(chain.base, BaseImageTarget) else []
