@@ -72,6 +72,14 @@ def test_a_change_starts_only_the_lanes_that_it_needs(repo, tmp_path):
     everything = {"PANTS_GUSSET_CI_GLOBAL_INPUTS": "['toy/*.md']"}
     repo.git("add", "toy/README.md")
     assert GPU in repo.gusset("matrix", "--changed-since=HEAD", **everything).stdout
+    repo.write({"toy/pytest.ini": "[pytest]"})
+    repo.git("add", "toy/pytest.ini")
+    assert "gpu" in lanes("--changed-since=HEAD")
+    repo.write({"toy/gone.py": ""})
+    repo.commit()
+    repo.git("rm", "-q", "toy/gone.py")
+    assert "gpu" in lanes("--changed-since=HEAD")
+    repo.commit()
     assert "fetch-depth" in repo.gusset("matrix", "--changed-since=nowhere", fails=True).output
 
     repo.write({"toy/test_gpu.py": "def test_it(): pass"})

@@ -61,7 +61,8 @@ def adopt(root: Path, accelerator: str) -> Plan:
     if not os.path.lexists(root / ".gitignore"):
         plan.files[".gitignore"] = "".join(f"{line}\n" for line in _IGNORED).encode()
     else:
-        known = (root / ".gitignore").read_text(errors="replace")
+        lines = (root / ".gitignore").read_text(errors="replace").splitlines()
+        known = {line.strip().strip("/*") for line in lines}
         if missing := [line for line in _IGNORED if line.strip("/*") not in known]:
             plan.notes.append("\n  ".join(["Add these lines to .gitignore:", *missing]))
     plan.notes += [_NEXT] * bool(plan.files)

@@ -57,7 +57,8 @@ async def kept(tests: list[Target], hardware: str, result: TestResult) -> TestRe
     assert suite is not None
     records = []
     for test, record in zip(tests, await _pending(tests)):
-        if not result.result_metadata:
+        all_skipped = not result.exit_code and suite.get("skipped") == suite.get("tests")
+        if not result.result_metadata or all_skipped:
             reason = "".join(each.get("message", "") for each in suite.iter("skipped"))
             records.append(replace(record, outcome=runs.NOT_RUN, detail=reason))
             continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -36,6 +37,7 @@ from gusset.store.files import write_atomically
 
 logger = logging.getLogger(__name__)
 
+_SOME_CASES = re.compile(r" --(?: .*)? (-[a-z]*[km]|--deselect|--co\b|--collect-only)")
 _CACHES = {"hit_remotely": "remote", "hit_locally": "local", "memoized": "local", "ran": ""}
 
 
@@ -71,7 +73,11 @@ class ResultsFile(WorkunitsCallback):
                     if record.outcome != runs.NO_RESULT or record.target not in self._records:
                         self._records[record.target] = record
         if finished and "test" in context.run_tracker.goals:
-            self._write(context.run_tracker.run_information().get("outcome") == "SUCCESS")
+            information = context.run_tracker.run_information()
+            if _SOME_CASES.search(information["cmd_line"]):
+                # Such a pass says nothing of the whole file, and must not replace its failure.
+                self._records = {k: v for k, v in self._records.items() if v.outcome != runs.PASSED}
+            self._write(information.get("outcome") == "SUCCESS")
 
     def _write(self, succeeded: bool) -> None:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}"

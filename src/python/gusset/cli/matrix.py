@@ -13,6 +13,13 @@ from gusset import codec
 from gusset.errors import GussetError
 from gusset.reports import lanes
 
+_DOCUMENTS = (".md", ".rst", ".png", ".svg")
+# pytest's configuration, and the usual names of files that stacks take requirements from.
+_SETTINGS = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini"),
+    *("setup.cfg", "*requirements*.in", "*constraints*.txt"),
+)
+
 
 def declare_matrix(parser: ArgumentParser) -> None:
     """Print the CI lanes that some tests need, as a GitHub matrix: runner labels and targets."""
@@ -87,9 +94,19 @@ def _merge_base(root: Path, revision: str) -> str:
 
 
 def _changed(root: Path, base: str, pathspecs: list[str]) -> list[str]:
-    if not pathspecs:
-        return []
-    return _git(root, "diff", "--name-only", "--relative", base, "--", *pathspecs).splitlines()
+    """The changed files whose effects Pants's graph does not show."""
+
+    def diff(*arguments: str) -> list[str]:
+        flags = ("--name-only", "--relative", "--no-renames", "-z")
+        return list(filter(None, _git(root, "diff", *flags, base, *arguments).split("\0")))
+
+    # What imported a deleted file no longer depends on it.
+    deleted = [name for name in diff("--diff-filter=D") if not name.endswith(_DOCUMENTS)]
+    builds = diff("--diff-filter=d", "--", ":(glob)**/BUILD*")
+    with_defaults = [name for name in builds if b"__defaults__" in (root / name).read_bytes()]
+    dropped_defaults = diff("-S__defaults__", "--", ":(glob)**/BUILD*")
+    settings = diff("--", *pathspecs, *(f":(glob)**/{name}" for name in _SETTINGS))
+    return [*settings, *deleted, *with_defaults, *dropped_defaults]
 
 
 def declare_lane(parser: ArgumentParser) -> None:

@@ -53,7 +53,7 @@ class Report:
 
     def state_of(self, tally: Tally) -> str:
         """What is missing could belong to any part, so it keeps each from being green."""
-        return INCOMPLETE if self.gaps and tally.state == PASSED else tally.state
+        return INCOMPLETE if (self.gaps or self.errors) and tally.state == PASSED else tally.state
 
     @property
     def headline(self) -> str:
@@ -125,7 +125,10 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:
         notes.append(f"Left out as nightly, and not counted: {len(left_out)}.")
     if len(commits := {run.commit[:12] for run, _ in found if run.commit}) > 1:
-        notes.append(f"These results are from several commits: {', '.join(sorted(commits))}.")
+        gaps.append(
+            f"These results are from several commits: {', '.join(sorted(commits))}. Run all the "
+            "tests again, or delete the older results."
+        )
     return Report(
         tests,
         tuple(inputs.images),

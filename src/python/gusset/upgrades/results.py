@@ -35,7 +35,8 @@ class Result:
             return self.status == UNBUILDABLE and before.passed > 0
         if before.status != FAILED:
             return before.status != UNBUILDABLE
-        return before.passed > 0 and not set(self.failed) <= set(before.failed)
+        # A crash or a timeout has no cases at all.
+        return before.passed > 0 and not (self.passed and set(self.failed) <= set(before.failed))
 
 
 def read(suites: Sequence[Suite], reports: Path, status: int, output: str) -> dict[Suite, Result]:
