@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ from gusset.store.machine import Machine
 from gusset.store.pins import CondaPackage, Package
 from gusset.store.progress import Progress
 
+_ONE_CLIENT = threading.Lock()
 _WITHDRAWN = " If it was withdrawn, ./pants generate-lockfiles pins what has replaced it."
 
 
@@ -26,8 +28,14 @@ class Fetcher:
     progress: Progress
     built: Path | None = None  # The wheels that Pants built, or fetched from its cache, for us.
 
-    @cached_property
+    @property
     def client(self) -> Client:
+        """One for all threads, since it remembers an index's password for that index's files."""
+        with _ONE_CLIENT:
+            return self._client
+
+    @cached_property
+    def _client(self) -> Client:
         return Client(self.machine)
 
     def package(self, package: Package) -> Path:
