@@ -1,4 +1,14 @@
 python_test_utils(name="conftest")
 
-# One batch, so that these share one Pants daemon.
-accelerator_tests(batch_compatibility_tag="with-pants")
+# The files of a batch share one Pants daemon. There are three, so that no core is left idle for long.
+accelerator_tests(
+    batch_compatibility_tag="testing",
+    overrides={
+        ("test_images.py", "test_shipping.py", "test_tests_in_images.py", "test_workloads.py"): {
+            "batch_compatibility_tag": "shipping"
+        },
+        ("test_builds.py", "test_ci.py", "test_locks.py", "test_upgrades.py"): {
+            "batch_compatibility_tag": "locking"
+        },
+    },
+)
