@@ -159,7 +159,7 @@ class TestKubernetes:
         if not os.environ.get("JOBSET_CRD"):
             pytest.skip("set JOBSET_CRD to the path of JobSet's CustomResourceDefinition")
         cluster.kubectl("apply", "--server-side", f"--filename={os.environ['JOBSET_CRD']}")
-        cluster.kubectl("wait", "--for=condition=Established", "crd/jobsets.jobset.x-k8s.io")
+        wait_for(lambda: "jobset.x-k8s.io" in cluster.kubectl("api-versions"), "JobSet's API")
 
     @pytest.mark.parametrize("example", ["eks", "gke-gpu", "gke-tpu"])
     def test_the_api_server_accepts_the_examples(self, repo, cluster, jobsets, example):
