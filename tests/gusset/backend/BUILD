@@ -7,6 +7,7 @@ accelerator_tests(
         ("test_images.py", "test_shipping.py", "test_tests_in_images.py", "test_workloads.py"): {
             "batch_compatibility_tag": "shipping"
         },
+        "test_shipping.py": {"dependencies": ["3rdparty:arm64-python"]},
         ("test_builds.py", "test_ci.py", "test_locks.py", "test_upgrades.py"): {
             "batch_compatibility_tag": "locking"
         },

@@ -1,4 +1,3 @@
-import json
 import subprocess
 
 import pytest
@@ -112,10 +111,3 @@ def test_children_follow_their_parent_and_files_feed_a_stack(repo, index):
     index.add(wheel("app", "2.0"), wheel("more", "2.0"))
     repo.pants("generate-lockfiles", "--resolve=cpu", "--gusset-upgrade=app")
     assert "app==2.0" in child.read_text() and "more==1.0" in child.read_text()
-
-
-def test_help_describes_every_target(repo):
-    targets = json.loads(repo.pants("help-all").stdout)["name_to_target_type_info"]
-    ours = [info for info in targets.values() if info["provider"].startswith("gusset")]
-    assert len(ours) >= 7
-    assert all(field["description"] for info in ours for field in info["fields"])

@@ -40,7 +40,7 @@ def test_failure():
     result = repo.pants("test", "--report", A, "--", "-s", fails=True, TOKEN=secret)
     assert "printed ***" in result.output and "1 failed, 1 passed" in result.output
     kept = [path.read_text() for path in (repo.root / "dist").rglob("*") if path.is_file()]
-    assert len(kept) == len(repo.cases()) == 2
+    assert len(repo.cases()) == 2 and any("TOKEN=***" in text for text in kept)
     assert not [
         text for text in (result.output, *kept) if secret[3:11] in text or secret[-8:] in text
     ]

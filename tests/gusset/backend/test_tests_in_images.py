@@ -79,7 +79,8 @@ def test_neither_a_timeout_nor_ctrl_c_leaves_a_container(repo, index, podman):
         'image=":image", timeout=600',
     )
     output = repo.pants("test", "--timeout-maximum=8", "toy:tests", fails=True, **environ).output
-    assert "Timed out after 8 s" in output and not podman.call("ps", "--all", "--quiet")
+    assert "Timed out after 8 s" in output
+    wait_for(lambda: not podman.call("ps", "--all", "--quiet"), "the container to go", 20)
     pants = repo.start("./pants", "test", "toy:tests", **environ)
     wait_for(lambda: podman.call("ps", "--quiet"), "the container")
     pants.send_signal(signal.SIGINT)

@@ -22,6 +22,8 @@ _START = 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec python3 "$@"'
 
 
 class InAContainer(Place):
+    owns_orphans = False  # They are podman's, which cannot remove a container without them.
+
     def __init__(self, fetcher: Fetcher, request: ImageTestRequest) -> None:
         self._fetcher, self._request = fetcher, request
         self._last_name = ""

@@ -34,6 +34,8 @@ Invocation = tuple[list[str], dict[str, str]]  # A command and its variables.
 class Place:
     """Where pytest runs: by default in the sandbox, in the stack's virtualenv."""
 
+    owns_orphans = True
+
     def prepare(self, venv: Path) -> None:
         """Do all that takes time. It may change the working directory."""
 
@@ -113,7 +115,9 @@ class _Pytest:
         with tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True) as name:
             scratch = Path(name)
             command, environ = self._invocation(scratch, reaper)
-            status = supervise.run(command, environ, run.timeout or None)
+            status = supervise.run(
+                command, environ, run.timeout or None, adopt=self.place.owns_orphans
+            )
             report, problems = (_read(scratch / file) for file in ("junit.xml", "problems"))
         if status is None:
             status = _TIMED_OUT

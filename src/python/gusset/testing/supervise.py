@@ -22,10 +22,12 @@ _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2
 
 
-def run(command: Sequence[str], environ: Mapping[str, str], timeout: float | None) -> int | None:
+def run(
+    command: Sequence[str], environ: Mapping[str, str], timeout: float | None, *, adopt: bool = True
+) -> int | None:
     """Return the exit code, as a shell gives it, or None if the time ran out."""
-    # Orphans come to this process rather than to init, so that even daemons can be found.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # With `adopt`, orphans come to this process and not to init, so that even daemons are found.
+    _prctl(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
     child = subprocess.Popen(
         command, env=environ, stdin=subprocess.DEVNULL, preexec_fn=_die_with_parent
     )

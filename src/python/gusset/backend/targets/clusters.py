@@ -103,6 +103,7 @@ class HostNetworkField(BoolField):
 
 class OverlayField(Field):
     alias = "overlay"
+    default = None
     value: str
     help = help_text(
         """
@@ -112,7 +113,7 @@ class OverlayField(Field):
     )
 
     @classmethod
-    def compute_value(cls, raw_value: Optional[Any], address: Address) -> str:
+    def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
         overlay = raw_value or {}
         if not isinstance(overlay, dict) or not overlay.keys() <= {"metadata", "spec"}:
             raise invalid(

@@ -38,10 +38,11 @@ from gusset.platforms import ACCELERATORS
 class _DataField(Field):
     """A dictionary of plain data, kept as JSON since a field's value must be hashable."""
 
+    default = None
     value: str
 
     @classmethod
-    def compute_value(cls, raw_value: Optional[Any], address: Address) -> str:
+    def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
         try:
             if raw_value is not None and not isinstance(raw_value, Mapping):
                 raise TypeError(f"it is {raw_value!r}")
