@@ -6,6 +6,9 @@ __defaults__(
             # Where the machine gets its tools, real interpreters and Debian packages.
             extra_env_vars=[
                 "CONDA_CHANNEL_ALIAS",
+                "GUSSET_EXAMPLES",
+                "GUSSET_KILLS",
+                "GUSSET_KILLS_SEED",
                 "GUSSET_REQUIRE_TOOLS",
                 "HTTPS_PROXY",
                 "HTTP_PROXY",

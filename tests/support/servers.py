@@ -20,6 +20,7 @@ class FileServer:
         # For a path, what goes wrong on its next requests: "truncate", or an HTTP status.
         self.faults = {}
         self.redirects = {}
+        self.headers = {}
         self.before_reply = lambda path: None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._scheme = "https" if tls else "http"
@@ -101,7 +102,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(302, {"Location": owner.redirects[path]})
         if isinstance(fault, int) or body is None:
             return self._reply(fault or 404, {})
-        status, headers = 200, {"Content-Type": content_type}
+        status, headers = 200, {"Content-Type": content_type, **owner.headers}
         if owner.ranges:
             headers["Accept-Ranges"] = "bytes"
             if span := re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers["Range"] or ""):

@@ -45,7 +45,7 @@ def wheel(
         + "".join(f"Provides-Extra: {extra}\n" for extra in sorted(extras))
         + "".join(f"Requires-Dist: {line}\n" for line in requires)
     )
-    members[f"{info}/WHEEL"] = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
+    members.setdefault(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
     if scripts:
         lines = "".join(f"{script} = {target}\n" for script, target in scripts.items())
         members[f"{info}/entry_points.txt"] = f"[console_scripts]\n{lines}"

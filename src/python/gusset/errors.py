@@ -6,10 +6,19 @@ import difflib
 import errno
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class GussetError(Exception):
     """A problem that the user can mend. The message says what is wrong, where, and the fix."""
+
+
+class DamagedFile(GussetError):
+    """A file that cannot be read. If it rotted in the store, it is made again."""
+
+    def __init__(self, path: Path, message: str) -> None:
+        super().__init__(message)
+        self.path = path
 
 
 def choices(name: str, known: Iterable[str]) -> str:

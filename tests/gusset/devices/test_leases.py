@@ -1,5 +1,4 @@
 import os
-import random
 import select
 import subprocess
 import sys
@@ -10,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gusset import codec
 from gusset.devices import leases
@@ -17,6 +18,7 @@ from gusset.devices.host import DevicesBusy, Host
 from gusset.devices.inventory import Device, Inventory, Need
 from gusset.devices.scheduling import PATIENCE, Ticket, schedule
 from gusset.errors import GussetError
+from tests.support.properties import examples
 
 TWO = ("a", "b")
 
@@ -25,24 +27,32 @@ def load(tickets):
     return sum((Counter(dict.fromkeys(t.granted, t.share)) for t in tickets), Counter())
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_no_device_is_overbooked_and_every_ticket_is_served(seed):
-    chance, devices = random.Random(seed), "abcdefgh"
-    sizes = [(1, 0.1), (1, 0.25), (1, 1 / 3), (1, 0.5), (1, 1), (2, 1), (4, 1), (8, 1)]
-    arrivals = [
-        Ticket(tuple(chance.sample(devices, chance.randint(count, 8))), count, share)
-        for count, share in chance.choices(sizes, k=150)
-    ]
+@st.composite
+def tickets(draw):
+    candidates = draw(st.lists(st.sampled_from("abcd"), min_size=1, unique=True))
+    share = draw(st.sampled_from([1, 1, 0.5, 1 / 3, 0.25, 0.1]))
+    count = draw(st.integers(1, len(candidates))) if share == 1 else 1
+    return Ticket(tuple(candidates), count, share)
+
+
+@examples(100)
+@given(st.lists(st.one_of(tickets(), st.integers(0, 99)), max_size=80))
+def test_no_device_is_overbooked_no_lease_moves_and_every_ticket_is_served(events):
+    """An event is a ticket that arrives, or the place of one that ends or is killed."""
     queue = []
-    while arrivals or queue:
-        if arrivals and (not queue or chance.random() < 0.6):
-            queue.append(arrivals.pop())
-        else:
-            queue.remove(chance.choice([ticket for ticket in queue if ticket.granted]))
-        queue = schedule(queue)
+    while events or queue:
+        if not events:
+            queue.remove(next(ticket for ticket in queue if ticket.granted))
+        elif isinstance(event := events.pop(), Ticket):
+            queue.append(event)
+        elif queue:
+            del queue[event % len(queue)]
+        before, queue = queue, schedule(queue)
         assert max(load(queue).values(), default=0) < 1.001
-        for ticket in filter(lambda each: each.granted, queue):
-            assert len(set(ticket.granted) & set(ticket.candidates)) == ticket.count
+        assert not queue or any(ticket.granted for ticket in queue)
+        for old, new in zip(before, queue, strict=True):
+            assert old.granted in ((), new.granted)
+            assert len(set(new.granted) & set(new.candidates)) in (0, new.count)
 
 
 def test_shares_pack_onto_one_device():

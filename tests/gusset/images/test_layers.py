@@ -56,7 +56,7 @@ def test_a_wheels_compressed_bytes_are_reused_as_they_are(store, tmp_path):
 def test_what_gusset_compresses_itself_has_fixed_bytes(store):
     """If a new zlib in Gusset's lock breaks this, it would move the digest of every image."""
     (layer,) = write_layers(store, "toy", [Entry("etc/text", TEXT)], 10**9)
-    assert layer.digest == "sha256:c78e48da5f5532724c88fee3758718118a043e9852fa8abd139e4626cb313c63"
+    assert layer.digest == "sha256:e4ea05b9d2df533d1ae7a36a32c2cc0877696e39b21c9b5aa362dea7f4073016"
 
 
 def test_memory_does_not_grow_with_a_member(store, tmp_path):
@@ -94,3 +94,8 @@ def test_large_wheels_stand_alone_and_a_new_tiny_one_changes_one_group():
 def test_hundreds_of_large_wheels_stay_far_below_the_layer_limit():
     groups = grouping.group({wheel(f"large{n}").pin(): 10**8 for n in range(300)})
     assert len(groups) < 60 and sum(map(len, groups)) == 300
+
+
+def test_a_file_that_a_runtime_would_take_for_a_whiteout_is_refused(store, tmp_path):
+    with pytest.raises(GussetError, match=r"/opt/\.wh\.data .* deletes a file"):
+        write_layers(store, "toy", entries_of(tmp_path, {".wh.data": b""}), 10**9)

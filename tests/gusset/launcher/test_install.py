@@ -1,9 +1,10 @@
 """The real launcher with an empty store, against mirrors on loopback."""
 
 import os
+import random
 import signal
 import subprocess
-import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from gusset.platforms import AMD64
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.slices import Slicer
 from gusset.stacks.spec import Lockable
+from gusset.store import seals
+from gusset.store.files import remove, sha256_of, walk
+from tests.support.kills import SEED, kills_of
 from tests.support.repo import copy_gusset
 from tests.support.stores import OUTER, real_wheel
 
@@ -32,7 +36,11 @@ class Launcher:
                 self.conda.files[f"/conda-forge/{pin.path}"] = OUTER.blob(pin.sha256).read_bytes()
         self.index.add(*self.wheels.values())
 
-    def start(self):
+    @property
+    def store(self):
+        return self.root / "home/.cache/gusset/v1"
+
+    def start(self, command="./gusset"):
         environ = {
             "PATH": os.environ["PATH"],
             "HOME": str(self.root / "home"),
@@ -41,7 +49,7 @@ class Launcher:
             "PANTS_CONCURRENT": "true",
         }
         return subprocess.Popen(
-            ["./pants", "--version"],
+            [command, "--version" if command == "./pants" else "--help"],
             cwd=self.root,
             env=environ,
             stdout=subprocess.PIPE,
@@ -56,22 +64,53 @@ def launcher(tmp_path, serve):
     return Launcher(tmp_path, serve)
 
 
-def test_after_a_kill_two_launchers_install_once_and_then_need_no_network(launcher):
-    reached = threading.Event()
-    launcher.conda.before_reply = lambda path: "/python-" in path and reached.set()
-    killed = launcher.start()
-    assert reached.wait(120)
-    os.killpg(killed.pid, signal.SIGKILL)
-    assert "Setting up Pants and Gusset" in killed.communicate()[1]
+def kill_at_random(launcher):
+    """The waits grow, so that the kills reach each stage of the set-up, and then start over."""
+    chance, left, longest = random.Random(SEED), kills_of("launcher"), 1
+    while left:
+        process = launcher.start()
+        with suppress(subprocess.TimeoutExpired):
+            process.communicate(timeout=chance.uniform(0.3, longest := longest + 1.5))
+            assert process.returncode == 0
+            remove(launcher.store)
+            longest = 1
+            continue
+        os.killpg(process.pid, signal.SIGKILL)
+        assert "Traceback" not in process.communicate()[1]
+        left -= 1
 
-    outputs = [process.communicate() for process in [launcher.start(), launcher.start()]]
-    assert [stdout for stdout, _ in outputs] == ["2.17.1\n"] * 2, outputs
-    assert sum("Setting up" in stderr for _, stderr in outputs) == 1
-    assert sorted(launcher.index.downloads()) == sorted(launcher.wheels)
+
+def test_after_kills_two_launchers_install_once_and_mend_damage_with_no_network(launcher):
+    kill_at_random(launcher)
+    remove(launcher.store / "runtimes")  # In case the last kill came too late.
+    fetched = {path.name for path in launcher.store.glob("blobs/*")}
+    launcher.index.requests.clear()
+
+    processes = [launcher.start(), launcher.start()]
+    outputs = [process.communicate()[1] for process in processes]
+    assert [process.returncode for process in processes] == [0, 0], outputs
+    assert sum("Setting up" in stderr for stderr in outputs) == 1
+    missing = [name for name, each in launcher.wheels.items() if each.pin().sha256 not in fetched]
+    assert sorted(launcher.index.downloads()) == sorted(missing)
+    entries = list(launcher.store.glob("wheels/*"))
+    assert len(entries) >= len(launcher.wheels)
+    for entry in entries:  # They list the same files as those of a set-up that nobody killed.
+        theirs = OUTER.root / "wheels" / entry.name
+        assert not theirs.exists() or listing(entry) == listing(theirs)
 
     launcher.index.stop()
     launcher.conda.stop()
-    assert launcher.start().communicate() == ("2.17.1\n", "")
+    (runtime,) = launcher.store.glob("runtimes/*")
+    for name in ("pants/lib/*/site-packages/pants/version.py", "gusset/lib/*/*/isal/__init__.py"):
+        (file,) = runtime.glob(name)
+        file.chmod(0o644)
+        file.write_text("raise SystemExit('damaged')")
+    assert launcher.start("./pants").communicate()[0] == "2.17.1\n"
+    assert launcher.start().communicate()[1] == "" and seals.is_intact(runtime / "gusset")
+
+
+def listing(root):
+    return {str(path.relative_to(root)): sha256_of(path) for path in walk(root)}
 
 
 def test_a_tampered_wheel_stops_the_launcher(launcher):

@@ -68,7 +68,9 @@ def test_files_land_where_pypa_installer_puts_them(install, tmp_path, method):
                 bool(path.stat().st_mode & 0o100) or path.parent.name == "bin",
             )
             for path in walk(root)
-            if not path.is_symlink() and path.suffix not in (".pyc", ".cfg")
+            if not path.is_symlink()
+            and path.suffix not in (".pyc", ".cfg")
+            and path.name != ".gusset-seal"
         }
 
     def recorded(root):
@@ -139,6 +141,25 @@ def test_a_wheel_with_a_corrupt_member_is_refused(install):
     toy = wheel("toy", files={"toy/data": "0123456789"}, compression=zipfile.ZIP_STORED)
     with pytest.raises(GussetError, match="toy/data fails its checksum"):
         install(replace(toy, content=toy.content.replace(b"0123456789", b"0123456780")))
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"toy-1.0.dist-info/WHEEL": "Wheel-Version: 2.0"}, "version 2 of the wheel format"),
+        ({"toy/a": "", "toy/a/b": ""}, "toy/a is both a file and a directory"),
+        ({"other": ""}, "other 1.0 .* same path"),
+    ],
+)
+def test_a_wheel_that_cannot_be_installed_is_refused(install, files, message):
+    with pytest.raises(GussetError, match=message):
+        install(wheel("toy", files=files), wheel("other"))
+
+
+def test_a_wheel_cannot_replace_the_environments_python(install):
+    files = {"toy-1.0.data/scripts/python": "x", "toy-1.0.data/data/pyvenv.cfg": "x"}
+    venv = install(wheel("toy", files=files))
+    assert run(venv / "bin/python", "-c", "import sys; print(sys.prefix)").stdout == f"{venv}\n"
 
 
 def test_a_wheel_for_a_newer_glibc_is_refused(install):

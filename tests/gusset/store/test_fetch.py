@@ -1,3 +1,4 @@
+import gzip
 import random
 import ssl
 import subprocess
@@ -124,3 +125,17 @@ def test_an_index_that_is_a_directory(store, tmp_path):
     (tmp_path / "toy" / TOY.filename).write_bytes(TOY.content)
     (tmp_path / "toy/index.html").write_text(f'<a href="{TOY.filename}">x</a>')
     assert fetcher_for(store, tmp_path.as_uri()).package(TOY.pin()).read_bytes() == TOY.content
+
+
+def test_a_page_may_be_gzipped_and_have_a_base_and_raw_spaces(serve, store):
+    server = serve(plain=True)
+    page = f'<base href="/é files/"><a href=" {TOY.filename}#md5=0 ">{TOY.filename}</a>'
+    server.files = {"/toy/": gzip.compress(page.encode()), f"/é files/{TOY.filename}": TOY.content}
+    server.headers = {"Content-Encoding": "gzip"}
+    assert fetcher_for(store, server.origin).package(TOY.pin()).read_bytes() == TOY.content
+
+
+def test_a_later_major_version_of_the_simple_api_is_refused(serve, store):
+    server = serve(plain=True)
+    server.files["/toy/"] = b'<meta name="pypi:repository-version" content="2.0">'
+    assert_refused(fetcher_for(store, server.origin), TOY.pin(), "version 2.0 of the simple API")

@@ -159,8 +159,8 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         )
     )
     digest = await engine.unprefixed(result.output_digest, OUTPUT)
-    ((filename, sha256),) = (await engine.file_hashes(digest)).items()
-    return BuiltWheel(filename, sha256, digest)
+    ((filename, file),) = (await engine.file_digests(digest)).items()
+    return BuiltWheel(filename, file.fingerprint, digest)
 
 
 def rules() -> Iterable[Rule]:

@@ -33,6 +33,7 @@ from pants.engine.fs import (
     DigestSubset,
     Directory,
     FileContent,
+    FileDigest,
     FileEntry,
     MergeDigests,
     PathGlobs,
@@ -195,9 +196,9 @@ async def contents(digest: Digest) -> dict[str, bytes]:
     return {file.path: file.content for file in files}
 
 
-async def file_hashes(digest: Digest) -> dict[str, str]:
+async def file_digests(digest: Digest) -> dict[str, FileDigest]:
     entries = await Get(DigestEntries, Digest, digest)
-    return {e.path: e.file_digest.fingerprint for e in entries if isinstance(e, FileEntry)}
+    return {e.path: e.file_digest for e in entries if isinstance(e, FileEntry)}
 
 
 async def merged(*digests: Digest) -> Digest:

@@ -12,13 +12,15 @@ from gusset.backend.products import LockedStack, LockedStackRequest
 from gusset.errors import GussetError
 from gusset.platforms import Platform
 from gusset.stacks.inheritance import check_pins
-from gusset.stacks.lockfile import Lock
+from gusset.stacks.lockfile import Lock, check_size
 from gusset.stacks.slices import Slicer
 from gusset.stacks.spec import Lockable
 
 
 async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
     digest = await engine.globbed([f"{owner.lock_directory}/**"])
+    for path, file in (await engine.file_digests(digest)).items():
+        check_size(owner, path, file.serialized_bytes_length)
     files = await engine.contents(digest)
     start = len(owner.lock_directory) + 1
     return Lock(owner, {path[start:]: content for path, content in files.items()}), digest

@@ -43,20 +43,19 @@ def build(fetcher: Fetcher, request: ImageRequest, inputs: Path = Path(INPUTS)) 
         LayerCache(fetcher, request.builder_digest, request.max_layer_size),
         inputs.absolute(),
     )
-    for number in range(len(request.stages)):
-        code = inputs / str(number) / CODE
-        warn_of_syntax_errors(fetcher, request.compiler, code, request.address)
     images, records = [], []
     notes: list[str] = []
     for variant in request.variants:
-        base = prepare(cache, request, variant)
-        environments = [
-            base.vendor.additions(e) if base.vendor else e for e in variant.environments
-        ]
-        check_glibc(environments[-1], base.files.glibc, f"the base of {request.address}")
-        configuration = settings.configure(request, variant, base)
-        records.append(record.describe(request, variant, base, environments[-1]))
-        layers = _Assembly(cache, request, variant, base, inputs).layers(environments, records[-1])
+        with python.wheels_under_way(cache, variant, request.compiler):
+            base = prepare(cache, request, variant)
+            environments = [
+                base.vendor.additions(e) if base.vendor else e for e in variant.environments
+            ]
+            check_glibc(environments[-1], base.files.glibc, f"the base of {request.address}")
+            configuration = settings.configure(request, variant, base)
+            records.append(record.describe(request, variant, base, environments[-1]))
+            assembly = _Assembly(cache, request, variant, base, inputs)
+            layers = assembly.layers(environments, records[-1])
         if len(layers) > MAX_LAYERS:
             raise GussetError(
                 f"{request.address} would have {len(layers)} layers, {len(base.layers)} of them "
@@ -65,6 +64,9 @@ def build(fetcher: Fetcher, request: ImageRequest, inputs: Path = Path(INPUTS)) 
             )
         images.append(oci.Image(PLATFORMS[variant.platform], layers, configuration))
         notes += _notes(variant, base)
+    for number in range(len(request.stages)):
+        code = inputs / str(number) / CODE
+        warn_of_syntax_errors(fetcher, request.compiler, code, request.address)
     return Built(
         tuple(images), tuple(records), frozenset(cache.written), tuple(dict.fromkeys(notes))
     )

@@ -27,20 +27,25 @@ class LayerCache:
         def record(path: Path) -> None:
             path.write_text(codec.dumps(_Record(tuple(make()))))
 
-        key = codec.digest(self.builder, self.max_size, inputs)
-        path = self.fetcher.store.ensure("layers", key, record, usable=self._has_its_blobs)
+        store = self.fetcher.store
+        path = store.ensure("layers", self._key(inputs), record, usable=self._has_its_blobs)
         return codec.loads(_Record, path.read_bytes()).layers
+
+    def remembers(self, inputs: object) -> bool:
+        return self._has_its_blobs(self.fetcher.store.path("layers", self._key(inputs)))
 
     def write(self, contents: str, entries: Iterable[Entry]) -> tuple[Layer, ...]:
         layers = write_layers(self.fetcher.store, contents, entries, self.max_size)
         self.written.update(layer.digest for layer in layers)
         return layers
 
+    def _key(self, inputs: object) -> str:
+        return codec.digest(self.builder, self.max_size, inputs)
+
     def _has_its_blobs(self, path: Path) -> bool:
         try:
             return all(
-                self.fetcher.store.blob(layer.digest.removeprefix("sha256:")).stat().st_size
-                == layer.size
+                self.fetcher.store.holds("blobs", layer.digest.removeprefix("sha256:"))
                 for layer in codec.loads(_Record, path.read_bytes()).layers
             )
         except (FileNotFoundError, ValueError):

@@ -32,7 +32,8 @@ MODIFIED = 946_684_800
 GZIP_LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
 
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"
-_COMPRESSION_LEVEL = 2
+_COMPRESSION_LEVEL = 1
+_WHITEOUT = ".wh."
 # What the tar headers, gzip framing and deflate's buffered output can add around one entry.
 _SLACK = 1 << 17
 
@@ -61,6 +62,7 @@ class Entry:
     kind: bytes = tarfile.REGTYPE
     target: str = ""
     owner: tuple[int, int] = (0, 0)
+    hides: bool = False
 
     @classmethod
     def directory(cls, path: str, mode: int = 0o755) -> Entry:
@@ -74,7 +76,7 @@ class Entry:
     def whiteout(cls, path: str) -> Entry:
         """Hides what lower layers have at this path."""
         directory, name = posixpath.split(path)
-        return cls(posixpath.join(directory, f".wh.{name}"))
+        return cls(posixpath.join(directory, f"{_WHITEOUT}{name}"), hides=True)
 
     @classmethod
     def of_file(cls, path: str, file: Path) -> Entry:
@@ -115,6 +117,11 @@ def write_layers(
             if entry.path in seen:
                 continue
             seen.add(entry.path)
+            if f"/{_WHITEOUT}" in f"/{entry.path}" and not entry.hides:
+                raise GussetError(
+                    f"/{entry.path} (from {contents}) cannot go in an image, where a name that "
+                    f"starts with {_WHITEOUT} deletes a file. Rename it, or use `omit_files`."
+                )
             if entry.compressed_size_bound > max_size:
                 raise GussetError(
                     f"/{entry.path} ({size_text(entry.size)}, from {contents}) does not fit in a "

@@ -12,6 +12,7 @@ from typing import Any
 
 from gusset.images import oci
 from gusset.images.layers import Entry, header
+from gusset.store import seals
 from gusset.store.files import link_or_copy, remove, write_atomically
 from gusset.store.layout import Store
 
@@ -84,9 +85,9 @@ def write_layout(store: Store, images: Sequence[oci.Image], tag: str, directory:
     blobs.mkdir(parents=True, exist_ok=True)
     documents = [root, *(part for image in images for part in (image.manifest, image.config))]
     small = {layout.blob(document.digest): document.content for document in documents}
-    layers = {layout.blob(layer.digest): layer for image in images for layer in image.layers}
-    for path, layer in layers.items():
-        if not path.exists() or path.stat().st_size != layer.size:
+    layers = {layout.blob(layer.digest) for image in images for layer in image.layers}
+    for path in layers:
+        if not seals.is_intact(path):
             remove(path)
             link_or_copy(store.blob(path.name).resolve(), path)
     platform = "" if images[1:] else images[0].platform.name

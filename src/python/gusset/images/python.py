@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from gusset.images.bases.foundation import Foundation
 from gusset.images.bases.sites import PYTHON, VENV, Site
 from gusset.images.cache import LayerCache
 from gusset.images.layers import Entry, Layer
+from gusset.images.spec import Variant
 from gusset.platforms import Platform
 from gusset.store import bytecode, overlaps, parallel, wheels
-from gusset.store.environments import venv_config, venv_links
+from gusset.store.environments import venv_config
 from gusset.store.files import walk
 from gusset.store.installs import installed_files
-from gusset.store.interpreters import ensure_interpreter, link_packages
+from gusset.store.interpreters import ensure_interpreter, link_packages, stdlib_bytecode
 from gusset.store.pins import Environment, Interpreter, Package
 from gusset.store.wheels import File
 
@@ -45,15 +47,32 @@ def interpreter_layers(
 
     def make() -> tuple[Layer, ...]:
         with cache.fetcher.store.scratch() as scratch:
-            tree = scratch / "tree"
-            link_packages(cache.fetcher, interpreter, tree, f"/{PYTHON}")
             python = ensure_interpreter(cache.fetcher, compiler)
-            compiled = bytecode.compile_tree(python, tree, interpreter.stdlib, scratch / "zip")
-            entries = [*hooks, *_tree(PYTHON, tree), *_files(PYTHON, compiled), *_venv(interpreter)]
-            return cache.write(f"Python {interpreter.version}", entries)
+            tree = link_packages(cache.fetcher, interpreter, scratch, f"/{PYTHON}")
+            with stdlib_bytecode(cache.fetcher, tree, compiler, python) as compiled:
+                files = [*_tree(PYTHON, tree.path), *_files(PYTHON, compiled), *_venv(interpreter)]
+                return cache.write(f"Python {interpreter.version}", [*hooks, *files])
 
     key = [(entry.path, entry.mode, entry.owner) for entry in hooks]
     return cache.remembered(("interpreter", interpreter.key, compiler.key, key), make)
+
+
+@contextmanager
+def wheels_under_way(cache: LayerCache, variant: Variant, compiler: Interpreter) -> Iterator[None]:
+    """Layers have to wait for the base, but downloading and compiling need not."""
+    fetcher, environment = cache.fetcher, variant.environments[-1]
+    # Which packages a vendor's Python lacks is not known until its base has been read.
+    needless = variant.base.python or cache.remembers(_whole(environment))
+    packages = () if needless else environment.packages
+    with (
+        fetcher.downloading(packages),
+        parallel.head_start(lambda pin: installed_files(fetcher, pin, compiler), packages),
+    ):
+        yield
+
+
+def _whole(environment: Environment) -> object:
+    return ("every wheel", environment.key)
 
 
 def wheel_layers(
@@ -68,25 +87,32 @@ def wheel_layers(
     parents = [*base.files.parents(f"{site.packages}/"), *base.files.parents(f"{site.prefix}/bin/")]
     place = (site.python, site.packages, [(e.path, e.mode, e.owner) for e in parents], compiler.key)
 
+    plans: dict[Package, list[File]] = {}
+
+    def layers_of(group: grouping.Group) -> tuple[Layer, ...]:
+        files = (file for package in group for file in plans[package])
+        entries = (installed_entry(file, site, compiler) for file in files)
+        return cache.remembered(
+            ("wheels", [package.key for package in group], place),
+            lambda: cache.write(", ".join(map(str, group)), chain(parents, entries)),
+        )
+
+    def prepare(package: Package) -> None:
+        """A large wheel has a layer to itself, which need not wait for the other downloads."""
+        plans[package] = installed_files(fetcher, package, compiler)
+        if size_of(package) >= grouping.LARGE:
+            layers_of((package,))
+
     @functools.cache
     def make() -> list[tuple[Layer, ...]]:
-        packages = environment.packages
-        installs = parallel.each(lambda pin: installed_files(fetcher, pin, compiler), packages)
-        plans = dict(zip(packages, installs))
+        parallel.each(prepare, environment.packages)
         overlaps.check(environment.stack, plans)
-        for package, files in plans.items() if base.vendor else ():
+        for package in environment.packages if base.vendor else ():
             assert base.vendor
+            files = plans[package]
             base.vendor.check_files(package, (_placed(file, site, compiler) for file in files))
             base.vendor.check_requirements(
                 package, files, environment.interpreter.version, platform
-            )
-
-        def layers_of(group: grouping.Group) -> tuple[Layer, ...]:
-            files = (file for package in group for file in plans[package])
-            entries = (_installed(file, site, compiler) for file in files)
-            return cache.remembered(
-                ("wheels", [package.key for package in group], place),
-                lambda: cache.write(", ".join(map(str, group)), chain(parents, entries)),
             )
 
         sizes = (
@@ -107,7 +133,9 @@ def wheel_layers(
         inputs = ("stack", [each.key for each in environments], number, place, below, kept)
         return cache.remembered(inputs, lambda: make()[number])
 
-    return [stage(number) for number in range(len(environments))]
+    stages = [stage(number) for number in range(len(environments))]
+    cache.remembered(_whole(environment), lambda: chain(*stages))
+    return stages
 
 
 def code_layers(
@@ -119,7 +147,8 @@ def code_layers(
     def make() -> tuple[Layer, ...]:
         with cache.fetcher.store.scratch() as scratch:
             python = ensure_interpreter(cache.fetcher, compiler)
-            compiled = bytecode.compile_tree(python, tree, "", scratch / "zip")
+            bytecode.compile_sources(python, bytecode.sources_in(tree), scratch / "zip")
+            compiled = bytecode.files_in(scratch / "zip")
             return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
     place = (app, [(entry.mode, entry.owner) for entry in parents])
@@ -129,7 +158,7 @@ def code_layers(
 def _venv(interpreter: Interpreter) -> Iterator[Entry]:
     python = f"/{PYTHON}/bin/python"
     yield Entry(f"{VENV}/pyvenv.cfg", venv_config(python, interpreter).encode())
-    for path, target in venv_links(python, interpreter).items():
+    for path, target in wheels.venv_links(python, interpreter).items():
         yield Entry.symlink(f"{VENV}/{path}", target)
 
 
@@ -139,7 +168,7 @@ def _placed(file: File, site: Site, compiler: Interpreter) -> str:
     return posixpath.join(site.prefix, file.path)
 
 
-def _installed(file: File, site: Site, compiler: Interpreter) -> Entry:
+def installed_entry(file: File, site: Site, compiler: Interpreter) -> Entry:
     source = file.source
     if file.needs_shebang:
         source = b"".join([wheels.shebang(site.python), *file.content()])

@@ -1,4 +1,4 @@
-"""Installs Pants and Gusset's dependencies from their locks. `./pants` runs this file once.
+"""Installs Pants and Gusset's dependencies from their locks. `./pants` runs this file if need be.
 
 Usage: install.py RUNTIME. It runs on the machine's own Python, 3.9 or later, which may have
 nothing but its standard library.
@@ -11,6 +11,7 @@ import shutil
 import sys
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -23,9 +24,10 @@ from gusset.stacks import own_locks
 from gusset.store import parallel
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
+from gusset.store.interpreters import ensure_interpreter
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, network_variables
-from gusset.store.pins import Environment
+from gusset.store.pins import Environment, Package
 from gusset.store.progress import Progress
 
 _SERVER = '#!/bin/sh\nexec "$GUSSET_RUNTIME/pants/bin/python" "$GUSSET_START_PANTS" "$@"\n'
@@ -36,18 +38,14 @@ def install(fetcher: Fetcher, name: str) -> None:
     gusset = own_locks.environment("gusset", list(runtime.DEPENDENCIES.values()))
 
     def make(staging: Path) -> None:
-        fetcher.progress.say(f"Setting up Pants and Gusset in {fetcher.store.root}, once.")
-        download(fetcher, pants, gusset)
-        with fetcher.store.scratch() as scratch:
-            # py-rattler unpacks the interpreters, so it has to run before there is one.
-            rattler = next(pin for pin in gusset.packages if pin.name == "py-rattler")
-            with zipfile.ZipFile(fetcher.package(rattler)) as wheel:
-                wheel.extractall(scratch)
-            sys.path.insert(0, str(scratch))
-            paths = parallel.each(lambda pins: ensure_environment(fetcher, pins), [pants, gusset])
-        staging.mkdir()
-        for link, path in zip(("pants", "gusset"), paths):
-            (staging / link).symlink_to(Path("..", "..", path.relative_to(fetcher.store.root)))
+        store = fetcher.store
+        fetcher.progress.say(f"Setting up Pants and Gusset in {store.root}, once.")
+        with store.scratch() as scratch:
+            paths = _environments(replace(fetcher, store=Store(store.root, scratch)), pants, gusset)
+        (staging / "pythons").mkdir(parents=True)
+        for part, path, pins in zip(runtime.PARTS, paths, (pants, gusset)):
+            (staging / part).symlink_to(f"../../envs/{path.name}")
+            (staging / "pythons" / part).symlink_to(f"../../../pythons/{pins.interpreter.key}")
         runtime.write_pins(staging, gusset)
         # The wheel has the native client without its run bit.
         client = paths[0] / pants.interpreter.site_packages / "pants/bin/native_client"
@@ -59,16 +57,53 @@ def install(fetcher: Fetcher, name: str) -> None:
     fetcher.store.ensure("runtimes", name, make, usable=runtime.is_complete)
 
 
-def download(fetcher: Fetcher, *environments: Environment) -> None:
-    """Try the index in PANTS_GUSSET_INDEX_URL, which need not have Pants, and then pip's."""
-    packages = {pin for environment in environments for pin in environment.packages}
-    if url := os.environ.get("PANTS_GUSSET_INDEX_URL"):
-        machine = replace(fetcher.machine, index_option=url)
+def _environments(fetcher: Fetcher, *environments: Environment) -> list[Path]:
+    wheels = [pin for environment in environments for pin in environment.packages]
+    wheels.sort(key=lambda pin: pin.filename.endswith("-any.whl"))  # The large ones first.
+    archives = [pin for each in environments for pin in each.interpreter.packages]
+
+    wheel_of = _Downloads(fetcher).wheel
+
+    def interpreter(environment: Environment) -> None:
+        ensure_interpreter(fetcher, environment.interpreter)
+
+    with parallel.head_start(wheel_of, wheels), fetcher.store.scratch() as scratch:
+        # py-rattler finds and unpacks the interpreters, so it has to run before there is one.
+        rattler = next(pin for pin in wheels if pin.name == "py-rattler")
+        with zipfile.ZipFile(wheel_of(rattler)) as wheel:
+            wheel.extractall(scratch)
+        sys.path.insert(0, str(scratch))
+        with (
+            parallel.head_start(fetcher.conda_package, archives),
+            parallel.head_start(interpreter, environments),
+        ):
+            parallel.each(wheel_of, wheels)
+            return parallel.each(partial(ensure_environment, fetcher), environments)
+
+
+def download(fetcher: Fetcher, environment: Environment) -> None:
+    parallel.each(_Downloads(fetcher).wheel, environment.packages)
+
+
+class _Downloads:
+    """Tries the index in PANTS_GUSSET_INDEX_URL, which need not have Pants, and then pip's."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        url = os.environ.get("PANTS_GUSSET_INDEX_URL", "")
+        self._chosen = replace(fetcher, machine=replace(fetcher.machine, index_option=url))
+        self._fallback = fetcher
+        self._given_up = not url
+
+    def wheel(self, pin: Package) -> Path:
         try:
-            parallel.each(replace(fetcher, machine=machine).package, packages)
+            if not self._given_up:
+                return self._chosen.package(pin)
         except GussetError as error:
-            fetcher.progress.say(f"{str(error).splitlines()[0]} Trying pip's index instead.")
-    parallel.each(fetcher.package, packages)
+            if not self._given_up:
+                self._given_up = True
+                cause = str(error).splitlines()[0]
+                self._chosen.progress.say(f"{cause} Trying pip's index instead.")
+        return self._fallback.package(pin)
 
 
 def outside_pants() -> Fetcher:

@@ -10,7 +10,8 @@ export PANTS_PANTSD_INVALIDATION_GLOBS="+['gusset-$name-${code%% *}']"
 export REMOTE_CACHE_TOKEN="${REMOTE_CACHE_TOKEN-}"
 
 # Pants's interpreter must see none of the user's Python, and insists on UTF-8.
-unset PYTHONHOME PYTHONPATH
+unset PYTHONHOME PYTHONPATH PYTHONPLATLIBDIR PYTHONOPTIMIZE PYTHONWARNINGS PYTHONINSPECT \
+  PYTHONIOENCODING PYTHONPYCACHEPREFIX
 export PYTHONUTF8=1 NO_SCIE_WARNING=1 GUSSET_START_PANTS="$launcher/start_pants.py"
 # The native client runs this when no daemon is up yet.
 export _PANTS_SERVER_EXE="$GUSSET_RUNTIME/server"

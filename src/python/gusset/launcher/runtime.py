@@ -5,7 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from gusset import codec
+from gusset.store import seals
 from gusset.store.pins import Environment
+
+PARTS = ("pants", "gusset")
 
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
 DEPENDENCIES = {
@@ -26,7 +29,8 @@ def python(runtime: Path) -> Path:
 
 
 def is_complete(runtime: Path) -> bool:
-    return python(runtime).exists() and (runtime / "pants/bin/python").exists()
+    links = (runtime / directory / part for directory in ("", "pythons") for part in PARTS)
+    return all(map(seals.is_intact, links)) and python(runtime).exists()
 
 
 def write_pins(runtime: Path, environment: Environment) -> None:

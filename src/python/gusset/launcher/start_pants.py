@@ -9,7 +9,9 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 # Pants gives its daemon 60 s to start, which a busy CI machine can miss.
 _DAEMON_START_SECONDS = 300
@@ -21,6 +23,28 @@ def _wait_longer_for_the_daemon() -> None:
     manager.await_pid = lambda self, _: wait(self, _DAEMON_START_SECONDS)
 
 
+def _build_one_rule_graph() -> None:
+    """Pants builds a second one, for two fifths of its start-up, just to install plugins."""
+    initializer: Any = importlib.import_module("pants.init.options_initializer")
+    create = initializer.create_bootstrap_scheduler
+    resolve = initializer.PluginResolver._resolve_plugins
+
+    class OnDemand:
+        def __init__(self, *arguments: Any) -> None:
+            self._created = cache(lambda: create(*arguments))
+
+        @property
+        def scheduler(self) -> Any:
+            return self._created().scheduler
+
+    def resolve_if_any(resolver: Any, bootstrapper: Any, *rest: Any) -> Any:
+        plugins = bootstrapper.bootstrap_options.for_global_scope().plugins
+        return resolve(resolver, bootstrapper, *rest) if plugins else ()
+
+    initializer.create_bootstrap_scheduler = OnDemand
+    initializer.PluginResolver._resolve_plugins = resolve_if_any
+
+
 def main() -> None:
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
@@ -29,6 +53,7 @@ def main() -> None:
     sys.modules["gusset"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["gusset"])
     _wait_longer_for_the_daemon()
+    _build_one_rule_graph()
     importlib.import_module("pants.bin.pants_loader").main()
 
 

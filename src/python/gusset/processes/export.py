@@ -24,7 +24,10 @@ def main(fetcher: Fetcher, text: str) -> int:
     create_environment(fetcher, request.environment, directory, directory)
     # While this link leads somewhere, cleaning up keeps the interpreter.
     fetcher.store.ensure(
-        "exports", codec.digest(request.directory), lambda link: link.symlink_to(directory)
+        "exports",
+        codec.digest(request.directory),
+        lambda link: link.symlink_to(directory),
+        sealed=False,
     )
     roots = "".join(f"{root}\n" for root in request.source_roots)
     (directory / interpreter.site_packages / "source-roots.pth").write_text(roots)

@@ -16,6 +16,7 @@ from gusset.processes import handoff
 from gusset.store.fetch import Fetcher
 from gusset.store.layout import Store
 from gusset.store.progress import Progress
+from gusset.store.repairs import repairing
 
 
 def main(module: str, directory: Path, request: Path) -> int:
@@ -26,12 +27,13 @@ def main(module: str, directory: Path, request: Path) -> int:
             )
             progress = Progress(lambda line: log.write(line.encode()))
             fetcher = Fetcher(
-                Store(Path(settings.store)),
+                Store(Path(settings.store), notes=directory),
                 settings.machine,
                 progress,
                 request.with_name(handoff.BUILT_WHEELS),
             )
-            return int(importlib.import_module(module).main(fetcher, request.read_text()))
+            work = importlib.import_module(module).main
+            return int(repairing(fetcher, lambda: work(fetcher, request.read_text())))
     except GussetError as error:
         print(error, file=sys.stderr)
         return 1

@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from gusset import codec
+from gusset import codec, limits
 from gusset.errors import GussetError
 from gusset.platforms import Platform
 from gusset.stacks.spec import Lockable
@@ -119,6 +120,11 @@ def parse_entries(text: str) -> Iterator[Entry]:
         yield entry
 
 
+def check_size(owner: Lockable, path: str, size: int) -> None:
+    fix = f"Restore it from git, or delete it and run {owner.lock_command}"
+    limits.LOCK_FILE.check(size, f"{owner.address}: {path}", fix)
+
+
 class MissingError(GussetError):
     pass
 
@@ -140,7 +146,10 @@ class Lock:
         """Whatever is on disk, stale or not."""
         directory = build_root / owner.lock_directory
         paths = walk(directory) if directory.is_dir() else ()
-        files = {str(path.relative_to(directory)): path.read_bytes() for path in paths}
+        files = {}
+        for path in paths:
+            check_size(owner, str(path.relative_to(build_root)), path.stat().st_size)
+            files[str(path.relative_to(directory))] = path.read_bytes()
         return cls(owner, files, must_be_fresh=False)
 
     def packages(self, platform: Platform) -> tuple[Package, ...]:
@@ -166,7 +175,7 @@ class Lock:
             document = json.loads(text)
             self._check_header(name, str(document.get("format")), document.get("inputs"))
             return codec.decode(cls, document.get("pins"))
-        except (ValueError, AttributeError) as error:
+        except (ValueError, AttributeError, RecursionError) as error:
             raise self.unusable(name, f"is damaged: {error}") from None
 
     def is_fresh(self, name: str) -> bool:
@@ -211,7 +220,8 @@ def _package(entry: Entry) -> Package:
             f"{entry.name}, at line {entry.line}, needs one hash, a `# file:` and a `# via`"
         )
     filename = entry.notes["file"]
-    if filename.endswith(".whl") and not _same_version(filename.split("-")[1], entry.version):
+    named = filename.partition("-")[2].partition("-")[0]
+    if "/" in filename or (filename.endswith(".whl") and not _same_version(named, entry.version)):
         raise ValueError(f"{entry.name} {entry.version}, at line {entry.line}, names {filename}")
     index = entry.notes.get("index", "")
     return Package(entry.name, entry.version, filename, entry.hashes[0], via, index)
@@ -226,9 +236,10 @@ def _same_version(one: str, other: str) -> bool:
 
 
 def _check_graph(packages: tuple[Package, ...]) -> None:
-    names = [package.name for package in packages]
+    names = Counter(package.name for package in packages)
     for package in packages:
-        if names.count(package.name) > 1:
+        if names[package.name] > 1:
             raise ValueError(f"{package.name} is pinned twice")
-        for cause in set(package.via) - {*names, REQUIRED, FOR_TESTS}:
-            raise ValueError(f"{package.name} is there for {cause}, which is not pinned")
+        for cause in package.via:
+            if cause not in names and cause not in (REQUIRED, FOR_TESTS):
+                raise ValueError(f"{package.name} is there for {cause}, which is not pinned")

@@ -8,47 +8,75 @@ on the strings that a process has interned so far.
 from __future__ import annotations
 
 import errno
-import json
+import marshal
 import os
 import subprocess
-from collections.abc import Iterable
+import tempfile
+import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import IO
 
 from gusset.errors import GussetError
 from gusset.store import compile_main, parallel, zips
 from gusset.store.files import walk
 from gusset.store.wheels import File
 
+# Compiling takes about a hundred times a source's size in memory. Larger ones compile on import.
+LARGEST_SOURCE = 8_000_000
 
-def compile_sources(
-    python: Path, root: Path, sources: Iterable[tuple[str, str]], output: Path
-) -> None:
-    """Compile (name in `root`, installed path) pairs, where `root` is a directory or a zip file."""
-    with parallel.core:
-        result = subprocess.run(
-            [str(python), "-BSsc", Path(compile_main.__file__).read_text(), str(output)],
-            input=json.dumps({"root": str(root), "sources": sorted(sources)}),
-            env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"},
-            cwd="/",
-            capture_output=True,
-            text=True,
-        )
+Sources = Mapping[str, Callable[[], bytes]]  # How to read each, by its installed path.
+
+
+def compile_sources(python: Path, sources: Sources, output: Path) -> None:
+    with (
+        parallel.core,
+        tempfile.TemporaryFile(dir=output.parent) as requests,
+        tempfile.TemporaryFile(dir=output.parent) as results,
+    ):
+        for path in sorted(sources):
+            marshal.dump((path.encode(errors="surrogateescape"), sources[path]()), requests, 2)
+        requests.seek(0)
+        _run(python, requests, results, output)
+        results.seek(0)
+        with zipfile.ZipFile(output, "w") as archive:
+            while results.peek(1):
+                name, crc, size, deflated = marshal.load(results)
+                info = zipfile.ZipInfo(name)
+                info.CRC, info.file_size, info.compress_size = crc, size, len(deflated)
+                info.compress_type = zipfile.ZIP_DEFLATED
+                zips.append_deflated(archive, info, [deflated])
+    output.chmod(0o444)
+
+
+def _run(python: Path, requests: IO[bytes], results: IO[bytes], output: Path) -> None:
+    result = subprocess.run(
+        [str(python), "-Wignore", "-BSsc", Path(compile_main.__file__).read_text()],
+        stdin=requests,
+        stdout=results,
+        stderr=subprocess.PIPE,
+        env={"PYTHONHASHSEED": "0", "PYTHONUTF8": "1"},
+        cwd="/",
+        text=True,
+    )
     if result.returncode:
         for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             if f"[Errno {number}]" in result.stderr:
                 raise OSError(number, os.strerror(number), str(output))
         cause = result.stderr.strip().rpartition("\n")[2] or f"exit code {result.returncode}"
         raise GussetError(
-            f"{python} could not byte-compile {root}: {cause}.\n"
-            "If one of the two is damaged, delete it from the store and run the command again."
+            f"{python} could not byte-compile: {cause}.\n"
+            "If memory ran out, try again with more. Otherwise delete that Python from the store."
         )
 
 
-def compile_tree(python: Path, root: Path, below: str, output: Path) -> list[File]:
-    """Compile the sources in `root/below`, and return their bytecode by path in `root`."""
-    names = [str(path.relative_to(root)) for path in walk(root / below) if path.suffix == ".py"]
-    compile_sources(python, root, zip(names, names), output)
-    return files_in(output)
+def sources_in(root: Path, below: str = "") -> Sources:
+    """Those in `root/below`, by their path in `root`."""
+    return {
+        str(path.relative_to(root)): path.read_bytes
+        for path in walk(root / below)
+        if path.suffix == ".py" and path.stat().st_size <= LARGEST_SOURCE
+    }
 
 
 def files_in(archive: Path) -> list[File]:

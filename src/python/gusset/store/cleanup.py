@@ -68,7 +68,7 @@ def _delete(store: Store, entry: str, path: Path) -> bool:
         if entry in in_use or entry in _under_runtimes(store, in_use):
             return False
         with suppress(FileNotFoundError):
-            if path.lstat().st_mtime >= since:
+            if users.last_use(path) >= since:
                 return False
             path.rename(trash / uuid.uuid4().hex)
     return True
@@ -101,7 +101,7 @@ def _entries(store: Store) -> Iterator[Entry]:
         if path.parent.name not in _NOT_ENTRIES:
             with suppress(FileNotFoundError):
                 name = f"{path.parent.name}/{path.name}"
-                yield Entry(name, path.lstat().st_mtime, dict(_files(str(path))))
+                yield Entry(name, users.last_use(path), dict(_files(str(path))))
 
 
 def _files(path: str) -> Iterator[tuple[int, int]]:

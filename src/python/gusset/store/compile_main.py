@@ -1,38 +1,36 @@
-"""Byte-compiles sources into a zip file. Run as a script, by the interpreter that will import them.
+"""Byte-compiles sources. Run as a script, by the interpreter that will import them.
 
-Standard input is JSON: {"root": DIRECTORY_OR_ZIP, "sources": [[NAME_IN_ROOT, INSTALLED_PATH]]}.
-The only argument is the zip file to write.
+It reads marshalled pairs of a path and a source, and writes for each a marshalled tuple: the path
+of the bytecode, and its CRC, size and deflate stream. It starts once for each wheel, so it imports
+little.
 """
 
 from __future__ import annotations
 
 import importlib.util
-import json
 import marshal
 import sys
-import warnings
-import zipfile
-from pathlib import Path
+import zlib
 
 # Hash-based and checked: valid whatever a file's time is, and never used for an edited source.
 _FLAGS = (0b11).to_bytes(4, "little")
 
 
 def main() -> None:
-    request = json.load(sys.stdin)
-    root = Path(request["root"])
-    archive = None if root.is_dir() else zipfile.ZipFile(root)
-    warnings.simplefilter("ignore")
-    with zipfile.ZipFile(sys.argv[1], "w") as output:
-        for name, path in request["sources"]:
-            source = archive.read(name) if archive else (root / name).read_bytes()
-            try:
-                code = compile(source, path, "exec", dont_inherit=True)
-            except (SyntaxError, ValueError, RecursionError):
-                continue  # Wheels hold templates and test data with a .py suffix.
-            header = importlib.util.MAGIC_NUMBER + _FLAGS + importlib.util.source_hash(source)
-            entry = zipfile.ZipInfo(importlib.util.cache_from_source(path))
-            output.writestr(entry, header + marshal.dumps(code), zipfile.ZIP_DEFLATED, 1)
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
+        name, source = marshal.load(sys.stdin.buffer)
+        path = name.decode(errors="surrogateescape")
+        try:
+            code = compile(source, path, "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            continue  # Wheels hold templates and test data with a .py suffix.
+        header = importlib.util.MAGIC_NUMBER + _FLAGS + importlib.util.source_hash(source)
+        content = header + marshal.dumps(code)
+        deflater = zlib.compressobj(1, wbits=-15)
+        deflated = deflater.compress(content) + deflater.flush()
+        result = (importlib.util.cache_from_source(path), zlib.crc32(content), len(content))
+        marshal.dump((*result, deflated), sys.stdout.buffer, 2)
+    sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from gusset import codec
@@ -26,18 +27,22 @@ from gusset.store.wheels import File
 def ensure_environment(fetcher: Fetcher, environment: Environment) -> Path:
     """Return the store's virtualenv for these pins, making it if need be."""
     final = fetcher.store.path("envs", environment.key)
-    # Its interpreter must outlive this process, and its parts age with it.
-    fetcher.store.path("pythons", environment.interpreter.key)
-    for package in environment.packages:
-        fetcher.store.blob(package.sha256)
-        for kind in ("bytecode", "wheels"):
-            fetcher.store.path(kind, codec.digest(package.key, environment.interpreter.key))
+    if not fetcher.store.was_checked("envs", environment.key):
+        for package in environment.packages:  # Its parts age with it.
+            fetcher.store.blob(package.sha256)
+            for kind in ("bytecode", "wheels"):
+                fetcher.store.path(kind, codec.digest(package.key, environment.interpreter.key))
     return fetcher.store.ensure(
         "envs",
         environment.key,
         lambda staging: create_environment(fetcher, environment, staging, final),
-        usable=lambda path: (path / "bin/python").exists(),
+        usable=lambda path: _runs_on(path, ensure_interpreter(fetcher, environment.interpreter)),
     )
+
+
+def _runs_on(venv: Path, python: Path) -> bool:
+    """Not if the store has been moved."""
+    return (venv / "bin/python").resolve() == python.resolve()
 
 
 def create_environment(
@@ -49,8 +54,9 @@ def create_environment(
     fetcher.progress.say(
         f"Preparing an environment of {len(environment.packages)} packages from {environment.stack}"
     )
-    python = ensure_interpreter(fetcher, interpreter)
-    unpacked = parallel.each(lambda pin: _unpack(fetcher, pin, interpreter), environment.packages)
+    with fetcher.downloading(environment.packages):
+        python = ensure_interpreter(fetcher, interpreter)
+        unpacked = parallel.each(partial(_unpack, fetcher, interpreter), environment.packages)
     overlaps.check(
         environment.stack, {pin: files for pin, (_, files) in zip(environment.packages, unpacked)}
     )
@@ -66,7 +72,7 @@ def create_environment(
         else:
             link_or_copy(f"{tree}/{path}", f"{target}/{path}")
     (target / "pyvenv.cfg").write_text(venv_config(str(python), interpreter))
-    for path, destination in venv_links(str(python), interpreter).items():
+    for path, destination in wheels.venv_links(str(python), interpreter).items():
         (target / path).unlink(missing_ok=True)
         (target / path).symlink_to(destination)
 
@@ -77,11 +83,6 @@ def venv_config(python: str, interpreter: Interpreter) -> str:
         "include-system-site-packages = false\n"
         f"version = {interpreter.version}\n"
     )
-
-
-def venv_links(python: str, interpreter: Interpreter) -> dict[str, str]:
-    versioned = f"bin/python{interpreter.minor_version}"
-    return {"bin/python": python, "bin/python3": "python", versioned: "python"}
 
 
 def check_glibc(environment: Environment, available: str, where: str) -> None:
@@ -96,7 +97,7 @@ def check_glibc(environment: Environment, available: str, where: str) -> None:
             )
 
 
-def _unpack(fetcher: Fetcher, package: Package, python: Interpreter) -> tuple[Path, list[File]]:
+def _unpack(fetcher: Fetcher, python: Interpreter, package: Package) -> tuple[Path, list[File]]:
     files = installed_files(fetcher, package, python)
 
     def make(tree: Path) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from gusset import limits
 from gusset.errors import GussetError
-from gusset.store import index, urls
+from gusset.store import index, parallel, urls
 from gusset.store.http import Client, HttpError
 from gusset.store.layout import Store
 from gusset.store.machine import Machine
@@ -43,6 +45,14 @@ class Fetcher:
         return self.blob(
             package.filename, package.sha256, lambda: self._locate(package), setting=setting
         )
+
+    def downloading(self, packages: Iterable[Package]) -> AbstractContextManager[None]:
+        """Keeps the network busy while the block's threads wait for a core.
+
+        Compiled wheels go first, as the large ones are among them.
+        """
+        ordered = sorted(packages, key=lambda package: package.filename.endswith("-any.whl"))
+        return parallel.head_start(self.package, ordered)
 
     def conda_package(self, package: CondaPackage) -> Path:
         return self.blob(
@@ -100,7 +110,7 @@ class Fetcher:
     def _save(self, url: str, path: Path, name: str) -> str:
         digest = hashlib.sha256()
         with path.open("wb") as file:
-            for chunk in self.client.stream(url):
+            for chunk in self.client.stream(url, limits.ARCHIVE):
                 digest.update(chunk)
                 file.write(chunk)
                 self.progress.received(name, len(chunk))

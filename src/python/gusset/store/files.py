@@ -59,7 +59,7 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
     except OSError as error:
         if error.errno not in (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP):
             raise
-        shutil.copy(source, target)
+        shutil.copy2(source, target)
 
 
 def walk(root: Path) -> Iterator[Path]:

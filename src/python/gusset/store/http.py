@@ -12,12 +12,14 @@ import ssl
 import time
 import urllib.error
 import urllib.request
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
 
+from gusset import limits
 from gusset.errors import GussetError
 from gusset.store.files import CHUNK
 from gusset.store.machine import Machine
@@ -25,6 +27,7 @@ from gusset.store.urls import origin, redact
 
 RETRY_PAUSES = (0.5, 1.0, 2.0)
 _TIMEOUT_SECONDS = 120
+_TOO_LARGE = "Check that the server is the one you meant."
 
 
 class HttpError(GussetError):
@@ -58,9 +61,10 @@ class Client:
         attempts = _Attempts(url)
         while True:
             try:
-                with closing(self._open(url, {"Accept": accept})) as response:
-                    return Page(response.url, response.headers.get_content_type(), response.read())
-            except (OSError, ValueError, http.client.HTTPException) as error:
+                headers = {"Accept": accept, "Accept-Encoding": "gzip"}
+                with closing(self._open(url, headers)) as response:
+                    return Page(response.url, response.headers.get_content_type(), _body(response))
+            except (OSError, ValueError, zlib.error, http.client.HTTPException) as error:
                 attempts.failed(error)
 
     def size(self, url: str) -> int | None:
@@ -75,14 +79,14 @@ class Client:
             except (OSError, ValueError, http.client.HTTPException) as error:
                 attempts.failed(error)
 
-    def stream(self, url: str) -> Iterator[bytes]:
+    def stream(self, url: str, limit: limits.Limit) -> Iterator[bytes]:
         """The bytes of a file, each once, across however many connections that takes."""
         attempts = _Attempts(url)
         position = 0
         while True:
             start = position
             try:
-                for chunk in self._from(url, start):
+                for chunk in self._from(url, start, limit):
                     position += len(chunk)
                     yield chunk
                 return
@@ -91,23 +95,39 @@ class Client:
                     attempts = _Attempts(url)
                 attempts.failed(error)
 
-    def _from(self, url: str, start: int) -> Iterator[bytes]:
+    def _from(self, url: str, start: int, limit: limits.Limit) -> Iterator[bytes]:
         with closing(self._open(url, {"Range": f"bytes={start}-"} if start else {})) as response:
             unwanted = 0 if response.status == 206 else start
             received = 0
-            while chunk := response.read(CHUNK):
+            for chunk in _chunks(response, limit):
                 if received + len(chunk) > unwanted:
                     yield chunk[max(0, unwanted - received) :]
                 received += len(chunk)
-            missing = int(response.headers.get("Content-Length") or 0) - received
-            if missing > 0:
-                raise http.client.IncompleteRead(b"", missing)
 
     def _open(self, url: str, headers: Mapping[str, str]) -> Any:
         request = urllib.request.Request(
             self._credentials.take_from(url), headers={"User-Agent": "gusset", **headers}
         )
         return self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+
+
+def _chunks(response: Any, limit: limits.Limit) -> Iterator[bytes]:
+    promised, received = int(response.headers.get("Content-Length") or 0), 0
+    subject = f"A file from {origin(response.url)}"
+    while chunk := response.read(CHUNK):
+        received += len(chunk)
+        limit.check(max(promised, received), subject, _TOO_LARGE)
+        yield chunk
+    if promised > received:
+        raise http.client.IncompleteRead(b"", promised - received)
+
+
+def _body(response: Any) -> bytes:
+    body = b"".join(_chunks(response, limits.PAGE))
+    if response.headers.get("Content-Encoding", "").lower() == "gzip":
+        body = zlib.decompressobj(31).decompress(body, limits.PAGE.value + 1)
+        limits.PAGE.check(len(body), f"A file from {origin(response.url)}", _TOO_LARGE)
+    return body
 
 
 class _Attempts:

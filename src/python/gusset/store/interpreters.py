@@ -7,18 +7,31 @@ import json
 import os
 import re
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from gusset.errors import GussetError
+from gusset import codec
+from gusset.errors import DamagedFile, GussetError
 from gusset.store import bytecode, parallel
 from gusset.store.fetch import Fetcher
 from gusset.store.files import contained, walk
 from gusset.store.pins import CondaPackage, Interpreter
+from gusset.store.wheels import File
 
 # Nothing imports or links these. The packages' own bytecode is replaced by reproducible bytecode.
 _UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.a|(share/)?(man|doc|info)/.*|conda-meta/.*")
 # conda compresses with a window of over 100 MB, which each extraction holds in memory.
 _ONE_EXTRACTION = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Tree:
+    path: Path
+    interpreter: Interpreter
+    relocated: tuple[str, ...]  # The files that name where it runs from.
 
 
 def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
@@ -27,10 +40,9 @@ def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
 
     def make(staging: Path) -> None:
         fetcher.progress.say(f"Installing Python {interpreter.version}")
-        link_packages(fetcher, interpreter, staging, str(prefix))
-        with fetcher.store.scratch() as scratch:
-            python = staging / "bin/python"
-            for file in bytecode.compile_tree(python, staging, interpreter.stdlib, scratch / "zip"):
+        tree = link_packages(fetcher, interpreter, staging, str(prefix))
+        with stdlib_bytecode(fetcher, tree, interpreter, staging / "bin/python") as files:
+            for file in files:
                 (staging / file.path).parent.mkdir(exist_ok=True)
                 (staging / file.path).write_bytes(b"".join(file.content()))
         for path in walk(staging):
@@ -40,8 +52,26 @@ def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
     return fetcher.store.ensure("pythons", interpreter.key, make) / "bin/python"
 
 
-def link_packages(fetcher: Fetcher, interpreter: Interpreter, target: Path, prefix: str) -> None:
+@contextmanager
+def stdlib_bytecode(
+    fetcher: Fetcher, tree: Tree, compiler: Interpreter, python: Path
+) -> Iterator[list[File]]:
+    """Only the few sources that name the prefix are compiled again for each place."""
+    sources = bytecode.sources_in(tree.path, tree.interpreter.stdlib)
+    own = {name: sources[name] for name in tree.relocated if name in sources}
+    common = {name: read for name, read in sources.items() if name not in own}
+    key = codec.digest("stdlib", tree.interpreter.key, compiler.key)
+    shared = fetcher.store.ensure(
+        "bytecode", key, partial(bytecode.compile_sources, python, common)
+    )
+    with fetcher.store.scratch() as scratch:
+        bytecode.compile_sources(python, own, scratch / "zip")
+        yield bytecode.files_in(shared) + bytecode.files_in(scratch / "zip")
+
+
+def link_packages(fetcher: Fetcher, interpreter: Interpreter, target: Path, prefix: str) -> Tree:
     """Write an interpreter for any platform to `target`, set up to run from `prefix`."""
+    relocated = []
     with fetcher.store.scratch() as scratch:
         trees = parallel.each(lambda pin: _extract(fetcher, pin, scratch), interpreter.packages)
         for package, tree in zip(interpreter.packages, trees):
@@ -54,6 +84,8 @@ def link_packages(fetcher: Fetcher, interpreter: Interpreter, target: Path, pref
                 if "prefix_placeholder" in entry:
                     binary = entry["file_mode"] == "binary"
                     _relocate(target / name, entry["prefix_placeholder"], prefix, binary=binary)
+                    relocated.append(name)
+    return Tree(target, interpreter, tuple(relocated))
 
 
 def _extract(fetcher: Fetcher, package: CondaPackage, scratch: Path) -> Path:
@@ -69,9 +101,10 @@ def _extract(fetcher: Fetcher, package: CondaPackage, scratch: Path) -> Path:
         # py-rattler's errors do not carry the errno.
         if os.statvfs(scratch).f_bavail < 256:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch)) from error
-        raise GussetError(
+        raise DamagedFile(
+            archive.readlink(),
             f"Could not unpack {package.path}: {error}.\n"
-            f"Check that the disk has room, delete {archive.resolve()} and run the command again."
+            "Check that the disk has room, and run the command again.",
         ) from None
     return scratch / package.sha256
 

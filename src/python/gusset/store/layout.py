@@ -6,12 +6,12 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from gusset.store import users
-from gusset.store.files import remove
+from gusset.store import seals, users
+from gusset.store.files import remove, sha256_of
 
 # The format's version. A release that changes what an entry holds starts a new directory.
 FORMAT = "v1"
@@ -20,6 +20,8 @@ FORMAT = "v1"
 @dataclass(frozen=True)
 class Store:
     root: Path
+    # Where one run notes the directories that it has found intact, so that it walks each once.
+    notes: Path | None = field(default=None, compare=False)
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> Store:
@@ -35,6 +37,28 @@ class Store:
     def blob(self, sha256: str) -> Path:
         return self.path("blobs", sha256)
 
+    def was_checked(self, kind: str, key: str) -> bool:
+        return bool(self.notes and (self.notes / f"intact-{kind}-{key}").exists())
+
+    def holds(self, kind: str, key: str) -> bool:
+        """Whether an entry is there, as it was made."""
+        path = self.path(kind, key)
+        if self.was_checked(kind, key):
+            return path.exists()
+        if seals.is_intact(path):
+            self._note_intact(kind, key)
+            return True
+        # A copy of the store may have lost its times, and a blob need not be fetched for that.
+        if kind == "blobs" and path.is_file() and sha256_of(path) == key:
+            with suppress(PermissionError):
+                seals.seal(path)
+            return True
+        return False
+
+    def _note_intact(self, kind: str, key: str) -> None:
+        if self.notes and (self.root / kind / key).is_dir():
+            (self.notes / f"intact-{kind}-{key}").touch()
+
     def ensure(
         self,
         kind: str,
@@ -42,34 +66,63 @@ class Store:
         make: Callable[[Path], None],
         *,
         usable: Callable[[Path], bool] = Path.exists,
+        sealed: bool = True,
     ) -> Path:
-        """Return an entry, first calling `make` with a path to create if it is missing.
+        """Return an entry, first calling `make` with a path to create if it is missing or damaged.
 
         Of any number of threads and processes, one makes the entry and the others wait for it.
         The staging path is the same every time, so what a killed process left is cleared by the
-        next one that wants the entry.
+        next one that wants the entry. An entry that changes later is not `sealed`.
         """
         final = self.path(kind, key)
-        if usable(final):
+
+        def is_ready() -> bool:
+            return (not sealed or self.holds(kind, key)) and usable(final)
+
+        if is_ready():
             return final
         with self.locked(f"{kind}-{key}"):
-            if usable(final):
+            if is_ready():
                 return final
             staging = self._directory("tmp") / f"{kind}-{key}"
             remove(staging)
             try:
                 make(staging)
+                if sealed:
+                    seals.seal(staging)
                 self._directory(kind)
-                remove(final)
-                staging.rename(final)
+                with self._taken_away(final):
+                    staging.rename(final)
             finally:
                 remove(staging)
+            self._note_intact(kind, key)
         return final
+
+    def discard(self, path: Path) -> bool:
+        """Delete an entry that could not be read, unless making it again would change nothing."""
+        if path.parent.parent != self.root:
+            return False
+        if path.parent.name == "blobs" and path.exists() and sha256_of(path) == path.name:
+            return False
+        with self._taken_away(path):
+            return True
+
+    @contextmanager
+    def _taken_away(self, path: Path) -> Iterator[None]:
+        """It leaves by one rename, and is deleted after the block."""
+        if not os.path.lexists(path):
+            yield
+            return
+        with self.scratch() as trash:
+            with suppress(FileNotFoundError):
+                path.rename(trash / "old")
+            yield
 
     def adopt(self, path: Path, sha256: str) -> None:
         """Move a finished file, whose hash the caller took, from a scratch directory to a blob."""
         self._directory("blobs")
         path.chmod(0o444)
+        seals.seal(path)
         path.replace(self.blob(sha256))
 
     @contextmanager

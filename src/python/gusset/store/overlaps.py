@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from gusset.errors import GussetError
 from gusset.store.pins import Package
-from gusset.store.wheels import File
+from gusset.store.wheels import File, directories_of
 
 _SHOWN = 5
 
@@ -20,6 +20,9 @@ def check(stack: str, plans: Mapping[Package, Iterable[File]]) -> None:
             owner, first = owners.setdefault(file.path, (package, file))
             if owner != package and not _interchangeable(first, file):
                 clashes.setdefault((owner, package), []).append(file.path)
+    for directory in sorted(owners.keys() & directories_of(owners)):
+        inside = next(path for path in owners if path.startswith(f"{directory}/"))
+        clashes.setdefault((owners[directory][0], owners[inside][0]), []).append(directory)
     if clashes:
         raise GussetError("\n".join(_describe(stack, *pair, clashes[pair]) for pair in clashes))
 
@@ -38,7 +41,8 @@ def _fingerprint(file: File) -> object:
 
 
 def _has_no_code(file: File) -> bool:
-    lines = b"".join(file.content()).splitlines()
+    source = file.source
+    lines = (source if isinstance(source, bytes) else source.read()).splitlines()
     return all(line.strip()[:1] in (b"", b"#") for line in lines)
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -30,3 +31,22 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pool.shutdown(cancel_futures=True)
     # Work starts in order, so a failure always comes before the first cancelled future.
     return [future.result() for future in futures]
+
+
+@contextmanager
+def head_start(function: Callable[[T], object], items: Iterable[T]) -> Iterator[None]:
+    """Fill the store, while the block runs, with what it will ask for later.
+
+    A failure is dropped, since the block meets it too.
+    """
+    pool = ThreadPoolExecutor(THREADS)
+    for item in items:
+        pool.submit(function, item)
+    interrupted = False
+    try:
+        yield
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        pool.shutdown(wait=not interrupted, cancel_futures=True)

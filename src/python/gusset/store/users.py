@@ -10,6 +10,7 @@ import fcntl
 import math
 import os
 import shutil
+import stat
 import threading
 import uuid
 from collections.abc import Iterator
@@ -40,13 +41,26 @@ class User:
             with _gate(self._root, fcntl.LOCK_SH):
                 os.write(self._descriptor, os.fsencode(f"{entry}\n"))
             self._entries.add(entry)
-            with suppress(OSError):  # An entry's time is that of its last use.
-                os.utime(self._root / entry)
+            with suppress(OSError):
+                _note_use(self._root / entry)
 
     def leave(self) -> None:
         with _gate(self._root, fcntl.LOCK_SH):
             self.file.unlink(missing_ok=True)
         os.close(self._descriptor)
+
+
+def last_use(entry: Path) -> float:
+    """A file's time of modification is its seal, so its time of status change stands in."""
+    status = entry.lstat()
+    return status.st_ctime if stat.S_ISREG(status.st_mode) else status.st_mtime
+
+
+def _note_use(entry: Path) -> None:
+    if stat.S_ISREG((status := entry.stat()).st_mode):
+        os.utime(entry, ns=(status.st_atime_ns, status.st_mtime_ns))
+    else:
+        os.utime(entry)
 
 
 def this_process(root: Path) -> User:

@@ -14,6 +14,7 @@ import io
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -21,7 +22,7 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.store import zips
 from gusset.store.files import contained
-from gusset.store.pins import Interpreter, Package
+from gusset.store.pins import Interpreter, Package, canonical_name
 
 _SCRIPT = """\
 import sys
@@ -48,6 +49,7 @@ class File:
 def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
     members = zips.members(wheel, package.filename)
     dist_info = _dist_info(members, package)
+    _check_version(members.get(f"{dist_info}/WHEEL"), package)
     site = interpreter.site_packages
     schemes = {
         "purelib": site,
@@ -60,7 +62,7 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
     for name, member in members.items():
         top, _, below = name.partition("/")
         scheme = "purelib"
-        if top.endswith(".data") and below:
+        if top.endswith(".data") and below and _project(top) == _project(dist_info):
             scheme, _, name = below.partition("/")
             if scheme not in schemes or not name:
                 raise _invalid(package, f"{top}/{below} is in no known install scheme")
@@ -74,11 +76,28 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
             )
     if entry_points := members.get(f"{dist_info}/entry_points.txt"):
         files.update((file.path, file) for file in _entry_points(entry_points.read(), package))
+    for path in ("pyvenv.cfg", *venv_links("", interpreter)):  # These are the environment's own.
+        files.pop(path, None)
     installer, record = f"{site}/{dist_info}/INSTALLER", f"{site}/{dist_info}/RECORD"
     files[installer] = File(installer, b"gusset\n")
     files[record] = File(record, b"")
     files[record] = File(record, _record(files, members[f"{dist_info}/RECORD"].read(), site))
+    if both := files.keys() & directories_of(files):
+        raise _invalid(package, f"{min(both)} is both a file and a directory")
     return [files[path] for path in sorted(files)]
+
+
+def directories_of(paths: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in found:
+            found.add(path)
+    return found
+
+
+def venv_links(python: str, interpreter: Interpreter) -> dict[str, str]:
+    versioned = f"bin/python{interpreter.minor_version}"
+    return {"bin/python": python, "bin/python3": "python", versioned: "python"}
 
 
 def shebang(python: str) -> bytes:
@@ -94,6 +113,22 @@ def _dist_info(members: Mapping[str, zips.Member], package: Package) -> str:
     if len(found) != 1:
         raise _invalid(package, f"it has {len(found)} .dist-info/RECORD files instead of one")
     return posixpath.dirname(found[0])
+
+
+def _project(directory: str) -> str:
+    """Of NAME-VERSION.data or .dist-info, which old tools did not always spell alike."""
+    return canonical_name(directory.rpartition(".")[0].rpartition("-")[0])
+
+
+def _check_version(metadata: zips.Member | None, package: Package) -> None:
+    found = re.search(rb"(?im)^Wheel-Version:\s*(\d+)", metadata.read() if metadata else b"")
+    if not found:
+        raise _invalid(package, "it has no .dist-info/WHEEL with a Wheel-Version")
+    if int(found[1]) > 1:
+        raise GussetError(
+            f"{package.filename} has version {int(found[1])} of the wheel format, and Gusset reads "
+            "version 1. Upgrade Gusset, or pin an older release."
+        )
 
 
 def _script(path: str, member: zips.Member) -> File:
@@ -122,8 +157,11 @@ def _entry_points(text: bytes, package: Package) -> Iterator[File]:
 
 def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
     """RECORD for the installed paths. Unchanged files keep the wheel's hashes, unread."""
-    rows = csv.reader(io.StringIO(original.decode(errors="replace")))
-    hashes = {row[0]: row[1] for row in rows if len(row) == 3}
+    hashes: dict[str, str] = {}
+    with suppress(csv.Error):  # The wheel is checked as a whole, by its pin.
+        for row in csv.reader(io.StringIO(original.decode(errors="replace"), newline="")):
+            if len(row) == 3:
+                hashes[row[0]] = row[1]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for path, file in sorted(files.items()):
@@ -133,7 +171,10 @@ def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
         elif file.source and not file.needs_shebang:
             digest = base64.urlsafe_b64encode(hashlib.sha256(file.source).digest())
             details = (f"sha256={digest.decode().rstrip('=')}", len(file.source))
-        writer.writerow((posixpath.relpath(f"/{path}", f"/{site}"), *details))
+        inside = path.removeprefix(f"{site}/")
+        writer.writerow(
+            (inside if inside != path else posixpath.relpath(f"/{path}", f"/{site}"), *details)
+        )
     return text.getvalue().encode()
 
 

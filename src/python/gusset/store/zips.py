@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import io
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset.errors import GussetError
+from gusset import limits
+from gusset.errors import DamagedFile
 from gusset.store.files import CHUNK, chunks, contained
 
 try:
@@ -18,6 +20,12 @@ except ImportError:  # The launcher has only the standard library.
 
 _InflateError: type[Exception] = zlib.error  # type: ignore[assignment]
 _LOCAL_HEADER = struct.Struct("<26xHH")
+_FIX = "Pin another version."
+# zipfile raises the last two for encryption and for methods that it lacks.
+_DAMAGE = (
+    *(_InflateError, zipfile.BadZipFile, struct.error, EOFError, UnicodeError),
+    *(RuntimeError, NotImplementedError),
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,7 @@ class Member:
         return bool(self.info.external_attr >> 16 & 0o111)
 
     def read(self) -> bytes:
+        limits.IN_MEMORY.check(self.size, f"{self.info.filename} in {self.label}", _FIX)
         return b"".join(self.content())
 
     def content(self) -> Iterator[bytes]:
@@ -54,7 +63,7 @@ class Member:
                 if size > self.size:
                     break
                 yield raw, content
-        except (_InflateError, zipfile.BadZipFile, struct.error, EOFError) as error:
+        except _DAMAGE as error:
             raise _damaged(self.archive, self.label, f"{self.info.filename}: {error}") from None
         if (crc, size) != (self.info.CRC, self.size):
             raise _damaged(self.archive, self.label, f"{self.info.filename} fails its checksum")
@@ -89,19 +98,39 @@ class Member:
                 yield from ((b"", chunk) for chunk in chunks(stream))
 
 
+class _Bounded(io.BufferedReader):
+    """zipfile reads an archive's directory in one call, and then makes an object of each entry."""
+
+    label = ""
+
+    def read(self, size: int | None = -1) -> bytes:
+        limits.IN_MEMORY.check(size or 0, f"The list of members of {self.label}", _FIX)
+        content = super().read(size)
+        limits.MEMBERS.check(content.count(b"PK\1\2"), self.label, _FIX)
+        return content
+
+
 def members(archive: Path, label: str) -> dict[str, Member]:
     """The files in an archive, by normalised name."""
     try:
-        with zipfile.ZipFile(archive) as opened:
-            infos = [info for info in opened.infolist() if not info.is_dir()]
-    except zipfile.BadZipFile as error:
+        with _Bounded(io.FileIO(archive)) as file:
+            file.label = label
+            infos = [i for i in zipfile.ZipFile(file).infolist() if not i.filename.endswith("/")]
+    except _DAMAGE as error:
         raise _damaged(archive, label, str(error)) from None
+    limits.ARCHIVE.check(sum(info.file_size for info in infos), f"Unpacked, {label}", _FIX)
     return {contained(info.filename, label): Member(archive, label, info) for info in infos}
 
 
-def _damaged(archive: Path, label: str, cause: str) -> GussetError:
-    return GussetError(
-        f"{label} is damaged: {cause}.\n"
-        f"Delete {archive} and run the command again. If that does not help, the file was "
-        "published so: pin another version."
-    )
+def append_deflated(archive: zipfile.ZipFile, info: zipfile.ZipInfo, raw: Iterable[bytes]) -> None:
+    """zipfile can only compress what it writes, so this goes behind its back."""
+    assert archive.fp
+    info.header_offset = archive.start_dir
+    archive.fp.write(info.FileHeader())
+    archive.fp.writelines(raw)
+    archive.start_dir = archive.fp.tell()
+    archive.filelist.append(info)
+
+
+def _damaged(archive: Path, label: str, cause: str) -> DamagedFile:
+    return DamagedFile(archive, f"{label} is damaged: {cause}. {_FIX}")

@@ -62,5 +62,5 @@ def main() -> None:
         print(json.dumps(failures), flush=True)
 
 
-if __name__ == "__main__" and not os.fork():  # Not a child, as a runner kills all of those.
+if __name__ == "__main__":
     main()

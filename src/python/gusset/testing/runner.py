@@ -26,6 +26,10 @@ SCRIPTS = ("gusset.testing.pytest_main", "gusset.testing.pytest_checks")
 
 _TIMED_OUT = 124
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
+_CONFIGURATION = (
+    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
+    *("pyproject.toml", "tox.ini", "setup.cfg", "setup.py"),
+)
 
 
 Invocation = tuple[list[str], dict[str, str]]  # A command and its variables.
@@ -55,6 +59,7 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
     hidden = secrets.values(run.name, run.secrets, host.environ)
     venv = ensure_environment(fetcher, run.environment)
     sandbox = Path.cwd()
+    _hide_configuration_above(sandbox)
     place.prepare(venv)
     roots = [os.path.abspath(root) for root in run.source_roots]
     colors = host.environ["PANTS_COLORS"] == "True"
@@ -81,6 +86,16 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
     masker.tree(sandbox / EXTRA_OUTPUT)
     (sandbox / run.report).write_bytes(junit.rewritten(report, masker.text) if masker else report)
     return 1 if status == DEVICES_BUSY else status
+
+
+def _hide_configuration_above(sandbox: Path) -> None:
+    """pytest climbs until it finds some, and the directory that holds sandboxes is anybody's."""
+
+    def has_some(directory: Path) -> bool:
+        return any(os.path.lexists(directory / name) for name in _CONFIGURATION)
+
+    if any(map(has_some, sandbox.parents)) and not has_some(sandbox):
+        (sandbox / "pytest.ini").touch()
 
 
 @dataclass(frozen=True, repr=False)

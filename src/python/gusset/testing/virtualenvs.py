@@ -24,6 +24,7 @@ def virtualenv_variables(
 ) -> dict[str, str]:
     return {
         "LANG": "C.UTF-8",
+        "TZ": "UTC",
         "VIRTUAL_ENV": str(venv),
         "GUSSET_STACK": environment.stack.rpartition(":")[2],
         "PYTHONDONTWRITEBYTECODE": "1",

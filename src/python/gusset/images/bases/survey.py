@@ -15,8 +15,8 @@ from typing import IO, Any, cast
 from backports import zstd
 from isal import igzip, isal_zlib
 
-from gusset import codec
-from gusset.errors import GussetError
+from gusset import codec, limits
+from gusset.errors import DamagedFile
 from gusset.images import oci
 from gusset.images.cache import LayerCache
 from gusset.images.layers import GZIP_LAYER, Entry, Layer
@@ -31,6 +31,7 @@ _NOTED = re.compile(
     r"(.*/)?(bin/python[\d.]*|ld-musl-[^/]+|lib(64)?/python3\.\d+/os\.py|ca-certificates\.crt)"
     r"|.*-packages/[^/]+(\.dist-info/METADATA|\.egg-info(/PKG-INFO)?)"
 )
+_FIX = "Choose another base."
 _OPAQUE = ".wh..wh..opq"
 _DAMAGE: Any = (tarfile.TarError, EOFError, igzip.BadGzipFile, isal_zlib.error, zstd.ZstdError)
 
@@ -98,9 +99,8 @@ def _opened(path: Path, layer: Layer, label: str) -> Iterator[IO[bytes]]:
         with openers.get(layer.media_type, open)(path, "rb") as stream:
             yield cast(IO[bytes], stream)
     except _DAMAGE as error:
-        raise GussetError(
-            f"The layer {layer.digest} of {label} is damaged: {error}.\n"
-            f"Delete {path} and run the command again. If that does not help, choose another base."
+        raise DamagedFile(
+            path, f"The layer {layer.digest} of {label} is damaged: {error}. {_FIX}"
         ) from None
 
 
@@ -109,7 +109,9 @@ def _with_layer(below: Survey, stream: IO[bytes], label: str) -> Survey:
     covered: set[str] = set()  # What was at these paths is gone.
     emptied: set[str] = set()  # So is all that was under these.
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
-        for member in archive:
+        for count, member in enumerate(iter(archive.next, None), start=1):
+            archive.members.clear()  # type: ignore[attr-defined]
+            limits.LAYER_MEMBERS.check(count, f"A layer of {label}", _FIX)
             path = contained(member.name.lstrip("/"), label)
             directory, name = posixpath.split(path)
             if name == _OPAQUE:
@@ -141,6 +143,7 @@ def _with_layer(below: Survey, stream: IO[bytes], label: str) -> Survey:
 
 def _note(found: Survey, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> None:
     def content() -> bytes:
+        limits.IN_MEMORY.check(member.size, f"The base's /{path}", _FIX)
         file = archive.extractfile(member) if member.isreg() else None
         return file.read() if file else b""
 

@@ -21,7 +21,7 @@ from gusset.images.registry.repository import DamagedBlob, Repository
 from gusset.images.registry.spec import PushRequest
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
-from gusset.store.files import remove, sha256_of, write_atomically
+from gusset.store.files import remove, write_atomically
 from gusset.store.layout import Store
 from gusset.store.progress import Progress, size_text
 
@@ -114,9 +114,7 @@ def _push_blobs(
 
 def _discarded(store: Store, layout: Layout, digest: str) -> GussetError:
     remove(layout.blob(digest))
-    original = store.blob(oci.hex_of(digest))
-    if original.exists() and sha256_of(original) != oci.hex_of(digest):
-        remove(original)
+    store.discard(store.blob(oci.hex_of(digest)))
     return GussetError(
         f"The blob {digest} was corrupt on this machine, so no tag was moved. It has been deleted."
         "\nRun the command again to make it anew."

@@ -1,0 +1,64 @@
+"""Generates a monorepo of many small tests over ten stacks."""
+
+from __future__ import annotations
+
+import shutil
+
+from harness import Checkout
+
+STACKS = 10
+TESTS_IN_A_DIRECTORY = 50
+TESTS_FOR_A_MODULE = 10
+# Each is in the lock of jax-cpu, which all ten stacks have the size of.
+PACKAGES = ["attrs", "humanize", "msgpack", "simplejson", "idna"]
+
+MODULE = """\
+import {package}
+
+from monorepo import common
+
+
+def value():
+    return common.BASE + {number}, {package}.__name__
+"""
+TEST = """\
+from monorepo.part{part} import module{module}
+
+
+def test_value():
+    assert module{module}.value() == ({module} + 1, {package!r})
+"""
+
+
+def generate(repo: Checkout, tests: int) -> str:
+    """Replaces the checkout's own tests and images. Returns the path of one test."""
+    for directory in ("tests", "images", "clusters", "benchmarks"):
+        shutil.rmtree(repo.root / directory)
+    names = [f"stack{number}" for number in range(STACKS)]
+    stack = (
+        'accelerator_stack(name="{}", accelerator="cpu", requirements=["jax", "flax", "optax"])\n'
+    )
+    files = {
+        "stacks/BUILD": 'python_requirements(name="imports")\n' + "".join(map(stack.format, names)),
+        "stacks/requirements.txt": "\n".join(PACKAGES),
+        "src/python/monorepo/BUILD": "python_sources()\n",
+        "src/python/monorepo/common.py": "BASE = 1\n",
+    }
+    for number in range(tests):
+        part, module = number // TESTS_IN_A_DIRECTORY, number // TESTS_FOR_A_MODULE
+        package = PACKAGES[module % len(PACKAGES)]
+        sources, test = f"src/python/monorepo/part{part}", f"tests/part{part}/test_{number}.py"
+        files |= {
+            f"{sources}/BUILD": "python_sources()\n",
+            f"{sources}/module{module}.py": MODULE.format(package=package, number=module),
+            f"tests/part{part}/BUILD": f'accelerator_tests(stacks=["stacks:{names[part % STACKS]}"])\n',
+            test: TEST.format(part=part, module=module, package=package),
+        }
+    for name, text in files.items():
+        (repo.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo.root / name).write_text(text)
+    for name in names:
+        shutil.copytree(repo.root / "3rdparty/locks/jax-cpu", repo.root / "stacks/locks" / name)
+    resolves = (f"--resolve={name}" for name in names)
+    repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", *resolves)
+    return "tests/part0/test_0.py"
