@@ -1,5 +1,6 @@
 import json
 import math
+import struct
 
 import pytest
 from tensorboardX import SummaryWriter
@@ -175,3 +176,82 @@ def test_tensorboard_events_from_a_real_writer(verdict, tmp_path):
 def test_a_badly_declared_metric(settings, message):
     with pytest.raises(GussetError, match=message):
         Metric.declared("x", settings)
+
+
+def test_min_and_max_hold_on_every_rank_that_reports(verdict):
+    logs = (lines(9, 1), "", lines(9, 5), lines(9), lines(1, 6))
+    assert verdict(*logs, metrics={"x": {"max": 2, "warmup": 1}}).problems == [
+        "x (mean): expected at most 2 on rank 2, measured 5. It is out of bounds on 1 more of the "
+        "5 ranks."
+    ]
+
+
+def test_a_comma_between_columns_is_no_part_of_a_step(verdict):
+    found = verdict("10,250,7.5\n", metrics={"x": {"pattern": "^{step},{number},"}})
+    assert found.measurements[0].series == {10: 250}
+
+
+def test_huge_finite_values_have_a_mean(verdict):
+    found = verdict(lines(1e308, 1e308), metrics={"x": {"max": 1}})
+    assert "measured 1e+308" in problems(found)
+
+
+@pytest.mark.parametrize(
+    ("log", "settings"),
+    [
+        ('{"step": 10.0, "x": 2.5}\n{"step": "1000", "x": "-1e-3"}', {}),
+        ('{ "step" : 10, "x" : 2.5 }\r{ "step" : 1000, "x" : -0.001 }', {}),
+        ('{"step": 10, "é": 2.5}\n{"step": 1000, "\\u00e9": -0.001}', {"json": "é"}),
+        ('"x": 7,\n{"step": 10, "x": 2.5} {"a": {"x": 7}}\n{"step": 1000, "x": -0.001}', {}),
+        ("10 a x 2.5\r1000 a x -0.001\r", {"pattern": "{step} .*x {number}"}),
+        ("10 x 2.5\r\n1,000 x -0.001\r\n", {"pattern": "^{step} x {number}$"}),
+        ("10 x \x1b[1;32m2.5\x1b[0m\n1000 x -0.001", {"pattern": "{step} x {number}"}),
+        ("at 10: x=2.5\nat 1000: x=-1e-3", {"pattern": "at.*{step}: x.*{number}"}),
+        ("10,2.5,7\n1000,-.001,7", {"pattern": "^{step},{number}"}),
+        ("".join(["10 x 2.5\r"] * 300_000) + "1000 x -0.001", {"pattern": "{step} x {number}"}),
+    ],
+    ids=range(10),
+)
+def test_logs_as_programs_write_them(verdict, log, settings):
+    assert verdict(log, metrics={"x": settings}).measurements[0].series == {10: 2.5, 1000: -0.001}
+
+
+@pytest.mark.parametrize(
+    ("log", "settings", "message"),
+    [
+        (lines(1) + '{"step": 2, "x": 9,}', {}, 'x in rank-0.log: this is not JSON: {"step": 2'),
+        (lines(1) + '{"step": 2, "x": 9, "y', {}, "this is not JSON"),
+        ("x 2,5\n", {"pattern": "x {number}"}, "2,5 could be one number or two"),
+        ("x 1_000\n", {"pattern": "x {number}"}, "1_000 could be one number or two"),
+    ],
+)
+def test_a_value_is_not_guessed_at_or_passed_over(verdict, log, settings, message):
+    assert message in problems(verdict(log, metrics={"x": settings}))
+
+
+def test_a_rotten_event_and_two_runs_of_one_tag(verdict, tmp_path):
+    metrics = {"x": {"tensorboard": "loss"}}
+    for run in ("train", "validation"):
+        with SummaryWriter(output_of(tmp_path, 0) / run) as writer:
+            writer.add_scalar("loss", 1.0, 1)
+    assert "rank-0/train and rank-0/validation" in problems(verdict("", metrics=metrics))
+    (events,) = tmp_path.rglob("train/*tfevents*")
+    events.write_bytes(events.read_bytes().replace(struct.pack("<f", 1), struct.pack("<f", 2)))
+    assert "wrong checksum" in problems(verdict("", metrics=metrics))
+
+
+ONE = baselines.measure("H100", "x", "", [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (baselines.render([ONE, ONE]), "it has x on H100 twice"),
+        (baselines.render([ONE]).replace('"low"', '"high": 9, "low"'), "it has high twice"),
+        (baselines.render([ONE]).replace("1.015", "9" * 400), "too large"),
+    ],
+    ids=["merged", "edited", "huge"],
+)
+def test_an_ambiguous_baseline(text, cause):
+    with pytest.raises(GussetError, match=cause):
+        baselines.parse("b.json", text)

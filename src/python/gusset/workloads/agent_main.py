@@ -96,7 +96,8 @@ def relay(rank: int, stream: IO[bytes]) -> None:
     for chunk in iter(lambda: os.read(stream.fileno(), 1 << 16), b""):
         lines, newline, rest = (rest + chunk).rpartition(b"\n")
         if not newline and len(rest) > 1 << 19:
-            lines, newline, rest = rest, b"\n", b""
+            end = rest.rfind(b"\r") + 1 or len(rest)
+            lines, newline, rest = rest[:end], b"\n", rest[end:]
         if newline:
             say(prefix + lines.replace(b"\n", b"\n" + prefix) + b"\n")
     if rest:

@@ -11,6 +11,7 @@ from gusset.store.files import CHUNK
 from gusset.testing.secrets import Masker
 
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) ")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _TAIL_BYTES, _TAIL_LINES = 8000, 40
 
 
@@ -27,11 +28,21 @@ def whole_lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
     rest = b""
     while chunk := stream.read1(CHUNK):
         rest += chunk
-        if end := rest.rfind(b"\n") + 1 or (len(rest) >= CHUNK and len(rest)):
+        end = rest.rfind(b"\n") + 1
+        if not end and len(rest) >= CHUNK:
+            end = rest.rfind(b"\r") + 1 or len(rest)
+        if end:
             yield rest[:end]
             rest = rest[end:]
     if rest:
         yield rest
+
+
+def text_lines(log: Path) -> Iterator[bytes]:
+    """`whole_lines` as a terminal shows them: no colours, and a line for each redrawn bar."""
+    with log.open("rb") as file:
+        for lines in whole_lines(file):
+            yield _COLOUR.sub(b"", lines).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 class Logs:

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from gusset import codec
 from gusset.errors import GussetError
+from gusset.store.progress import size_text
 from gusset.workloads.judging.verdict import Measurement
 
 FORMAT = 1
+MAX_FILE_BYTES = 128_000_000
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,14 @@ class Result:
 
 def read(path: Path) -> Result:
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise GussetError(
+                f"{path} is over {size_text(MAX_FILE_BYTES)}. Log its metrics less often."
+            )
         document = json.loads(path.read_bytes())
         if document["format"] > FORMAT:
             raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
         return codec.decode(Result, document)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise GussetError(f"{path} is not the result.json of a workload: {error}") from None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        cause = str(error)[:200]
+        raise GussetError(f"{path} is not the result.json of a workload: {cause}") from None

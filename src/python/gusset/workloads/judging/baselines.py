@@ -10,9 +10,12 @@ from dataclasses import dataclass
 
 from gusset import codec
 from gusset.errors import GussetError
+from gusset.store.progress import size_text
 
 FORMAT = 1
 LEAST_RUNS = 2
+MAX_FILE_BYTES = 16_000_000
+MAX_CURVE_STEPS = 100_000
 _CONFIDENCE = 0.99
 _LEAST_MARGIN = 0.015
 
@@ -34,29 +37,52 @@ class Baseline:
 def parse(path: str, text: str) -> list[Baseline]:
     if not text:
         return []
+    _refuse_if_huge(path, text)
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=_once_each)
         if document["format"] > FORMAT:
             raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
         baselines = [codec.decode(Baseline, each) for each in document["baselines"]]
+        _once_each([(f"{each.metric} on {each.hardware}", each) for each in baselines])
         for each in baselines:
             numbers = (each.low, each.mean, each.high, *each.curve)
             sound = all(map(math.isfinite, numbers)) and each.low <= each.mean <= each.high
             if not sound or len(each.steps) != len(each.curve):
                 raise ValueError(f"the numbers of {each.metric} make no sense")
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise GussetError(
-            f"{path} is damaged ({error}).\nRestore it from git, or delete it and run "
+            f"{path} is damaged ({cause[:200]}).\nRestore it from git, or delete it and run "
             "./gusset baseline on its workload."
         ) from None
     return baselines
+
+
+def _once_each(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
+    """A merge that keeps both sides leaves two lines for one metric."""
+    found: dict[str, object] = {}
+    for name, value in pairs:
+        if name in found:
+            raise ValueError(f"it has {name} twice")
+        found[name] = value
+    return found
+
+
+def _refuse_if_huge(path: str, text: str) -> None:
+    if len(text) > MAX_FILE_BYTES:
+        raise GussetError(
+            f"{path} is over {size_text(MAX_FILE_BYTES)}. Delete the lines of hardware that is "
+            'gone, or use "baseline": "bounds" for long curves.'
+        )
 
 
 def render(baselines: Sequence[Baseline]) -> str:
     """One line for each, so that two kinds of hardware can be updated in two branches."""
     ordered = sorted(baselines, key=lambda each: (each.hardware, each.metric))
     lines = ",\n".join(f"  {codec.dumps(each)}" for each in ordered)
-    return f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
+    text = f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
+    _refuse_if_huge("The new baseline file", text)
+    return text
 
 
 def measure(
@@ -74,6 +100,11 @@ def measure(
         *(abs(value - mean) for value in summaries),
     )
     steps = tuple(curves[0]) if curves else ()
+    if len(steps) > MAX_CURVE_STEPS:
+        raise GussetError(
+            f"{metric} has {len(steps):,} steps, and a curve holds up to {MAX_CURVE_STEPS:,}. Log "
+            'it less often, or use "baseline": "bounds".'
+        )
     if any(tuple(curve) != steps for curve in curves):
         raise GussetError(f"The runs reported {metric} at different steps, so it has no one curve.")
     means = (statistics.fmean(curve[step] for curve in curves) for step in steps)

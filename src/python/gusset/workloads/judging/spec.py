@@ -12,9 +12,12 @@ from gusset.errors import GussetError, choices
 
 # Gusset supplies this part of a pattern, so that no exponent is misread and no NaN is passed over.
 _NUMBER = (
+    # After a greedy `.*` it must not start within a number.
+    r"(?<!\d)(?<!\d[.eE])(?<!\d[eE][-+])(?<![\s=:][-+.])(?<![\s=:][-+]\.)"
     r"(?P<value>[-+]?(?i:nan|inf(?:inity)?"
     r"|(?:(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+)\.?\d*|\.\d+)(?:e[-+]?\d+)?))"
 )
+_THOUSANDS = r"[1-9]\d{0,2}(?:,\d{3}){1,5}(?!\d)|"
 _SOURCES = ("json", "pattern", "tensorboard")
 _CHOICES = {"better": ("lower", "higher"), "of": ("mean", "last"), "baseline": ("bounds", "curve")}
 _TYPES: dict[str, tuple[type, ...]] = {
@@ -71,7 +74,9 @@ class Metric:
 
     @property
     def pattern(self) -> re.Pattern[bytes]:
-        return compiled(self.key.replace("{number}", _NUMBER).replace("{step}", r"(?P<step>\d+)"))
+        in_columns = re.search(r"\{step\},\S", self.key)
+        step = rf"(?<!\d)(?P<step>{'' if in_columns else _THOUSANDS}\d{{1,18}})"
+        return compiled(self.key.replace("{number}", _NUMBER).replace("{step}", step))
 
     def text(self, value: float) -> str:
         return f"{value:.6g} {self.unit}".rstrip()

@@ -12,7 +12,7 @@ from gusset.errors import GussetError
 from gusset.workloads.judging import baselines, series
 from gusset.workloads.judging.baselines import Baseline
 from gusset.workloads.judging.spec import Checks, Metric, compiled
-from gusset.workloads.logs import log_of, output_of, whole_lines
+from gusset.workloads.logs import log_of, output_of, text_lines
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Measurement:
     @property
     def summary(self) -> float:
         values = list(self.settled.values())
-        return values[-1] if self.metric.of == "last" else statistics.fmean(values)
+        return values[-1] if self.metric.of == "last" else _mean(values)
 
 
 @dataclass
@@ -44,14 +44,14 @@ def judge(name: str, checks: Checks, hardware: str, directory: Path, ranks: int)
     known = baselines.parse(checks.baseline_file, checks.baselines)
     for metric in checks.metrics:
         try:
-            values = _series(metric, checks.steps, directory, ranks)
+            values, out_of_bounds = _series(metric, checks.steps, directory, ranks)
         except GussetError as error:
             verdict.problems.append(str(error))
             continue
         kept = (each for each in known if (each.hardware, each.metric) == (hardware, metric.name))
         measured = Measurement(metric, values, next(kept, None) if metric.baseline else None)
         verdict.measurements.append(measured)
-        verdict.problems += _bounds(measured)
+        verdict.problems += [*out_of_bounds, *_falling(measured)]
         if measured.baseline:
             verdict.departures += _departures(measured, measured.baseline)
         elif metric.baseline:
@@ -65,16 +65,22 @@ def judge(name: str, checks: Checks, hardware: str, directory: Path, ranks: int)
 def _logs(checks: Checks, directory: Path, ranks: int) -> Iterator[str]:
     unseen = {pattern: compiled(pattern) for pattern in (*checks.require_logs, *checks.forbid_logs)}
     for rank in range(ranks):
-        with log_of(directory, rank).open("rb") as file:
-            for lines in whole_lines(file) if unseen else ():
-                for pattern, expression in list(unseen.items()):
-                    if not (match := expression.search(lines)):
-                        continue
-                    del unseen[pattern]
-                    if pattern in checks.forbid_logs:
-                        line = lines[lines.rfind(b"\n", 0, match.start()) + 1 :].partition(b"\n")[0]
-                        text = line[:300].decode(errors="replace")
-                        yield f"Rank {rank} logged the forbidden {pattern!r}: {text}"
+        if not unseen:
+            break
+        try:
+            series.refuse_if_huge(log := log_of(directory, rank))
+        except GussetError as error:
+            yield str(error)
+            return
+        for lines in text_lines(log):
+            for pattern, expression in list(unseen.items()):
+                if not (match := expression.search(lines)):
+                    continue
+                del unseen[pattern]
+                if pattern in checks.forbid_logs:
+                    line = lines[lines.rfind(b"\n", 0, match.start()) + 1 :].partition(b"\n")[0]
+                    text = line[:300].decode(errors="replace")
+                    yield f"Rank {rank} logged the forbidden {pattern!r}: {text}"
     for pattern in filter(unseen.__contains__, checks.require_logs):
         yield f"No rank logged the required {pattern!r}."
 
@@ -92,9 +98,12 @@ def _artifacts(checks: Checks, directory: Path, ranks: int) -> Iterator[str]:
             yield f"Files that match {pattern}: expected {expected}, found {len(found)}{listed}."
 
 
-def _series(metric: Metric, steps: int, directory: Path, ranks: int) -> dict[int, float]:
-    """That of the first rank that reports the metric. Every rank that does must be sound."""
+def _series(
+    metric: Metric, steps: int, directory: Path, ranks: int
+) -> tuple[dict[int, float], list[str]]:
+    """That of the first rank that reports the metric, and how any rank breaks `min` or `max`."""
     first: dict[int, float] = {}
+    outside: list[str] = []
     for rank in range(ranks):
         values = series.read(metric, log_of(directory, rank), output_of(directory, rank))
         for step, value in values.items():
@@ -107,21 +116,32 @@ def _series(metric: Metric, steps: int, directory: Path, ranks: int) -> dict[int
             raise GussetError(
                 f"Steps of {metric.name} on rank {rank}: expected {steps}, measured {len(values)}."
             )
+        if len(values) > metric.warmup:
+            where = f" on rank {rank}" * (ranks > 1)
+            outside += _outside(Measurement(metric, values, None), metric.min, metric.max, where)
         first = first or values
     if not first:
         raise GussetError(f"{metric.name} never appeared ({metric.source} {metric.key!r}).")
     if len(first) <= metric.warmup:
         raise GussetError(f"{metric.name} has no value after its warm-up of {metric.warmup} steps.")
-    return first
+    if others := len(outside[1:]):
+        outside = [f"{outside[0]} It is out of bounds on {others} more of the {ranks} ranks."]
+    return first, outside
 
 
-def _bounds(measured: Measurement) -> Iterator[str]:
+def _mean(values: Sequence[float]) -> float:
+    try:
+        return statistics.fmean(values)
+    except OverflowError:  # A run that diverges can stay finite, and its sum not.
+        return statistics.mean(values)
+
+
+def _falling(measured: Measurement) -> Iterator[str]:
     metric = measured.metric
-    yield from _outside(measured, metric.min, metric.max, "")
     if metric.falls:
         values = list(measured.settled.values())
         quarter = max(len(values) // 4, 1)
-        start, end = statistics.fmean(values[:quarter]), statistics.fmean(values[-quarter:])
+        start, end = _mean(values[:quarter]), _mean(values[-quarter:])
         if not end < start:
             yield (
                 f"{metric.name}: expected it to fall, measured {metric.text(start)} in the first "
@@ -142,12 +162,12 @@ def _departures(measured: Measurement, baseline: Baseline) -> Iterator[str]:
         yield from _outside(measured, low, high, origin)
 
 
-def _outside(measured: Measurement, low: float, high: float, origin: str) -> Iterator[str]:
+def _outside(measured: Measurement, low: float, high: float, note: str) -> Iterator[str]:
     metric, value = measured.metric, measured.summary
     if not low <= value <= high:
         bound = f"at least {metric.text(low)}" if value < low else f"at most {metric.text(high)}"
         yield (
-            f"{metric.name} ({metric.of}): expected {bound}{origin}, measured {metric.text(value)}."
+            f"{metric.name} ({metric.of}): expected {bound}{note}, measured {metric.text(value)}."
         )
 
 
