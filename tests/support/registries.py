@@ -161,8 +161,8 @@ class Proxy(_Server):
     def fail(self, pattern, *faults):
         """The next requests that match get these, one each.
 
-        A fault is a status, a (status, headers) pair, "drop" (hang up at once), "lose" (hang up
-        after the registry has acted), "truncate" or "corrupt".
+        A fault is a status, (status, headers), (status, headers, body), "drop" (hang up at once),
+        "lose" (hang up after the registry has acted), "truncate" or "corrupt".
         """
         self._faults += ((pattern, fault) for fault in faults)
 
@@ -175,7 +175,7 @@ class Proxy(_Server):
         if fault == "drop":
             return None
         if isinstance(fault, (int, tuple)):
-            return (fault, {}, b"") if isinstance(fault, int) else (*fault, b"")
+            return (fault, {}, b"") if isinstance(fault, int) else (*fault, b"")[:3]
         if fault == "corrupt" and body:
             body = body[:-1] + bytes([body[-1] ^ 1])
         upstream = http.client.HTTPConnection("127.0.0.1", self._port)

@@ -203,3 +203,19 @@ def test_a_registry_that_is_down(client, registry, image):
     registry.stop()
     with pytest.raises(GussetError, match=r"no connection.*refused"):
         push(client(), request(image(), f"{registry.address}/toy"))
+
+
+@pytest.mark.parametrize("status", [400, 403, 412])
+def test_an_immutable_tag_can_be_published_again_but_not_moved(client, proxy, image, status):
+    push(client(), job := request(image(), f"{proxy.address}/toy"))
+    proxy.fail("PUT .*/manifests/1", status, status)
+    assert push(client(), job) == job.digest
+    with pytest.raises(GussetError, match=f"HTTP {status}"):
+        push(client(), request(image(b"2"), f"{proxy.address}/toy"))
+
+
+def test_a_registry_that_fails_at_every_mount_gets_uploads(client, registry, proxy, image):
+    proxy.fail("POST .*mount=", *[500] * 50)
+    job = request(image(), f"{proxy.address}/toy", relatives=(Reference(proxy.address, "parent"),))
+    push(client(), job)
+    assert registry.tags("toy") == {"1": job.digest}

@@ -31,6 +31,12 @@ def test_a_malformed_name_is_refused(text):
         Reference.parse(text, "images:cuda")
 
 
+@pytest.mark.parametrize("text", ["-a.test/jax", "a.test:70000/jax", f"a.test/{'x' * 249}"])
+def test_a_name_that_no_runtime_could_pull_is_refused(text):
+    with pytest.raises(GussetError, match=r"is not a host|up to 255"):
+        Reference.parse(text, "here")
+
+
 @pytest.mark.parametrize("suffix", ["", f"@{DIGEST}"])
 def test_a_password_in_a_name_is_not_repeated(suffix):
     with pytest.raises(GussetError, match="docker login") as caught:

@@ -33,7 +33,7 @@ LAYER_TYPES = {
     name: kind
     for kind in (GZIP_LAYER, PLAIN_LAYER, ZSTD_LAYER)
     for name in (kind, _DOCKER.get(kind, kind))
-}
+} | {f"{_DOCKER[PLAIN_LAYER]}.zstd": ZSTD_LAYER}  # Not in Docker's schema, but builders write it.
 
 CREATED = datetime.fromtimestamp(MODIFIED, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 

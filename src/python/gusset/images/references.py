@@ -15,7 +15,9 @@ TAG = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,127}")
 
 _COMPONENT = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"
 _PATH = re.compile(rf"{_COMPONENT}(?:/{_COMPONENT})*")
-_HOST = re.compile(r"(?:[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*|\[[0-9A-Fa-f:]+\])(?::\d{1,5})?")
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,61}[A-Za-z0-9])?"
+_HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9A-Fa-f:]+\])(?::([0-9]{{1,5}}))?")
+_LONGEST_NAME = 255  # Docker and containerd refuse more.
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Reference:
             raise invalid("leave out the scheme, as in registry.example.com/team/image:tag")
         registry, path = rest.split("/", 1) if has_host(rest) else (DEFAULT_REGISTRY, rest)
         path, tagged, tag = path.partition(":")
-        if not _HOST.fullmatch(registry):
+        if not (host := _HOST.fullmatch(registry)) or int(host[1] or 0) > 65535:
             raise invalid(f"{registry!r} is not a host with an optional port")
         if not _PATH.fullmatch(path):
             raise invalid("its path must be lower-case letters and digits, joined by / . _ or -")
@@ -51,6 +53,8 @@ class Reference:
             raise invalid(TAG_RULE)
         if registry in (DEFAULT_REGISTRY, f"index.{DEFAULT_REGISTRY}"):
             registry, path = DEFAULT_REGISTRY, path if "/" in path else f"library/{path}"
+        if len(f"{registry}/{path}") > _LONGEST_NAME:
+            raise invalid(f"with its host it may have up to {_LONGEST_NAME} characters")
         return cls(registry, path, tag, digest)
 
     @property
@@ -70,6 +74,11 @@ class Reference:
 
 
 TAG_RULE = "a tag is up to 128 letters, digits and _ . - and starts with neither . nor -"
+
+
+def api_host(registry: str) -> str:
+    """The default registry's own name does not serve the protocol."""
+    return f"registry-1.{registry}" if registry == DEFAULT_REGISTRY else registry
 
 
 def has_host(text: str) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gusset.errors import GussetError
-from gusset.images.references import DEFAULT_REGISTRY, Reference
+from gusset.images.references import DEFAULT_REGISTRY, Reference, api_host
 from gusset.store.machine import Machine
 
 _HELPER_SECONDS = 120
@@ -88,7 +88,8 @@ def _from_config(
 def _scope(key: str) -> str:
     """Old clients wrote whole URLs as keys."""
     scope = key.partition("://")[2].partition("/")[0] or key.rstrip("/")
-    return DEFAULT_REGISTRY if scope == f"index.{DEFAULT_REGISTRY}" else scope
+    aliases = (f"index.{DEFAULT_REGISTRY}", api_host(DEFAULT_REGISTRY))
+    return DEFAULT_REGISTRY if scope in aliases else scope
 
 
 def _from_helper(machine: Machine, helper: str, host: str, source: str) -> Credentials | None:
@@ -118,6 +119,8 @@ def _from_helper(machine: Machine, helper: str, host: str, source: str) -> Crede
         raise GussetError(
             f"{name} gave no credentials for {host}.\nTo see why, run: echo {server} | {name} get"
         ) from None
+    if not secret:  # How some helpers say that they have none.
+        return None
     if username == "<token>":
         return Credentials(name, identity_token=secret)
     return Credentials(name, username, secret)

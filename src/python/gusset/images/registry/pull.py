@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ from gusset.store import parallel
 from gusset.store.fetch import Fetcher
 from gusset.store.pins import canonical_name
 from gusset.store.progress import size_text
+
+MAX_CONFIG_BYTES = 8_000_000
+MAX_LOOKUPS = 100  # Of nested indexes, and of images that an index gives no platform for.
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,11 @@ def resolve(
     repository = Repository(fetcher, reference)
     with _explained(origin, reference):
         top = repository.manifest(reference.version)
-        value = json.loads(top.content)
-        if "manifests" in value:
-            listed = value["manifests"][::-1]  # Of several that match, the first is to be used.
-            available = {_platform(each.get("platform", {})): each["digest"] for each in listed}
-        else:
-            config = json.loads(_blob(repository, value["config"]).read_bytes())
-            available = {_platform(config): top.digest}
+        available: dict[str, str] = {}
+        for name, digest in _images(repository, top, count(1)):
+            available.setdefault(name, digest)  # Of several that match, the first is to be used.
+            if available.keys() >= set(platforms):
+                break
         pins = {} if platforms else {"": RegistryPin(top.digest, 0)}
         for platform in platforms:
             if platform not in available:
@@ -95,12 +97,16 @@ def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
 
     def fetch(descriptor: Mapping[str, Any]) -> Path:
         path = fetcher.store.blob(oci.hex_of(_checked(descriptor["digest"])))
-        return path if path.exists() else _blob(repository(), descriptor)
+        path = path if path.exists() else _blob(repository(), descriptor)
+        # The size goes into the manifests of the images that are built on this one.
+        if (size := path.stat().st_size) != descriptor["size"]:
+            raise ValueError(f"{descriptor['digest']} has {size} bytes, not {descriptor['size']}")
+        return path
 
     with _explained(origin, reference):
         path = fetcher.store.ensure("blobs", oci.hex_of(reference.digest), save)
         manifest = json.loads(path.read_bytes())
-        config = json.loads(fetch(manifest["config"]).read_bytes())
+        config = json.loads(fetch(_config_of(manifest)).read_bytes())
         layers = []
         for descriptor, diff_id in zip(
             manifest["layers"], config["rootfs"]["diff_ids"], strict=True
@@ -114,6 +120,34 @@ def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
             )
         parallel.each(fetch, manifest["layers"])
         return Pulled(tuple(layers), config)
+
+
+def _images(
+    repository: Repository, document: oci.Document, lookups: Iterator[int]
+) -> Iterator[tuple[str, str]]:
+    """The platform and digest of each image, in order."""
+    value = json.loads(document.content)
+    if "manifests" not in value:
+        config = json.loads(_blob(repository, _config_of(value)).read_bytes())
+        yield _platform(config), document.digest
+        return
+    for each in value["manifests"]:
+        kind = each.get("mediaType", oci.MANIFEST)
+        if kind not in (*oci.INDEXES, *oci.MANIFESTS) or each.get("artifactType"):
+            continue
+        if kind in oci.MANIFESTS and each.get("platform"):
+            yield _platform(each["platform"]), each["digest"]
+        elif next(lookups) > MAX_LOOKUPS:
+            raise ValueError(f"over {MAX_LOOKUPS} of its entries are indexes or name no platform")
+        else:
+            yield from _images(repository, repository.manifest(_checked(each["digest"])), lookups)
+
+
+def _config_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
+    descriptor: Mapping[str, Any] = manifest["config"]
+    if descriptor["size"] > MAX_CONFIG_BYTES:
+        raise ValueError(f"its configuration is over {size_text(MAX_CONFIG_BYTES)}")
+    return descriptor
 
 
 def _blob(repository: Repository, descriptor: Mapping[str, Any]) -> Path:
@@ -139,9 +173,9 @@ def _explained(origin: str, reference: Reference) -> Iterator[None]:
         yield
     except GussetError as error:
         raise GussetError(f"{origin}: {error}") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise GussetError(
-            f"{origin}: {reference} is not an OCI or Docker schema 2 image: {cause}.\n"
+            f"{origin}: {reference} is not an OCI or Docker schema 2 image: {cause[:200]}.\n"
             "Choose another image."
         ) from None

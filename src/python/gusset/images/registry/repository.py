@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from urllib3 import BaseHTTPResponse
+from urllib3.exceptions import HTTPError
 
 from gusset.errors import GussetError
 from gusset.images import oci
@@ -16,6 +17,7 @@ from gusset.store.fetch import Fetcher
 from gusset.store.files import CHUNK, file_chunks, sha256_of
 from gusset.store.machine import Machine
 
+MAX_MANIFEST_BYTES = 8_000_000  # The specification asks clients to take 4 MB.
 _ACCEPT = {"Accept": ", ".join((*oci.INDEXES, *oci.MANIFESTS))}
 
 
@@ -47,7 +49,9 @@ class Repository:
         label = f"{self.name}{'@' if pinned else ':'}{version}"
 
         def attempt() -> oci.Document:
-            response = self._session.request("GET", f"manifests/{version}", _ACCEPT)
+            response = self._session.request(
+                "GET", f"manifests/{version}", _ACCEPT, limit=MAX_MANIFEST_BYTES
+            )
             if response.status == 404:
                 raise GussetError(f"{label} does not exist. Check its name and tag.")
             self._expect(response, f"read {label}")
@@ -66,7 +70,7 @@ class Repository:
         def resume(path: Path) -> None:
             start = path.stat().st_size if path.exists() and path.stat().st_size < size else 0
             headers = {"Range": f"bytes={start}-"} if start else {}
-            response = self._session.request("GET", f"blobs/{digest}", headers, stream=True)
+            response = self._session.request("GET", f"blobs/{digest}", headers, limit=None)
             self._expect(response, action)
             with response, path.open("ab" if response.status == 206 else "wb") as file:
                 for chunk in response.stream(CHUNK, decode_content=False):
@@ -93,9 +97,16 @@ class Repository:
 
         def attempt() -> None:
             headers = {"Content-Type": document.media_type}
-            response = self._session.request(
-                "PUT", f"manifests/{version}", headers, document.content
-            )
+            try:
+                response = self._session.request(
+                    "PUT", f"manifests/{version}", headers, document.content
+                )
+            except Denied:
+                if tag and self._names(tag, document):
+                    return
+                raise
+            if tag and response.status >= 400 and self._names(tag, document):
+                return
             self._expect(
                 response,
                 action,
@@ -110,7 +121,7 @@ class Repository:
     ) -> str:
         """Returns "present", "mounted" (from one of the repositories in `sources`) or "pushed"."""
         action, untried = f"push {digest[:19]} to {self.name}", list(sources)
-        outcome = "present"
+        outcome, mount_failures = "present", 0
 
         def content() -> Iterator[bytes]:
             for chunk in file_chunks(path):
@@ -118,13 +129,19 @@ class Repository:
                 sent(len(chunk))
 
         def attempt() -> str:
-            nonlocal outcome
+            nonlocal outcome, mount_failures
             # Also on a second try: the first may have arrived, with only its answer lost.
             if self._session.request("HEAD", f"blobs/{digest}").status == 200:
                 return outcome
             response = None
             while untried and response is None:
-                response = self._mount(digest, untried[0], last=len(untried) == 1)
+                try:
+                    response = self._mount(digest, untried[0], last=len(untried) == 1)
+                except (Transient, HTTPError):
+                    # Some registries answer every mount with a server error.
+                    if (mount_failures := mount_failures + 1) > 1:
+                        untried.clear()
+                    raise
                 del untried[0]
             if response is not None and response.status == 201:
                 return "mounted"
@@ -150,6 +167,13 @@ class Repository:
             return outcome
 
         return self._retrying(action, attempt)
+
+    def _names(self, tag: str, document: oci.Document) -> bool:
+        """With immutable tags, ECR refuses even a write that would change nothing."""
+        try:
+            return self.manifest(tag).digest == document.digest
+        except GussetError:
+            return False
 
     def _mount(self, digest: str, source: str, *, last: bool) -> BaseHTTPResponse | None:
         """A registry that will not mount a blob opens an upload instead."""

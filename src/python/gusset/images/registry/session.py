@@ -13,9 +13,14 @@ import urllib3
 from urllib3 import BaseHTTPResponse
 
 from gusset.errors import GussetError
-from gusset.images.references import DEFAULT_REGISTRY, Reference
+from gusset.images.references import Reference, api_host
 from gusset.images.registry import credentials
-from gusset.images.registry.transport import Transport, is_plain_http_allowed, speaks_no_tls
+from gusset.images.registry.transport import (
+    MAX_ANSWER_BYTES,
+    Transport,
+    is_plain_http_allowed,
+    speaks_no_tls,
+)
 from gusset.store import urls
 from gusset.store.machine import Machine
 from gusset.store.progress import Progress
@@ -41,6 +46,7 @@ class Session:
         self._origin = ""
         self._challenge: tuple[str, dict[str, str]] = ("", {})
         self._authorizations: dict[str, str] = {}  # By the other repository that they may read.
+        self._scopes_asked: dict[str, list[str]] = {}  # Likewise.
 
     def request(
         self,
@@ -50,7 +56,7 @@ class Session:
         body: Body = None,
         *,
         also_reading: str = "",
-        stream: bool = False,
+        limit: int | None = MAX_ANSWER_BYTES,
     ) -> BaseHTTPResponse:
         """`path` is below the repository, or is a URL that the registry gave."""
         url = urljoin(f"{self._connect()}/v2/{self._reference.repository}/", path)
@@ -64,7 +70,7 @@ class Session:
                 url,
                 {**(headers or {}), **({"Authorization": authorization} if authorization else {})},
                 body() if callable(body) else body,
-                stream=stream,
+                limit=limit,
             )
             if location := response.get_redirect_location():
                 url = urljoin(url, location)
@@ -77,7 +83,6 @@ class Session:
                 if "Location" in response.headers:
                     response.headers["Location"] = urljoin(url, response.headers["Location"])
                 return response
-            response.drain_conn()
         raise GussetError(f"{self._reference.registry} redirects in a loop. Tell its operator.")
 
     @cached_property
@@ -91,7 +96,7 @@ class Session:
         with self._lock:
             if not self._origin:
                 registry = self._reference.registry
-                host = f"registry-1.{registry}" if registry == DEFAULT_REGISTRY else registry
+                host = api_host(registry)
                 origin = f"https://{host}"
                 try:
                     response = self.transport.send("GET", f"{origin}/v2/", {})
@@ -109,6 +114,8 @@ class Session:
     def _renew(self, response: BaseHTTPResponse, also_reading: str, stale: str) -> None:
         with self._lock:
             self._challenge = _challenge(response)
+            # A mirror may know the repository by another name.
+            self._scopes_asked[also_reading] = self._challenge[1].get("scope", "").split()
             if self._authorizations.get(also_reading) == stale:
                 del self._authorizations[also_reading]
 
@@ -135,13 +142,18 @@ class Session:
             )
         scopes = [f"repository:{self._reference.repository}:{self._actions}"]
         scopes += [f"repository:{also_reading}:pull"] if also_reading else []
+        # First, since some servers read only one.
+        asked = self._scopes_asked.get(also_reading, ())
+        named = {scope.rpartition(":")[0] for scope in scopes}
+        scopes[:0] = (scope for scope in asked if scope.rpartition(":")[0] not in named)
         fields = [("service", parameters.get("service", "")), ("client_id", "gusset")]
+        response = None
         if login and login.identity_token:
             fields += [("grant_type", "refresh_token"), ("refresh_token", login.identity_token)]
             form = urlencode([*fields, ("scope", " ".join(scopes))]).encode()
             headers = {"Content-Type": "application/x-www-form-urlencoded"}
             response = self.transport.send("POST", realm, headers, form)
-        else:
+        if response is None or response.status in (404, 405):  # Not every server has OAuth.
             url = with_query(realm, [*fields, *(("scope", scope) for scope in scopes)])
             headers = {"Authorization": f"Basic {login.basic}"} if login else {}
             response = self.transport.send("GET", url, headers)
@@ -149,14 +161,16 @@ class Session:
             raise self._denied(response)
         try:
             answer = json.loads(response.data)
-            token = str(answer.get("token") or answer["access_token"])
-        except (ValueError, KeyError, AttributeError):
+            token = answer.get("token") or answer["access_token"]
+            if not re.fullmatch(r"[ -~]+", token):
+                raise ValueError
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise GussetError(
                 f"{urls.origin(realm)} answered a login with no token. Check for a proxy between "
                 f"you and {self._reference.registry}."
             ) from None
         self.transport.secrets.add(token)
-        return token
+        return str(token)
 
     def _denied(self, response: BaseHTTPResponse) -> Denied:
         login, reference = self._credentials, self._reference

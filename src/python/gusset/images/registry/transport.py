@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import ipaddress
 import json
 import ssl
@@ -9,6 +10,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -19,13 +21,14 @@ from urllib3 import BaseHTTPResponse
 from gusset.errors import GussetError
 from gusset.store import http, parallel, urls
 from gusset.store.machine import Machine
-from gusset.store.progress import Progress
+from gusset.store.progress import Progress, size_text
 
 T = TypeVar("T")
 
 # A registry may take minutes to answer the last byte of a large layer, while it checks the hash.
 _TIMEOUT = urllib3.Timeout(connect=30, read=600)
 _LONGEST_PAUSE = 60
+MAX_ANSWER_BYTES = 1_000_000  # Of a token. Of an error, no more is read.
 
 
 class Transient(Exception):
@@ -66,9 +69,12 @@ class Transport:
         headers: Mapping[str, str],
         body: bytes | Iterable[bytes] | None = None,
         *,
-        stream: bool = False,
+        limit: int | None = MAX_ANSWER_BYTES,
     ) -> BaseHTTPResponse:
-        """One request, with no redirect followed. Raises Transient for 408, 429 and 5xx."""
+        """One request, with no redirect followed. Raises Transient for 408, 429 and 5xx.
+
+        With no `limit`, the body of a success is left to be streamed.
+        """
         response = self._pool(url).request(
             method,
             url,
@@ -77,12 +83,18 @@ class Transport:
             redirect=False,
             retries=False,
             timeout=_TIMEOUT,
-            preload_content=not stream,
+            preload_content=False,
             decode_content=False,
         )
+        if not 200 <= response.status < 300:
+            response = _loaded(response, MAX_ANSWER_BYTES)
+        elif limit and len((response := _loaded(response, limit)).data) > limit:
+            raise GussetError(
+                f"{urls.origin(url)} sent an answer of over {size_text(limit)}, far more than the "
+                f"protocol needs. Check that {self._registry} is a registry, and for a proxy."
+            )
         if response.status in (408, 429) or response.status >= 500:
-            wait = response.headers.get("Retry-After", "")
-            raise Transient(self.describe(response), int(wait) if wait.isdecimal() else 0)
+            raise Transient(self.describe(response), _pause_asked(response))
         return response
 
     def retrying(self, action: str, attempt: Callable[[], T]) -> T:
@@ -107,7 +119,7 @@ class Transport:
     def describe(self, response: BaseHTTPResponse) -> str:
         """The status, with the codes and messages that the specification lets a registry add."""
         text = f"HTTP {response.status}"
-        with suppress(ValueError, KeyError, TypeError):
+        with suppress(ValueError, KeyError, TypeError, RecursionError):
             errors = json.loads(response.data)["errors"]
             details = "; ".join(f"{each['code']}: {each.get('message', '')}" for each in errors)
             text += f" ({details})"
@@ -142,6 +154,31 @@ class Transport:
         if _is_loopback(parts.netloc) or bypass(parts.netloc, self._machine.proxies):
             return self._direct
         return self._proxied.get(parts.scheme, self._direct)
+
+
+def _loaded(response: BaseHTTPResponse, limit: int) -> BaseHTTPResponse:
+    """With its body in memory, up to a little over `limit`."""
+    body = io.BytesIO()
+    for chunk in response.stream(1 << 16, decode_content=False):
+        body.write(chunk)
+        if body.tell() > limit:
+            response.close()
+            break
+    response.release_conn()
+    body.seek(0)
+    return urllib3.HTTPResponse(
+        body, response.headers, response.status, decode_content=False, enforce_content_length=False
+    )
+
+
+def _pause_asked(response: BaseHTTPResponse) -> float:
+    """Retry-After is in seconds, or a date."""
+    wait = response.headers.get("Retry-After", "")
+    with suppress(ValueError):
+        if wait.isdecimal():
+            return int(wait)
+        return parsedate_to_datetime(wait).timestamp() - time.time()
+    return 0
 
 
 def speaks_no_tls(error: Exception) -> bool:
