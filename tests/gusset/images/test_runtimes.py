@@ -57,12 +57,14 @@ def run(fetcher, runtime, container, **variables):
 
 
 def test_an_image_is_loaded_once_and_an_edit_needs_only_its_own_layer(
-    fetcher, runtime, busybox, said
+    fetcher, runtime, engine, busybox, said
 ):
     first = busybox("1", (ARM64, AMD64))
     name = runtimes.load(fetcher, runtime, first, "My Toy")
     assert runtimes.load(fetcher, runtime, first, "My Toy") == name and len(said) == 1
     assert run(fetcher, runtime, Container(name)) == "1"
+    names = engine.call("images", "--format={{.Repository}}:{{.Tag}}").split()
+    assert [each for each in names if "my-toy" in each] == [name]
 
     second = busybox("2")
     lowest = fetcher.store.blob(second.images[0].layers[0].digest[7:])

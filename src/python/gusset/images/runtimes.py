@@ -72,6 +72,8 @@ def load(fetcher: Fetcher, runtime: Runtime, built: Built, name: str) -> str:
                 command = [runtime.program, "pull", "--quiet", f"oci:{directory}"]
                 result = _call(machine, command, cwd=scratch)
                 _call(machine, [runtime.program, "tag", result.stdout.strip(), full_name])
+                for stray in (f"{directory}:latest", f"localhost/{directory}:latest"):
+                    _call(machine, [runtime.program, "untag", full_name, stray])
             else:
                 result = _load_into_docker(machine, runtime, layout, images[0], full_name)
         if result.returncode or not _has(machine, runtime, full_name):
