@@ -70,7 +70,9 @@ def test_what_nvidia_smi_does_not_know_meets_no_minimum(probe):
     cards = gpus("H100")
     cards[0]["memory.total"] = "[N/A]"
     script = nvidia_smi(cards, unknown=["compute_cap"])
-    inventory = probe(f"{script}\necho 'WARNING: infoROM is corrupted at gpu 0000:00:04.0'")
+    inventory = probe(
+        f"{script}\necho 'WARNING: infoROM is corrupted at gpu 0000:00:04.0'; exit 14"
+    )
     assert not Need("cuda13", 1).shortfall(inventory)
     assert "memory unknown" in Need("cuda13", 1, 1).shortfall(inventory)
     assert "compute capability unknown" in Need("cuda13", 1, 0, "7.0").shortfall(inventory)
@@ -109,3 +111,17 @@ def test_tpu_chips_are_told_from_googles_other_devices(tmp_path):
     assert "needs 8 TPU chips" in Need("tpu", 8).shortfall(inventory)
     assert variables(Need("tpu", 2), ids(inventory.devices))["TPU_VISIBLE_CHIPS"] == "0,1"
     assert "TPU_VISIBLE_CHIPS" not in variables(Need("tpu", 4), ids(inventory.devices))
+
+
+@pytest.mark.parametrize(("device", "model"), [("0x0076", "TPU7x"), ("0x0083", "TPU 8i")])
+def test_a_chip_with_two_pci_functions_is_one_chip(tmp_path, device, model):
+    for function in (0, 1):
+        (directory := tmp_path / f"0000:00:04.{function}").mkdir()
+        (directory / "vendor").write_text("0x1ae0\n")
+        (directory / "device").write_text(f"{device}\n")
+    assert [each.model for each in tpu.probe(tmp_path).devices] == [model]
+
+
+def test_a_share_overrides_both_of_jaxs_names_for_it():
+    environ = {"XLA_CLIENT_MEM_FRACTION": "0.95", **variables(Need("cuda13", 0.5), ["GPU-a"])}
+    assert {text for name, text in environ.items() if "_MEM_FRACTION" in name} == {"", "0.45"}

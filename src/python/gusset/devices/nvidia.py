@@ -19,6 +19,7 @@ _REQUIRED = ("index", "uuid", "name", "driver_version", "memory.total")
 # An older nvidia-smi refuses the whole query if it does not know one of these.
 _OPTIONAL = (("compute_cap", "mig.mode.current"), ("compute_cap",), ("mig.mode.current",), ())
 _INVALID_ARGUMENT = 2
+_CORRUPT_INFOROM = 14  # Only a warning: the GPUs are listed, and compute.
 
 
 class _ProbeError(Exception):
@@ -97,7 +98,7 @@ def _ask(environ: Mapping[str, str], *arguments: str) -> str:
         raise _ProbeError(
             f"nvidia-smi did not answer within {TIMEOUT_SECONDS} s; the driver may be stuck"
         ) from None
-    if status := child.returncode:
+    if (status := child.returncode) not in (0, _CORRUPT_INFOROM):
         cause = _first_line(output + errors)
         raise _ProbeError(f"nvidia-smi failed with exit code {status}: {cause}", status)
     return output

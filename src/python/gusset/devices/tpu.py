@@ -16,12 +16,14 @@ _MODELS = {
     "0x0063": ("TPU v5e", 16),
     "0x006f": ("TPU v6e", 32),
     "0x0076": ("TPU7x", 192),
+    "0x007c": ("TPU 8t", 216),
+    "0x0083": ("TPU 8i", 288),
 }
 
 
 def probe(bus: Path = Path("/sys/bus/pci/devices")) -> Inventory:
     chips = []
-    for device in sorted(bus.glob("*")):
+    for device in sorted(bus.glob("*.0")):  # A chip may have further PCI functions.
         if _read(device / "vendor") == _GOOGLE and (model := _MODELS.get(_read(device / "device"))):
             driver = _read(device / "driver/module/version")
             chips.append(Device("tpu", device.name, model[0], driver, model[1]))

@@ -45,6 +45,7 @@ def _memory_limits(share: float) -> dict[str, str]:
     fraction = f"{share * _USABLE_PART_OF_A_SHARE:.4g}"
     return {
         "XLA_PYTHON_CLIENT_MEM_FRACTION": fraction,
+        "XLA_CLIENT_MEM_FRACTION": "",  # Its newer name. JAX refuses to start if both have values.
         "GUSSET_MEMORY_FRACTION": fraction,  # The pytest plugin passes it to torch.
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     }
