@@ -13,6 +13,7 @@ def render(environment: Environment, wheels: str) -> str:
         'lock-version = "1.0"',
         'created-by = "gusset"',
         f'requires-python = "=={environment.interpreter.minor_version}.*"',
+        *["packages = []"] * (not environment.packages),  # The key is required.
     ]
     for package in environment.packages:
         path = json.dumps(f"{wheels}/{package.filename}")

@@ -141,6 +141,11 @@ class Resolver:
         ]
         if re.search(r"\b40[13] [A-Z]", output):
             fix = "The index refused the request. Put its credentials in ~/.netrc, or correct them"
+        elif error.unsatisfiable and "filtered by `exclude-newer`" in output and not blamed:
+            fix = (
+                "Move the stack's `exclude_newer` to a later date, or remove it if an index gives "
+                "no upload times"
+            )
         elif error.unsatisfiable and blamed:
             reasons = "; ".join(f"{pin} ({pin.reason})" for pin in blamed)
             fix = (

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from packaging import tags
-from packaging.utils import parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from gusset.platforms import Platform, version_tuple
 
@@ -14,11 +14,14 @@ _OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1
 
 
 def best_wheel(filenames: Iterable[str], python: str, platform: Platform, glibc: str) -> str | None:
-    """The one that pip would choose."""
+    """By the order of tags, with manylinux before a wheel that is only for `linux`."""
     ranks = _ranks(python, platform.machine, glibc)
     candidates = []
     for filename in filenames:
-        _, _, build, wheel_tags = parse_wheel_filename(filename)
+        try:
+            _, _, build, wheel_tags = parse_wheel_filename(filename)
+        except InvalidWheelFilename:  # uv lists some that pip passes over.
+            continue
         if supported := [ranks[tag] for tag in wheel_tags if tag in ranks]:
             candidates.append((max(supported), build, filename))
     return max(candidates)[2] if candidates else None
