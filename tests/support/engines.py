@@ -29,16 +29,20 @@ class Engine:
 
 
 @contextmanager
-def engine(kind):
+def engine(kind, *, in_memory=False):
     """Containers have no network. The engine itself can pull from a registry on loopback."""
     require(kind)
     if os.getuid():
         unavailable("starting a container engine needs root")
     # Not under pytest's directory, whose path is too long for a socket.
     with tempfile.TemporaryDirectory(prefix="engine-", dir="/tmp") as name:
-        with {"podman": _podman, "docker": _docker}[kind](Path(name)) as variables:
-            yield Engine(kind, {**variables, "PANTS_GUSSET_CONTAINER_RUNTIME": kind})
-        _unmount(name)
+        if in_memory:  # It spares syncing and deleting the many files of a large image.
+            subprocess.run(["mount", "-t", "tmpfs", "tmpfs", name], check=True)
+        try:
+            with {"podman": _podman, "docker": _docker}[kind](Path(name)) as variables:
+                yield Engine(kind, {**variables, "PANTS_GUSSET_CONTAINER_RUNTIME": kind})
+        finally:
+            _unmount(name)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ ip link add cni0 type bridge
 ip address add 10.88.0.1/16 dev cni0
 ip link set cni0 up
 ip route add default dev cni0
-for directory in /run /var/log; do mount -t tmpfs tmpfs $directory; done
+# Images are unpacked in memory, which spares syncing and deleting their many files.
+mkdir content
+for directory in /run /var/log content; do mount -t tmpfs tmpfs $directory; done
 # The kubelet and the network plugins write below /var/lib whatever they are told.
 mkdir lib-changes lib-work
 mount -t overlay overlay -o "lowerdir=/var/lib,upperdir=$PWD/lib-changes,workdir=$PWD/lib-work" /var/lib
