@@ -44,6 +44,7 @@ def cluster():
             "SlurmdParameters": "config_overrides",
             "SchedulerParameters": "batch_sched_delay=0",
             "KillWait": 2,
+            "WaitTime": 1,
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
         for each in "ab":

@@ -235,7 +235,7 @@ class TestSlurm:
     @pytest.fixture(scope="class")
     @staticmethod
     def shared_cluster(repo):
-        with slurm.cluster() as cluster, engines.engine("podman") as podman:
+        with slurm.cluster() as cluster, engines.engine("podman", in_memory=True) as podman:
             repo.environ |= {**cluster.variables, **podman.variables}
             yield cluster
 
@@ -255,9 +255,17 @@ class TestSlurm:
         assert check_probe(directory_of(repo, "a"))[0]["shm"] == 2 * 2**30
 
     def test_arguments_arrive_unchanged_in_the_stacks_environment(self, repo):
-        declare(repo, self.PLAIN, a=probe_row())
-        run(repo, PRIVATE="of the user")
-        assert "PRIVATE" not in check_probe(directory_of(repo, "a"))[0]
+        declare(repo, ("slurm", {"sbatch_args": ["--cpus-per-task=1"]}), a=probe_row())
+        in_a_job = {"SLURM_JOB_ID": "9999", "SLURM_CPU_BIND": "mask_cpu:0xF00", "SLURM_GPUS": "8"}
+        run(repo, PRIVATE="of the user", **in_a_job)
+        record = check_probe(directory_of(repo, "a"))[0]
+        assert not record.keys() & {"PRIVATE", "SLURM_GPUS"}
+        assert record["SRUN_CPUS_PER_TASK"] == "1"
+
+    def test_a_node_may_outlast_another_by_more_than_the_sites_wait_time(self, repo):
+        program = "import os, time; time.sleep(4 * int(os.environ['RANK']))"
+        declare(repo, self.PLAIN, a={"command": python(program)})
+        assert run(repo).outcome("toy:w#a") == "ran"
 
     def test_a_killed_rank_is_red(self, repo):
         declare(repo, self.PLAIN, a=KILLED)

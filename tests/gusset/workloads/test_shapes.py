@@ -64,6 +64,8 @@ def test_every_accepted_mesh_covers_each_node_and_all_nodes():
         ("v5litepod-256", 0, ("tpu-v5-lite-podslice", "16x16", 64, 4)),
         ("v6e-1", 0, ("tpu-v6e-slice", "1x1", 1, 1)),
         ("v6e-8", 1, ("tpu-v6e-slice", "2x4", 1, 8)),
+        ("v5p-4x4x12", 0, ("tpu-v5p-slice", "4x4x12", 48, 4)),
+        ("v6e-2x4", 0, ("tpu-v6e-slice", "2x4", 2, 4)),
         ("tpu7x-8", 0, ("tpu7x", "2x2x1", 1, 4)),
     ],
 )
@@ -73,11 +75,18 @@ def test_tpu_types(name, hosts, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "hint"), [("v5e-16", "v5litepod-16"), ("v4-12", "v4-16"), ("h100", "v6e")]
+    ("name", "hint"),
+    [("v5e-16", "v5litepod-16"), ("v4-12", "v4-16"), ("h100", "v6e"), ("v5p-4x4x6", "v5p-4x4x12")],
 )
 def test_unknown_tpu_types(name, hint):
     with pytest.raises(GussetError, match=hint):
         tpus.slice_of(name)
+
+
+@pytest.mark.parametrize(("name", "hosts"), [("v6e-16", 2), ("v4-16", 1), ("v6e-4", 4)])
+def test_hosts_that_gke_does_not_have(name, hosts):
+    with pytest.raises(GussetError, match="Remove `tpu_hosts`"):
+        tpus.slice_of(name, hosts)
 
 
 def test_only_known_names_in_braces_are_filled_in():

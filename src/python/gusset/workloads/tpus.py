@@ -35,23 +35,41 @@ class Slice:
 
 
 def slice_of(name: str, hosts: int = 0) -> Slice:
-    """`hosts` is for the topologies that also exist on larger hosts, such as 2x4 on one."""
+    """By its size or its topology. `hosts` is for 2x4, which also exists on one larger host."""
     known = {
         f"{family}-{per_chip * _chips(topology)}": (label, topology, devices)
         for family, (label, per_chip, devices, topologies) in _FAMILIES.items()
         for topology in topologies
     }
+    family, _, size = name.partition("-")
+    if _exists(family, size):
+        known[name] = (_FAMILIES[family][0], size, _FAMILIES[family][2])
     if name not in known:
-        family = re.sub(r"^v5e$", "v5litepod", name.partition("-")[0])
+        family = re.sub(r"^v5e$", "v5litepod", family)
         related = [each for each in known if each.startswith(f"{family}-")]
         options = choices(name, related) if related else f"Families: {', '.join(_FAMILIES)}."
-        raise GussetError(f"{name!r} is no TPU type. {options}")
+        other = f" Or give a topology, as in {family}-4x4x12." if _is_cubic(family) else ""
+        raise GussetError(f"{name!r} is no TPU type. {options}{other}")
     label, topology, devices = known[name]
     chips = _chips(topology)
-    hosts = hosts or max(chips // _CHIPS_PER_HOST, 1)
-    if chips % hosts or chips // hosts > 2 * _CHIPS_PER_HOST:
-        raise GussetError(f"the {chips} chips of {name} cannot be on {hosts} hosts.")
+    usual = max(chips // _CHIPS_PER_HOST, 1)
+    hosts = hosts or usual
+    if hosts != usual and (topology, hosts) != ("2x4", 1):
+        raise GussetError(
+            f"the {chips} chips of {name} are on {usual} hosts, not {hosts}. Remove `tpu_hosts`."
+        )
     return Slice(name, label, topology, hosts, chips // hosts, devices)
+
+
+def _is_cubic(family: str) -> bool:
+    return family in _FAMILIES and _FAMILIES[family][3] is _CUBIC
+
+
+def _exists(family: str, topology: str) -> bool:
+    """Large slices are put together from cubes of 4x4x4."""
+    if _is_cubic(family) and re.fullmatch(r"([1-9][0-9]{0,2}x){2}[1-9][0-9]{0,2}", topology):
+        return topology in _CUBIC or all(int(side) % 4 == 0 for side in topology.split("x"))
+    return family in _FAMILIES and topology in _FAMILIES[family][3]
 
 
 def _chips(topology: str) -> int:

@@ -37,13 +37,13 @@ _PACK = (
 def uses_jobset(cluster: Cluster, client: Client, job: Job) -> bool:
     """Also finds out whether the cluster can be reached, before anything is built or pushed."""
     (settings,), workload = cluster.kubernetes, job.workload
+    # With this flag, kubectl in a pod no longer uses the pod's service account.
+    timeout = ["--request-timeout=10s"] * ("KUBERNETES_SERVICE_HOST" not in client.environ)
     try:
         served = (
             [manifests.JOBSET_API]
             if workload.dry_run and settings.api != "auto"
-            else client.call(
-                "kubectl", *_flags(cluster), "--request-timeout=10s", "api-versions"
-            ).split()
+            else client.call("kubectl", *_flags(cluster), *timeout, "api-versions").split()
         )
     except GussetError as error:
         fix = 'A dry run needs no cluster if you set api="jobset" or api="job".' * workload.dry_run

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.images.containers import Container, Mount, Runtime, command_line
-from gusset.images.references import Reference
+from gusset.images.references import Reference, api_host
 from gusset.store.files import CHUNK
 from gusset.testing.reaper import Reaper
 from gusset.workloads.launchers.clients import Client, ClientError
@@ -31,12 +31,19 @@ _POLL_SECONDS = 1
 _OUTAGE_SECONDS = 120
 _FILE_SYSTEM_LAG_SECONDS = 90  # NFS may show a directory as it was a minute ago.
 _MINUTES_TO_START = 15
-_QUEUED = ("PENDING", "CONFIGURING", "SUSPENDED")
-_ACTIVE = (*_QUEUED, "RUNNING", "COMPLETING", "STAGE_OUT")
+_QUEUED = (
+    *("PENDING", "CONFIGURING", "SUSPENDED"),
+    *("REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD"),
+)
+_ACTIVE = (*_QUEUED, "RUNNING", "COMPLETING", "STAGE_OUT", "RESIZING", "SIGNALING", "STOPPED")
 # The user's variables that the job gets, beside its secrets: those for Slurm and for containers.
 _KEPT = re.compile(
     r"PATH|HOME|USER|LOGNAME|REGISTRY_AUTH_FILE|(SLURM|SBATCH|SRUN|ENROOT|CONTAINERS)_\w+"
 )
+# Within an allocation the rest describe that job, and srun would take them for this one's options.
+_OF_ANOTHER_JOB = re.compile(r"(SLURM|SRUN)_(?!(CONF|CONF_SERVER|CLUSTERS|JWT)$)\w+")
+# From Slurm 22.05, srun does not take this from sbatch by itself.
+_PASS_CORES = '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
 # Each node notes how its agent ended, which names the culprit. Slurm's own state is the verdict.
 _NOTE_EXIT = 'file=$0/node-$SLURM_NODEID.exit; "$@"; code=$?; echo $code >"$file"; exit $code'
 
@@ -54,6 +61,7 @@ class Slurm:
         self._job, self._cluster, self._client = job, cluster, client
         self._directory, self._work, self._place = directory, directory / WORK, place
         self._id = ""
+        self._elsewhere: list[str] = []  # The option for the cluster, if sbatch named one.
         self._read = dict.fromkeys(range(job.workload.shape.nodes), 0)
         self._exits: dict[int, int] = {}
         self._state, self._ended_at = "PENDING", math.inf
@@ -70,17 +78,20 @@ class Slurm:
         try:
             client.call("scontrol", "ping")
             # By name, so that it holds even if this process dies before it has the id.
-            reaper.run(
-                [client.find("scancel"), f"--name={self._job.name}", f"--user={os.getuid()}"],
-                client.environ,
-            )
+            cancel = [client.find("scancel"), f"--name={self._job.name}", f"--user={os.getuid()}"]
+            reaper.run(cancel, client.environ)
             kept = {name: text for name, text in client.environ.items() if _KEPT.fullmatch(name)}
+            if "SLURM_JOB_ID" in kept:
+                kept = {k: v for k, v in kept.items() if not _OF_ANOTHER_JOB.fullmatch(k)}
             with_secrets = Client(client.cluster, {**kept, **self._job.secrets})
-            self._id = (
-                with_secrets.call("sbatch", *self._options(), stdin=self._script())
-                .strip()
-                .partition(";")[0]
-            )
+            answer = with_secrets.call("sbatch", *self._options(), stdin=self._script())
+            # Sites wrap sbatch in scripts that print notices.
+            if not (found := re.findall(r"(?m)^(\d+)(?:;(\S+))?$", answer)):
+                raise ClientError(f"sbatch printed no job id: {answer.strip()[-200:]}")
+            self._id, cluster = found[-1]
+            if cluster:
+                self._elsewhere = [f"--clusters={cluster}"]
+                reaper.run([*cancel, *self._elsewhere], client.environ)
         except ClientError as error:
             raise GussetError(
                 f"{self._cluster.address} did not take {self._job.workload.name}: {error}\nCheck "
@@ -134,7 +145,9 @@ class Slurm:
         deadline = time.monotonic() + _OUTAGE_SECONDS
         while True:
             try:
-                text = self._client.call("scontrol", "--oneliner", "show", "job", self._id)
+                text = self._client.call(
+                    "scontrol", *self._elsewhere, "--oneliner", "show", "job", self._id
+                )
                 break
             except ClientError as error:
                 if "Invalid job id" in str(error) or time.monotonic() > deadline:
@@ -175,6 +188,7 @@ class Slurm:
             "srun",
             "--export=ALL",
             "--kill-on-bad-exit=0",
+            "--wait=0",  # Else a site's WaitTime kills the nodes that outlast the first to end.
             "--unbuffered",
             "--output=node-%t.log",
         ]
@@ -192,9 +206,14 @@ class Slurm:
                 *job.agent(str(self._directory), node),
             ]
         elif settings.container == "pyxis":
+            if re.search("[,:]", str(self._directory)):
+                raise GussetError(
+                    f"pyxis cannot mount {self._directory}, which has a comma or a colon. Rename "
+                    "the target or the directory that has it."
+                )
             # enroot puts # after the host, and takes a digest where a tag would be.
             srun += [
-                f"--container-image={place.registry}#{place.repository}:{place.digest}",
+                f"--container-image={api_host(place.registry)}#{place.repository}:{place.digest}",
                 f"--container-mounts={self._directory}:{IN_CONTAINERS}",
                 "--no-container-mount-home",
                 *settings.container_args,
@@ -221,4 +240,4 @@ class Slurm:
             )
             command = command_line(Runtime("podman", is_podman=True), container)
         step = shlex.join([*srun, *settings.srun_args, "sh", "-c", _NOTE_EXIT, work, *command])
-        return f'#!/bin/sh\nexport GUSSET_COORDINATOR="$(hostname)"\n{step}\n'
+        return f'#!/bin/sh\nexport GUSSET_COORDINATOR="$(hostname)"\n{_PASS_CORES}\n{step}\n'
