@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import tomllib
 
-from gusset.adoption import command, pants_toml, project, release
+from gusset.adoption import pants_toml, project, release
+from gusset.cli import installed
 from gusset.cli.main import main, parser
 from gusset.stacks import own_locks
 from tests.support.repo import copy_gusset
@@ -157,7 +158,7 @@ def test_upgrading_replaces_only_the_pinned_gusset(init, tmp_path):
 
 def test_the_installed_command_knows_every_command():
     listed = re.findall(r"(?m)^    (\w+) ", parser().format_help())
-    assert set(listed) == {"init", *command.IN_A_REPOSITORY}
+    assert set(listed) == {"init", *installed.IN_A_REPOSITORY}
 
 
 def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):
