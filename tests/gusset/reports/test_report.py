@@ -7,9 +7,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from gusset import codec
+from gusset import codec, quoting
 from gusset.cli.main import main
-from gusset.reports import lanes, markdown
+from gusset.reports import lanes
 from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED, Record, Run, Series
 
 CPU = Record("a.py", "jax", "cpu", outcome=PASSED, seconds=100, cache="local")
@@ -173,7 +173,7 @@ def test_names_and_logs_stay_text(results):
     before, log, after = (results.output / "summary.md").read_text().split("````")
     assert "<script>" in log and "\x1b" not in log
     assert not set("<`[*") & set(before + after)
-    assert markdown.text("tests/test_a.py:t@stack=jax-cpu") == "tests/test_a.py:t@stack=jax-cpu"
+    assert quoting.text("tests/test_a.py:t@stack=jax-cpu") == "tests/test_a.py:t@stack=jax-cpu"
 
 
 def test_a_summary_stays_within_what_github_takes(results):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gusset import codec
 from gusset.errors import GussetError
+from gusset.quoting import printable
 from gusset.reports import inputs, lanes, markdown, page, status, wording
 from gusset.reports.merge import Report, merge
 from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED
@@ -60,7 +61,7 @@ def _report(root: Path, options: Namespace) -> int:
             raise GussetError(f"Cannot write to $GITHUB_STEP_SUMMARY: {error.strerror}.") from None
 
     for line in (*report.errors, *report.gaps, *report.notes):
-        print(wording.printable(line), file=sys.stderr)
+        print(printable(line), file=sys.stderr)
     print(f"{wording.title(report)}\nWrote {directory / 'index.html'}, and the rest beside it.")
     refused = options.check and not _is_good(report, options.allow_not_run)
     return 1 if found.problems or refused else 0

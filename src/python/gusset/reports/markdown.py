@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 
+from gusset.quoting import block, text
 from gusset.reports import wording
 from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
 from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED
@@ -39,7 +39,7 @@ def render(report: Report) -> str:
         blocks.append("### Failures")
         for test in failed[:_MOST_FAILURES]:
             blocks.append(f"#### {text(test.target)} on {text(hardware_of(test))}")
-            blocks.append(_fenced(test.detail[-_LOG_TAIL:]))
+            blocks.append(block(test.detail[-_LOG_TAIL:]))
         blocks += _more(len(failed) - _MOST_FAILURES)
     if flaky := [[text(t.target), text(hardware_of(t))] for t in report.tests if t.flaky]:
         blocks += ["### Flaky: failed, then passed", _table(["Test", "Hardware"], flaky)]
@@ -48,21 +48,6 @@ def render(report: Report) -> str:
         blocks += ["### Neither passed nor failed", _table(["Test", "Outcome", "Reason"], rows)]
     blocks += map(text, report.notes[:_MOST_ROWS])
     return "\n\n".join(blocks) + "\n"
-
-
-def text(value: str) -> str:
-    """One line in which nothing is markup: character references are never read as any."""
-    line = " ".join(wording.printable(value).split())
-    special = (
-        r"[\\`*\[\]<>&|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )"
-    )
-    return re.sub(special, lambda match: f"&#{ord(match[0])};", line)
-
-
-def _fenced(log: str) -> str:
-    log = wording.printable(log)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", log))])
-    return f"{fence}text\n{log}\n{fence}"
 
 
 def _cell(tally: Tally) -> str:

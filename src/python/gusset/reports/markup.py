@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 
-from gusset.reports.wording import printable
+from gusset.quoting import printable
 
 
 class Markup(str):

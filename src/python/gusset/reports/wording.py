@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
 from gusset.reports.merge import Report
-
-_CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _CONTROLS.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def duration(seconds: float) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gusset.errors import GussetError
 from gusset.platforms import host_platform
+from gusset.quoting import block, cell, code
 from gusset.stacks.slices import Slicer
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
@@ -14,7 +15,6 @@ from gusset.store.pins import Package
 from gusset.store.progress import size_text
 from gusset.upgrades import history, pins
 from gusset.upgrades.bumping import Bump, Held
-from gusset.upgrades.markdown import block, cell, code
 from gusset.upgrades.pins import GIT, PYTHON, Move, Pin
 from gusset.upgrades.results import FAILED, NOT_RUN, PASSED, UNBUILDABLE
 

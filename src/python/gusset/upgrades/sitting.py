@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.errors import GussetError
+from gusset.quoting import printable
 from gusset.store.fetch import Fetcher
 from gusset.store.layout import Store
 from gusset.store.progress import Progress
 from gusset.upgrades import landing
-from gusset.upgrades.markdown import printable
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.survey import Survey
 from gusset.upgrades.trials import Journal, Trials
