@@ -10,11 +10,11 @@ from pathlib import Path
 from gusset import codec
 from gusset.errors import GussetError
 from gusset.quoting import printable
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.spec import Stack
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import Culprit, EndError, Finding, FlakyError, bisect
 from gusset.upgrades.blends import stamped
-from gusset.upgrades.landing import Files
 from gusset.upgrades.pins import GIT, PACKAGE
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.sitting import claimed, leave, sitting

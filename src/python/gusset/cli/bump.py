@@ -12,6 +12,7 @@ from pathlib import Path
 import gusset
 from gusset.errors import GussetError, choices
 from gusset.platforms import PLATFORMS
+from gusset.stacks.lock_directories import read_directory
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.spec import Stack
 from gusset.store.files import write_atomically
@@ -65,7 +66,7 @@ def _bump(root: Path, options: Namespace) -> int:
     with claimed(repository, allow_dirty=options.allow_dirty) as claim:
         with sitting(repository, "bump", ["::"], flags, options.restart) as work:
             stacks = work.survey.stacks
-            old = {s.name: landing.read_directory(work.checkout / s.lock_directory) for s in stacks}
+            old = {s.name: read_directory(work.checkout / s.lock_directory) for s in stacks}
             bumps = _bump_all(work, _chosen(root, stacks, options.stacks), old, options)
             text = description.describe(work.fetcher, bumps)
         new = {

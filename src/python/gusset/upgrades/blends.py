@@ -20,6 +20,7 @@ from gusset.stacks import lockfile
 from gusset.stacks.builds.spec import requirements_file
 from gusset.stacks.generate import generate
 from gusset.stacks.inheritance import binding_pins
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.policy import Policy
 from gusset.stacks.requirements import name_of
@@ -28,7 +29,6 @@ from gusset.stacks.spec import Stack
 from gusset.store.fetch import Fetcher
 from gusset.store.pins import canonical_name
 from gusset.upgrades import pins
-from gusset.upgrades.landing import Files
 from gusset.upgrades.pins import GIT, PACKAGE, PYTHON, Locks, Move
 from gusset.upgrades.search import State
 

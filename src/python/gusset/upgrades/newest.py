@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from gusset.errors import GussetError
 from gusset.stacks.generate import generate
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.lockfile import Lock, decode_text, parse_entries
 from gusset.stacks.policy import Policy
 from gusset.stacks.spec import Stack
 from gusset.store.fetch import Fetcher
 from gusset.upgrades import pins
 from gusset.upgrades.blends import on_platform, stamped
-from gusset.upgrades.landing import Files
 from gusset.upgrades.pins import GIT, PYTHON, Locks
 
 # How many packages that an error names are held back in turn, to see whether that mends it.

@@ -12,12 +12,12 @@ from gusset import codec
 from gusset.platforms import AMD64, PLATFORMS, Platform, host_platform
 from gusset.stacks import lockfile
 from gusset.stacks.builds.spec import requirements_file
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.lockfile import REQUIRED, Lock
 from gusset.stacks.slices import Slicer
 from gusset.stacks.sources.spec import PINS_FILE, GitPin, GitPins
 from gusset.stacks.spec import Stack
 from gusset.store.pins import Package, canonical_name
-from gusset.upgrades.landing import Files
 from gusset.upgrades.survey import Suite
 
 # The files of each lock, by its stack's name.

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gusset import codec
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.spec import Stack
 from gusset.store.files import write_atomically
 from gusset.upgrades import pins
-from gusset.upgrades.landing import Files
 from gusset.upgrades.pins import Locks
 from gusset.upgrades.results import FAILED, PASSED, Result
 from gusset.upgrades.survey import Suite

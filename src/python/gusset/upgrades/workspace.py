@@ -18,12 +18,12 @@ from pathlib import Path
 from gusset import codec
 from gusset.errors import GussetError
 from gusset.stacks.builds.spec import LOCAL_SOURCES
+from gusset.stacks.lock_directories import Files, replace_directories
 from gusset.store.files import remove, sha256_of
 from gusset.store.layout import Store
 from gusset.store.machine import network_variables
 from gusset.store.urls import redact
 from gusset.upgrades import reaper, results
-from gusset.upgrades.landing import Files, replace_directories
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.results import Result
 from gusset.upgrades.survey import Suite, Survey

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -31,9 +32,9 @@ from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.processes.requests import NEW_LOCKS, LockRequest
+from gusset.stacks.lock_directories import replace_directories
 from gusset.stacks.policy import Policy
 from gusset.stacks.spec import Lockable, Stack
-from gusset.store.files import walk, write_atomically
 from gusset.store.pins import canonical_name
 
 
@@ -123,14 +124,16 @@ def _descends(stack: Stack, ancestors: Collection[Stack]) -> bool:
 
 def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:
     """Pants would write these in place, and would leave the files of a dropped platform."""
-    new = {root / path: content for path, content in files.items()}
+    locks = {
+        directory: {
+            posixpath.relpath(path, directory): content
+            for path, content in files.items()
+            if path.startswith(f"{directory}/")
+        }
+        for directory in (owner.lock_directory for owner in owners)
+    }
     with explained_os_errors():
-        write_atomically(
-            {path: new[path] for path in new if not path.exists() or path.read_bytes() != new[path]}
-        )
-        for owner in owners:
-            for path in set(walk(root / owner.lock_directory)) - set(new):
-                path.unlink()
+        replace_directories(root, locks)
 
 
 @rule
