@@ -4,10 +4,10 @@ from gusset.platforms import AMD64
 from gusset.stacks.lockfile import Lock
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import bisect
-from gusset.upgrades.blends import stamped
 from gusset.upgrades.bumping import bump
 from gusset.upgrades.newest import Wish
 from gusset.upgrades.results import FAILED, PASSED, Result
+from gusset.upgrades.stamping import stamped
 from gusset.upgrades.survey import Suite
 from gusset.upgrades.trials import Journal, Trials
 from tests.support import locking

@@ -3,7 +3,8 @@ import itertools
 import pytest
 
 from gusset.stacks.spec import GitSource
-from gusset.upgrades.bisecting import Culprit, EndError, FlakyError
+from gusset.upgrades.culprits import Culprit
+from gusset.upgrades.ends import EndError, FlakyError
 from gusset.upgrades.results import NOT_RUN, UNBUILDABLE, Result
 from tests.support.locking import stack
 from tests.support.projects import Upstream, project

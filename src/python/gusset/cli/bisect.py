@@ -13,11 +13,13 @@ from gusset.quoting import printable
 from gusset.stacks.lock_directories import Files
 from gusset.stacks.spec import Stack
 from gusset.upgrades import pins
-from gusset.upgrades.bisecting import Culprit, EndError, Finding, FlakyError, bisect
-from gusset.upgrades.blends import stamped
+from gusset.upgrades.bisecting import Finding, bisect
+from gusset.upgrades.culprits import Culprit
+from gusset.upgrades.ends import EndError, FlakyError
 from gusset.upgrades.pins import GIT, PACKAGE
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.sitting import claimed, leave, sitting
+from gusset.upgrades.stamping import stamped
 
 
 def declare(parser: ArgumentParser) -> None:

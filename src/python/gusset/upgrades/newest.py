@@ -13,8 +13,8 @@ from gusset.stacks.policy import Policy
 from gusset.stacks.spec import Stack
 from gusset.store.fetch import Fetcher
 from gusset.upgrades import pins
-from gusset.upgrades.blends import on_platform, stamped
 from gusset.upgrades.pins import GIT, PYTHON, Locks
+from gusset.upgrades.stamping import stamped
 
 # How many packages that an error names are held back in turn, to see whether that mends it.
 _SUSPECTS = 6
@@ -75,7 +75,7 @@ def _locked(fetcher: Fetcher, family: Sequence[Stack], old: Locks, wish: Wish) -
     for stack in family:
         files = old[stack.name]
         held = [
-            on_platform(platform, f"{pin.name}=={pin.version}")
+            pins.on_platform(platform, f"{pin.name}=={pin.version}")
             for platform in pins.platforms(stack, files)
             for pin in pins.packages(stack, files, platform).values()
             if pin.name in wish.hold and not pin.source

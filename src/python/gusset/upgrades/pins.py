@@ -57,9 +57,17 @@ class Move:
     def kind(self) -> str:
         return next(pin.kind for pin in (self.new, self.old) if pin)
 
+    @property
+    def versions(self) -> tuple[str, str]:
+        return self.old.version if self.old else "", self.new.version if self.new else ""
+
 
 def build_name(package: str) -> str:
     return f"build tools of {package}"
+
+
+def on_platform(platform: Platform, requirement: str) -> str:
+    return f'{requirement}; platform_machine == "{platform.machine}"'
 
 
 def platforms(stack: Stack, files: Files) -> list[Platform]:
