@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gusset import codec
+from gusset.cli import trial_flags
 from gusset.errors import GussetError
 from gusset.quoting import printable
 from gusset.stacks.lock_directories import Files
@@ -29,17 +30,8 @@ def declare(parser: ArgumentParser) -> None:
     add(
         "--bad", default="HEAD", metavar="REV", help="one with whose locks it fails (default: HEAD)"
     )
-    add(
-        "--retries",
-        type=int,
-        choices=range(10),
-        default=0,
-        metavar="N",
-        help="for a flaky test: a state is bad only if it fails N more times",
-    )
     add("--json", action="store_true", help="print JSON")
-    add("--allow-dirty", action="store_true", help="test with uncommitted changes")
-    add("--restart", action="store_true", help="forget the results of an interrupted run")
+    trial_flags.declare(parser, retries=0)
     parser.set_defaults(run=_bisect)
 
 

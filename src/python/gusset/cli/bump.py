@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import gusset
+from gusset.cli import trial_flags
 from gusset.errors import GussetError, choices
 from gusset.platforms import PLATFORMS
 from gusset.stacks.lock_directories import read_directory
@@ -43,17 +44,8 @@ def declare(parser: ArgumentParser) -> None:
     ):
         add(flag, action="append", default=[], metavar="NAME", help=f"{text}; may be repeated")
     add("--skip-nightly", action="store_true", help="count tests tagged nightly as not run")
-    add(
-        "--retries",
-        type=int,
-        choices=range(10),
-        default=1,
-        metavar="N",
-        help="how often a failed test is run again before it counts (default: 1)",
-    )
     add("--dry-run", action="store_true", help="test and describe, but write no lock")
-    add("--allow-dirty", action="store_true", help="test with uncommitted changes")
-    add("--restart", action="store_true", help="forget the results of an interrupted run")
+    trial_flags.declare(parser, retries=1)
     parser.set_defaults(run=_bump)
 
 

@@ -9,7 +9,18 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from gusset.cli import baseline, bisect, bump, cache, cache_server, doctor, init, matrix, report
+from gusset.cli import (
+    baseline,
+    bisect,
+    bump,
+    cache,
+    cache_server,
+    doctor,
+    init,
+    lane,
+    matrix,
+    report,
+)
 from gusset.errors import GussetError, explained_os_errors
 
 
@@ -24,11 +35,11 @@ def parser() -> argparse.ArgumentParser:
         "bump": bump,
         "bisect": bisect,
         "baseline": baseline,
+        "matrix": matrix,
+        "lane": lane,
         "report": report,
     }.items():
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    for name, declare in matrix.COMMANDS.items():
-        declare(commands.add_parser(name, help=declare.__doc__, description=declare.__doc__))
     caches = commands.add_parser("cache", help="Look after the store, or serve a remote cache.")
     subcommands = caches.add_subparsers(required=True, metavar="COMMAND")
     for name, declare in {**cache.COMMANDS, "serve": cache_server.declare}.items():

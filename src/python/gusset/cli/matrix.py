@@ -1,11 +1,11 @@
-"""`./gusset matrix` and `./gusset lane`."""
+"""Print the CI lanes that some tests need, as a GitHub matrix: runner labels and targets."""
 
 from __future__ import annotations
 
 import json
 import subprocess
 import sys
-from argparse import REMAINDER, ArgumentParser, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,7 @@ _SETTINGS = (
 )
 
 
-def declare_matrix(parser: ArgumentParser) -> None:
-    """Print the CI lanes that some tests need, as a GitHub matrix: runner labels and targets."""
+def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("targets", nargs="*", metavar="TARGET", help="as for ./pants test (all of them)")
     add("--changed-since", default="", metavar="REV", help="only what changes since REV affect")
@@ -107,25 +106,3 @@ def _changed(root: Path, base: str, pathspecs: list[str]) -> list[str]:
     dropped_defaults = diff("-S__defaults__", "--", ":(glob)**/BUILD*")
     settings = diff("--", *pathspecs, *(f":(glob)**/{name}" for name in _SETTINGS))
     return [*settings, *deleted, *with_defaults, *dropped_defaults]
-
-
-def declare_lane(parser: ArgumentParser) -> None:
-    """Run the tests of one lane from ./gusset matrix, and file the results under its name."""
-    parser.add_argument("lane", metavar="JSON", help="one entry of the matrix's `include`")
-    parser.add_argument("flags", nargs=REMAINDER, metavar="FLAG", help="more flags for ./pants")
-    parser.set_defaults(run=_lane)
-
-
-def _lane(root: Path, options: Namespace) -> int:
-    found = lanes.parse(options.lane, "The lane")
-    if len(found) != 1 or not found[0].targets:
-        raise GussetError("Give one entry of the matrix's `include`, with its targets.")
-    (lane,) = found
-    flags = [f"--gusset-ci-lane={lane.name}", "--gusset-nightly"]
-    # A runner that has lost its devices must not look as if it had little to do.
-    flags += ["--gusset-missing-hardware=fail"] * (lane.hardware != "cpu")
-    flags += [f"--gusset-cluster={lane.cluster}"] * bool(lane.cluster)
-    return subprocess.call([root / "pants", *flags, *options.flags, "test", *lane.targets])
-
-
-COMMANDS = {"matrix": declare_matrix, "lane": declare_lane}
