@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from gusset import codec
+from gusset.platforms import ACCELERATORS
 from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
 from gusset.reports.runs import FAILED, OUTCOMES, PASSED
 from gusset.store.progress import size_text
@@ -45,7 +46,7 @@ def badges(report: Report) -> dict[str, dict[str, Any]]:
     """By file name: one for all tests, and one for each stack, kind of hardware and image."""
     found = {"tests": _badge("tests", report.headline, _COLORS[report.state])}
     tallies = {f"stack-{name}": (name, report.select(stack=name)) for name in report.stacks}
-    for kind in ("cpu", "gpu", "tpu"):
+    for kind in dict.fromkeys(ACCELERATORS.values()):
         tests = tuple(test for test in report.tests if test.kind == kind)
         tallies[kind] = (f"{kind.upper()} tests", Tally(tests))
     for name, (label, tally) in tallies.items():

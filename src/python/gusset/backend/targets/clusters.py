@@ -11,7 +11,6 @@ from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
     DictStringToStringField,
-    Field,
     IntField,
     StringField,
     StringSequenceField,
@@ -20,7 +19,8 @@ from pants.engine.target import (
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import invalid
+from gusset.backend.targets.fields import DataField, invalid
+from gusset.platforms import ACCELERATORS
 from gusset.workloads.spec import Cluster, Kubernetes, Slurm
 
 
@@ -28,7 +28,7 @@ class KindField(StringField):
     alias = "accelerator"
     required = True
     value: str
-    valid_choices = ("cpu", "gpu", "tpu")
+    valid_choices = tuple(dict.fromkeys(ACCELERATORS.values()))
     help = "What its nodes have. Workloads for another are not run; those for the CPU always are."
 
 
@@ -101,10 +101,8 @@ class HostNetworkField(BoolField):
     help = "Whether pods use their node's network."
 
 
-class OverlayField(Field):
+class OverlayField(DataField):
     alias = "overlay"
-    default = None
-    value: str
     help = help_text(
         """
         Merged into the pods' template, for such things as EFA or a sidecar. Maps merge, `None`
@@ -114,15 +112,12 @@ class OverlayField(Field):
 
     @classmethod
     def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
-        overlay = raw_value or {}
-        if not isinstance(overlay, dict) or not overlay.keys() <= {"metadata", "spec"}:
+        value = super().compute_value(raw_value, address)
+        if not json.loads(value).keys() <= {"metadata", "spec"}:
             raise invalid(
                 cls.alias, address, 'must be a pod template: {"metadata": ..., "spec": ...}.'
             )
-        try:
-            return json.dumps(overlay)
-        except TypeError as error:
-            raise invalid(cls.alias, address, f"must be plain data: {error}.") from None
+        return value
 
 
 class ContainerField(StringField):

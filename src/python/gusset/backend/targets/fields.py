@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Optional
 
 from pants.build_graph.address import Address
 from pants.engine.fs import GlobMatchErrorBehavior, PathGlobs
 from pants.engine.target import (
     AsyncFieldMixin,
+    Field,
     InvalidFieldException,
     MultipleSourcesField,
     StringField,
@@ -22,6 +24,28 @@ from gusset.platforms import PLATFORMS
 
 def invalid(alias: str, address: Address, problem: str) -> InvalidFieldException:
     return InvalidFieldException(f"{address}: `{alias}` {problem}")
+
+
+class DataField(Field):
+    """A dictionary of plain data, kept as JSON since a field's value must be hashable."""
+
+    default = None
+    value: str
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
+        try:
+            if raw_value is not None and not isinstance(raw_value, Mapping):
+                raise TypeError(f"it is {raw_value!r}")
+            return json.dumps(raw_value or {}, default=dict)
+        except (TypeError, ValueError) as error:
+            raise invalid(
+                cls.alias, address, f"must be a dictionary of plain data: {error}."
+            ) from None
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return dict(json.loads(self.value))
 
 
 class OptionalSourcesField(MultipleSourcesField):

@@ -27,11 +27,9 @@ from gusset.stacks.checks import RULES
 
 class AcceleratorField(StringField):
     alias = "accelerator"
-    help = help_text(
-        """
-        What the stack's packages are built for: `cpu`, `cuda12`, `cuda13` or `tpu`. Required
-        unless the stack extends another.
-        """
+    help = (
+        f"What the stack's packages are built for: {', '.join(f'`{n}`' for n in ACCELERATORS)}. "
+        "Required unless the stack extends another."
     )
 
     @classmethod

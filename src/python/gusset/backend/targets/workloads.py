@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, Optional
+from collections.abc import Iterable
+from typing import Optional
 
 from pants.build_graph.address import Address
 from pants.core.goals.test import TestTimeoutField
@@ -14,7 +13,6 @@ from pants.engine.target import (
     BoolField,
     Dependencies,
     DictStringToStringField,
-    Field,
     IntField,
     StringField,
     StringSequenceField,
@@ -24,7 +22,7 @@ from pants.engine.target import (
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import OptionalSourcesField, TestImageField, invalid
+from gusset.backend.targets.fields import DataField, OptionalSourcesField, TestImageField
 from gusset.backend.targets.tests import (
     ExtraEnvVarsField,
     MinCapabilityField,
@@ -33,28 +31,6 @@ from gusset.backend.targets.tests import (
     SkipTestsField,
 )
 from gusset.platforms import ACCELERATORS
-
-
-class _DataField(Field):
-    """A dictionary of plain data, kept as JSON since a field's value must be hashable."""
-
-    default = None
-    value: str
-
-    @classmethod
-    def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
-        try:
-            if raw_value is not None and not isinstance(raw_value, Mapping):
-                raise TypeError(f"it is {raw_value!r}")
-            return json.dumps(raw_value or {}, default=dict)
-        except (TypeError, ValueError) as error:
-            raise invalid(
-                cls.alias, address, f"must be a dictionary of plain data: {error}."
-            ) from None
-
-    @property
-    def data(self) -> dict[str, Any]:
-        return dict(json.loads(self.value))
 
 
 class WorkloadStackField(StringField):
@@ -140,7 +116,7 @@ class ProcessPerDeviceField(BoolField):
     help = "Start a rank for each device, as PyTorch expects, rather than one for each node."
 
 
-class MeshField(_DataField):
+class MeshField(DataField):
     alias = "mesh"
     help = help_text(
         """
@@ -185,7 +161,7 @@ class ForbidLogsField(StringSequenceField):
     help = "Regular expressions that must match no line of any rank's log."
 
 
-class ArtifactsField(_DataField):
+class ArtifactsField(DataField):
     alias = "artifacts"
     help = 'How many files in all ranks\' outputs must match each glob, as in `{"*.xplane.pb": 1}`.'
 
@@ -195,7 +171,7 @@ class StepsField(_CountField):
     help = "The number of steps for which each of the `metrics` must be reported."
 
 
-class MetricsField(_DataField):
+class MetricsField(DataField):
     alias = "metrics"
     help = help_text(
         """
@@ -213,7 +189,7 @@ class MetricsField(_DataField):
     )
 
 
-class MatrixField(_DataField):
+class MatrixField(DataField):
     alias = "matrix"
     help = help_text(
         """
