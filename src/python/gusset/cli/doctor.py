@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
@@ -15,7 +16,10 @@ from typing import Any, Literal
 
 from gusset.devices import host
 from gusset.devices.inventory import LEAST_DRIVER, Inventory, describe, driver_problem
+from gusset.errors import GussetError
+from gusset.images import runtimes
 from gusset.store.layout import Store
+from gusset.store.machine import Machine, container_variables, network_variables
 from gusset.store.progress import size_text
 from gusset.store.urls import redact
 
@@ -148,22 +152,24 @@ def _disk(store: Path) -> Finding:
 
 
 def _container_runtime(chosen: str) -> Finding:
-    problems = []
-    for program in filter(shutil.which, [chosen] if chosen else ["docker", "podman"]):
-        try:
-            subprocess.run(
-                [program, "info"], capture_output=True, check=True, timeout=_RUNTIME_TIMEOUT_SECONDS
-            )
-        except (subprocess.SubprocessError, OSError):
-            problems.append(f"`{program} info` fails")
-        else:
-            return Finding("container runtime", "ok", program)
-    return Finding(
-        "container runtime",
-        "warning",
-        "; ".join(problems) or f"{chosen or 'docker or podman'} is not on PATH",
-        "To run images or test in them, install podman or start Docker. Building needs neither.",
+    def give_up(*_: object) -> None:
+        raise GussetError(f"It did not answer within {_RUNTIME_TIMEOUT_SECONDS} s.\nRestart it.")
+
+    machine = Machine(
+        network_variables(os.environ),
+        container_variables=container_variables(os.environ),
+        container_runtime_option=chosen,
     )
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(_RUNTIME_TIMEOUT_SECONDS)
+    try:
+        return Finding("container runtime", "ok", runtimes.find(machine).program)
+    except GussetError as error:
+        detail, _, fix = str(error).partition("\n")
+        fix = f"{fix} Only running images and testing in them needs it.".lstrip()
+        return Finding("container runtime", "warning", detail, fix)
+    finally:
+        signal.alarm(0)
 
 
 def _remote_cache(settings: Mapping[str, Any], log: str) -> Finding:
