@@ -1,7 +1,13 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.stacks.requirement_files import parse_pyproject, parse_text
+from gusset.platforms import ARM64
+from gusset.stacks.requirement_files import (
+    included_files,
+    parse_pyproject,
+    parse_text,
+    pinned_versions,
+)
 
 TEXT = """\
 # A remark
@@ -24,7 +30,13 @@ def test_pips_format_however_it_was_saved(encoding, newline):
 
 
 @pytest.mark.parametrize(
-    "line", ["--extra-index-url https://me:CANARY@host.test", "-e .", "<<<<<<< a"]
+    "line",
+    [
+        "--extra-index-url https://me:CANARY@host.test",
+        "-e .",
+        "-r https://me:CANARY@host.test/r.txt",
+        "<<<<<<< a",
+    ],
 )
 def test_a_line_that_cannot_be_taken_is_named(line):
     with pytest.raises(GussetError, match=r"^r\.txt:2: ") as caught:
@@ -42,3 +54,51 @@ def test_pyproject_with_extras_and_groups():
     assert sorted(found) == ["flax", "jax[cuda13]", "ruff"]
     with pytest.raises(GussetError, match="Did you mean 'gpu'"):
         parse_pyproject("pyproject.toml", document, ["gpus"], ())
+
+
+def test_an_extra_keeps_its_marker_and_does_not_hide_a_group_of_its_name():
+    extras = {"mac": ["metal", "old; python_version < '3.10'"], "dev": ["a"]}
+    project = {"name": "me", "dependencies": ["me[mac]; os_name == 'mac'"]}
+    document = {
+        "project": {**project, "optional-dependencies": extras},
+        "dependency-groups": {"dev": ["b"]},
+    }
+    assert parse_pyproject("pyproject.toml", document, ["dev"], ()) == [
+        'metal; os_name == "mac"',
+        'old; python_version < "3.10" and os_name == "mac"',
+        "a",
+        "b",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("document", "message"),
+    [
+        ({"project": {"dependencies": "jax"}}, "`dependencies` is not a list"),
+        ({"project": {"dependencies": {"jax": "*"}}}, "`dependencies` is not a list"),
+        ({"project": {"optional-dependencies": {"gpu": "jax"}}}, "`gpu` is not a list"),
+        ({"project": [{"name": "me"}]}, "`project` is not a table"),
+        ({"project": {"dependencies": [{"name": "jax"}]}}, "is not a requirement"),
+        ({"project": {"name": "me"}, "tool": {"poetry": {"dependencies": {}}}}, "does not list"),
+    ],
+)
+def test_a_pyproject_of_another_shape_is_refused(document, message):
+    with pytest.raises(GussetError, match=message):
+        parse_pyproject("pyproject.toml", document, [], ())
+
+
+def test_only_the_pins_that_apply_are_taken():
+    text = b"""
+        numpy==1.26.4 ; python_full_version < '3.11' --hash=sha256:00
+        numpy==2.3.0 ; python_full_version >= '3.11'
+        triton==3.0 ; platform_machine == 'x86_64'
+        jax==0.8.*
+        odd==1 ; nonsense
+        Flax[all]===0.12.0
+    """
+    assert pinned_versions(text, "3.10") == {"numpy": "1.26.4", "triton": "3.0", "flax": "0.12.0"}
+    assert pinned_versions(text, "3.12.1", ARM64) == {"numpy": "2.3.0", "flax": "0.12.0"}
+
+
+def test_includes_are_found_among_lines_that_cannot_be_taken():
+    assert included_files("a/r.txt", b"-e .\n-r ../x.lst\n-c y\n") == ["x.lst", "a/y"]

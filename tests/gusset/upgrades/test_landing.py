@@ -8,6 +8,7 @@ import time
 import pytest
 
 from gusset.errors import GussetError
+from gusset.stacks.lock_directories import read_directory, replace_directories
 from gusset.upgrades import landing
 from gusset.upgrades.repository import Repository
 from tests.support.projects import Upstream
@@ -19,18 +20,19 @@ NEW = {directory: {"linux-amd64.txt": b"new", "builds/added.txt": b"\xff"} for d
 @pytest.fixture
 def repository(tmp_path):
     Upstream(tmp_path / "repo", {"README": "text"})
-    landing.replace_directories(tmp_path / "repo", OLD)
+    replace_directories(tmp_path / "repo", OLD)
     return Repository(tmp_path / "repo")
 
 
 def on_disk(repository):
-    return {directory: landing.read_directory(repository.root / directory) for directory in OLD}
+    return {directory: read_directory(repository.root / directory) for directory in OLD}
 
 
 def start_landing(repository):
     """Returns once the change has begun."""
     script = f"""
 from pathlib import Path
+from gusset.stacks.lock_directories import read_directory, replace_directories
 from gusset.upgrades import landing, repository
 it = repository.Repository(Path({str(repository.root)!r}))
 with it.claimed() as claim:
@@ -67,7 +69,7 @@ def cut_off(repository):
     """As a power cut leaves it: a plan, some locks replaced, and a staged file."""
     plan = {"format": 1, "old": landing._encoded(OLD), "new": landing._encoded(NEW)}
     (repository.notes / "landing.json").write_text(json.dumps(plan))
-    landing.replace_directories(repository.root, {"locks/0": NEW["locks/0"]})
+    replace_directories(repository.root, {"locks/0": NEW["locks/0"]})
     (repository.root / "locks/1/.linux-amd64.txt.0.tmp").write_text("ne")
 
 

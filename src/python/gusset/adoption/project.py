@@ -97,7 +97,7 @@ def inspect(root: Path) -> Project:
     else:
         found.unread = [name for name in _UNREAD if (root / name).is_file()]
     if found.file in _CANDIDATES[:2] and (compiled := root / "requirements.txt").is_file():
-        found.pins = requirement_files.pinned_versions(compiled.read_bytes())
+        found.pins = requirement_files.pinned_versions(compiled.read_bytes(), found.python)
         found.pins_file = compiled.name if found.pins else ""
     return found
 

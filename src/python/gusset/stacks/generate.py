@@ -92,11 +92,11 @@ class _Locker:
         old = next(filter(None, map(self._old_packages, [platform, *PLATFORMS.values()])), ())
         if not old and self.stack.pins_from:
             path = Path(self.fetcher.machine.build_root, self.stack.pins_from)
-            if not path.is_file() or not (versions := pinned_versions(path.read_bytes())):
+            content = path.read_bytes() if path.is_file() else b""
+            if not (versions := pinned_versions(content, self.stack.python, platform)):
                 raise GussetError(
-                    f"{self.stack.address}: `pins_from` names {self.stack.pins_from}, which "
-                    "is not a "
-                    "file of name==version lines. Correct the path, or remove the field."
+                    f"{self.stack.address}: `pins_from` names {self.stack.pins_from}, which is "
+                    "not a file of name==version lines. Correct the path, or remove the field."
                 )
             return versions
         return {pin.name: pin.version for pin in old if self.policy.keeps_pins and not pin.source}
@@ -202,10 +202,9 @@ class _Locker:
                 ours = host.get(pin.name)
                 if pin.needs_build and not (ours and replace(ours, via=()) == replace(pin, via=())):
                     raise GussetError(
-                        f"{stack.address}: {pin} has no wheel for {platform.name}, and "
-                        "Gusset builds "
-                        "only what linux/amd64 builds too. Require a version that has a wheel, or "
-                        "drop the platform."
+                        f"{stack.address}: {pin} has no wheel for {platform.name}, and Gusset "
+                        "builds only what linux/amd64 builds too. Require a version that has a "
+                        "wheel, or drop the platform."
                     )
         for build in stack.builds:
             for name in {build.package, *build.against} - names - set(stack.excludes):
