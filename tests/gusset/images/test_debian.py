@@ -113,3 +113,17 @@ def test_the_mirror_comes_from_either_format_of_apt_sources(tmp_path):
     )
     for suite in ("bookworm", "trixie"):
         assert mirror.mirror_url(Machine(), suite, tmp_path) == "http://mirror.test/debian"
+
+
+def test_apt_sources_are_read_as_apt_reads_them(tmp_path):
+    (directory := tmp_path / "sources.list.d").mkdir()
+    (directory / "0-gone.list").symlink_to("nowhere")
+    (tmp_path / "mirrors").write_text("# Ours\nhttp://listed.test/debian\tpriority:1\n")
+    rest = "suites: bookworm\ncomponents: main\n"
+    (directory / "debian.sources").write_text(
+        f"Types: deb\nURIs: http://off.test/debian\nEnabled: False\n{rest}\n"
+        f"types: deb\nUris: mirror+file://{tmp_path}/mirrors\n{rest}"
+    )
+    assert mirror.mirror_url(Machine(), "bookworm", tmp_path) == "http://listed.test/debian"
+    (tmp_path / "sources.list").write_text('deb "http://q.test/debian" bookworm main', "utf-8-sig")
+    assert mirror.mirror_url(Machine(), "bookworm", tmp_path) == "http://q.test/debian"

@@ -32,9 +32,40 @@ def test_a_malformed_pip_conf_is_not_quoted(tmp_path):
     assert "CANARY" not in str(caught.value)
 
 
-def test_the_conda_channel_follows_condarc(tmp_path):
-    (tmp_path / ".condarc").write_text("channel_alias: 'http://conda.test/all/'\n")
+def test_pip_conf_with_remarks_a_value_on_the_next_line_and_a_home_directory(tmp_path):
+    text = "[global]\nindex-url =\n  http://conf.test/simple  # ours\ncert = ~/ca.pem ; ours\n"
+    (tmp_path / "pip.conf").write_text(text, "utf-8-sig", newline="\r\n")
+    (tmp_path / "ca.pem").write_text("-----BEGIN CERTIFICATE-----")
+    found = machine(PIP_CONFIG_FILE=str(tmp_path / "pip.conf"), HOME=str(tmp_path))
+    assert (found.index_url, found.certificates) == (
+        "http://conf.test/simple",
+        f"{tmp_path}/ca.pem",
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "channel_alias: 'http://conda.test/all/'\n",
+        "# channel_alias: http://old.test\r\n  channel_alias :\xa0http://conda.test/all # ours",
+        "channel_alias:  # ours\n  http://conda.test/all\n",
+        '{"channel_alias": "http://conda.test/all", "offline": false}',
+    ],
+)
+def test_the_conda_channel_follows_condarc(tmp_path, text, encoding):
+    (tmp_path / ".condarc").write_text(text, encoding)
     assert machine(HOME=str(tmp_path)).conda_channel == "http://conda.test/all/conda-forge"
+
+
+def test_an_empty_alias_is_none_and_one_that_is_no_url_is_refused(tmp_path):
+    default = machine(HOME=str(tmp_path)).conda_channel
+    for value in ("", "null", "''"):
+        (tmp_path / ".condarc").write_text(f"channel_alias: {value}\nchannels: []\n")
+        assert machine(HOME=str(tmp_path)).conda_channel == default
+    (tmp_path / ".condarc").write_text("channel_alias: conda.test\n")
+    with pytest.raises(GussetError, match="does not start with https://"):
+        _ = machine(HOME=str(tmp_path)).conda_channel
 
 
 def test_only_network_variables_are_taken():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import configparser
 import importlib
 import importlib.util
@@ -118,7 +119,7 @@ class Machine:
         """A relative path is taken from the build root."""
         if re.match(r"[\w+]+://|[^/]+:", url):
             return url
-        return os.path.join(self.build_root, re.sub(r"^~(?=/)", lambda _: str(self.home), url))
+        return os.path.join(self.build_root, self._expanded(url))
 
     @cached_property
     def conda_channel(self) -> str:
@@ -135,7 +136,7 @@ class Machine:
         """The bundle of trusted authorities, or "" for the one that came with Python."""
         chosen = self._first_variable(
             "PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"
-        ) or self._pip_setting("cert")
+        ) or self._expanded(self._pip_setting("cert"))
         if chosen and not (
             os.path.isfile(chosen) and b"CERTIFICATE-----" in Path(chosen).read_bytes()
         ):
@@ -170,6 +171,9 @@ class Machine:
             environ["SSL_CERT_FILE"] = self.certificates
         return environ
 
+    def _expanded(self, path: str) -> str:
+        return re.sub(r"^~(?=/)", lambda _: str(self.home), path)
+
     def _first_variable(self, *names: str) -> str:
         return next(filter(None, map(self.environ.get, names)), "")
 
@@ -181,7 +185,7 @@ class Machine:
         user = self.environ.get("XDG_CONFIG_HOME") or self.home / ".config"
         files = [f"{directory}/pip/pip.conf" for directory in site] + ["/etc/pip.conf"]
         files += [chosen] if chosen else [f"{self.home}/.pip/pip.conf", f"{user}/pip/pip.conf"]
-        config = configparser.RawConfigParser(strict=False)
+        config = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
         try:
             config.read(files, encoding="utf-8-sig")
         except (configparser.Error, UnicodeError):
@@ -189,15 +193,27 @@ class Machine:
             raise GussetError("A pip.conf is malformed. `pip config debug` shows which.") from None
         for section in ("install", "global"):
             for spelling in (name, name.replace("-", "_")):
-                if value := config.get(section, spelling, fallback=""):
+                if value := config.get(section, spelling, fallback="").strip():
                     return value
         return ""
 
     def _condarc_alias(self) -> str:
         path = Path(self.environ.get("CONDARC") or self.home / ".condarc")
-        text = path.read_text(errors="replace") if path.is_file() else ""
-        match = re.search(r"""^channel_alias:[ \t]*["']?([^\s"']+)""", text, re.MULTILINE)
-        return match[1] if match else ""
+        content = path.read_bytes() if path.is_file() else b""
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = content.decode("utf-16" if wide else "utf-8-sig", "replace")
+        # There is no YAML parser before the first install.
+        text = re.sub(r"(^|\s)#[^\r\n]*", r"\1", text)
+        match = re.search(r"""\bchannel_alias["']?\s*:\s*["']?([^\s"',}]*)""", text)
+        # An empty value is followed by the next key.
+        if not match or match[1] in ("", "null", "~") or match[1].endswith(":"):
+            return ""
+        if not match[1].startswith(("https://", "http://", "file:")):
+            raise GussetError(
+                f"`channel_alias` in {path} does not start with https://, http:// or file://. "
+                "Correct it, or set [gusset].conda_channel."
+            )
+        return match[1]
 
 
 def _index_built_into_pip() -> str:

@@ -7,12 +7,15 @@ import lzma
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gusset.errors import GussetError
 from gusset.images.debian import control
 from gusset.platforms import Platform
+from gusset.stacks.lockfile import decode_text
 from gusset.store import urls
 from gusset.store.fetch import Fetcher
 from gusset.store.http import HttpError
@@ -22,6 +25,9 @@ SETTING = "[gusset].debian_mirror (or the machine's apt sources)"
 
 _APT = Path("/etc/apt")
 _KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_DISABLED = ("no", "false", "off", "without", "disable", "0")
+
+_Source = tuple[str, list[str], list[str]]  # URL, suites, components
 
 
 def mirror_url(machine: Machine, suite: str, apt: Path = _APT) -> str:
@@ -42,23 +48,42 @@ def mirror_url(machine: Machine, suite: str, apt: Path = _APT) -> str:
     )
 
 
-def _apt_sources(apt: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    """(URL, suites, components), from both of apt's formats."""
+def _apt_sources(apt: Path) -> Iterator[_Source]:
     for path in [*apt.glob("sources.list"), *sorted(apt.glob("sources.list.d/*"))]:
-        if path.suffix not in (".list", ".sources"):
-            continue
-        text = path.read_text(errors="replace")
         if path.suffix == ".list":
-            for line in re.findall(r"^\s*deb\s+(?:\[.*?\]\s*)?(http[^#\n]+)", text, re.MULTILINE):
-                words = line.split()
-                yield words[0], words[1:2], words[2:]
-            continue
-        for fields in control.paragraphs(text.splitlines()):
-            if "deb" in fields.get("Types", "").split() and fields.get("Enabled") != "no":
-                suites, components = (fields.get(key, "") for key in ("Suites", "Components"))
-                for url in fields.get("URIs", "").split():
-                    if url.startswith("http"):
-                        yield url, suites.split(), components.split()
+            yield from _one_line_sources(_text(path))
+        elif path.suffix == ".sources":
+            yield from _deb822_sources(_text(path))
+
+
+def _one_line_sources(text: str) -> Iterator[_Source]:
+    for line in re.findall(r"(?m)^\s*deb[ \t]+(?:\[.*?\])?([^#\n]+)", text):
+        words = [word.strip('"') for word in line.split()]
+        yield from ((url, words[1:2], words[2:]) for url in _urls(words[:1]))
+
+
+def _deb822_sources(text: str) -> Iterator[_Source]:
+    for paragraph in control.paragraphs(text.splitlines()):
+        fields = defaultdict(list, {k.lower(): v.split() for k, v in paragraph.items()})
+        if "deb" in fields["types"] and "".join(fields["enabled"]).lower() not in _DISABLED:
+            for url in _urls(fields["uris"]):
+                yield url, fields["suites"], fields["components"]
+
+
+def _urls(uris: Iterable[str]) -> Iterator[str]:
+    """Debian's cloud images name a file that lists the mirrors."""
+    for uri in uris:
+        if uri.startswith("mirror+file:"):
+            yield from re.findall(r"(?m)^https?://\S+", _text(Path(urlsplit(uri).path)))
+        elif uri.startswith("http"):
+            yield uri
+
+
+def _text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes())
+    except OSError:  # A dangling link, or a private source that only root may read.
+        return ""
 
 
 def read_packages(fetcher: Fetcher, suite: str, platform: Platform) -> Iterator[dict[str, str]]:
