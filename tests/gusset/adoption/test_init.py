@@ -184,3 +184,25 @@ def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):
 
     (package,) = store.glob("v1/runtimes/gusset-*/gusset")
     assert own_locks.environment("buildgrid", ["buildgrid"], str(package)).packages
+
+
+@pytest.mark.parametrize(
+    ("required", "chosen", "python", "note"),
+    [
+        ("==3.11.4", "", "3.11", ""),
+        ("", "# Ours\ncpython@3.10\n", "3.10", ""),
+        ("<3.9", "", "3.12", "requires-python is '<3.9', which gives no Python"),
+        ("^3.10", "", "3.12", "requires-python is '^3.10'"),
+        ("<3.12", "3.8.10", "3.11", ".python-version has '3.8.10'"),
+    ],
+)
+def test_a_python_that_cannot_be_had_is_named(init, tmp_path, required, chosen, python, note):
+    metadata = f'[project]\nrequires-python = "{required}"'
+    output = init({"pyproject.toml": metadata, ".python-version": chosen})
+    assert targets(tmp_path / "3rdparty/BUILD")["accelerator_stack"]["python"] == python
+    assert note in output and ("gives no Python" in output) == bool(note)
+
+
+def test_a_stack_that_is_commented_out_is_none(init):
+    output = init({"a/BUILD": "# accelerator_stack(name='a')", ".gitignore": "\ufeff/dist/\n"})
+    assert "Wrote 3rdparty/BUILD" in output and "/dist/" not in output

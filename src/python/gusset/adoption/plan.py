@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gusset.adoption import pants_toml, project, release, starter
 from gusset.errors import GussetError
+from gusset.stacks.lockfile import decode_text
 
 _IGNORED = ("/.pants.d/", "/.pids/", "/.pants.workdir.file_lock*", "/dist/")
 _BAZEL = ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")
@@ -54,14 +55,14 @@ def adopt(root: Path, accelerator: str) -> Plan:
     if not has_pants:
         plan.files["pants.toml"] = pants_toml.new(beside_bazel=beside_bazel).encode()
     declared = _build_files(root)
-    if any("accelerator_stack(" in text for text in declared.values()):
+    if any(re.search(r"\baccelerator_stack\s*\(", text) for text in declared.values()):
         plan.notes.append("This repository has a stack already, so it needs no first targets.")
     else:
         _first_targets(root, plan, accelerator, declared, beside_bazel)
     if not os.path.lexists(root / ".gitignore"):
         plan.files[".gitignore"] = "".join(f"{line}\n" for line in _IGNORED).encode()
     else:
-        lines = (root / ".gitignore").read_text(errors="replace").splitlines()
+        lines = decode_text((root / ".gitignore").read_bytes()).splitlines()
         known = {line.strip().strip("/*") for line in lines}
         if missing := [line for line in _IGNORED if line.strip("/*") not in known]:
             plan.notes.append("\n  ".join(["Add these lines to .gitignore:", *missing]))
@@ -94,6 +95,7 @@ def _instructions(additions: list[str], suggestions: list[str], foreign: list[st
 
 
 def _build_files(root: Path) -> dict[str, str]:
+    """Without the lines that are commented out."""
     found = {}
     for directory, below, names in os.walk(root):
         below[:] = [
@@ -101,7 +103,8 @@ def _build_files(root: Path) -> dict[str, str]:
         ]
         for path in (Path(directory, name) for name in names if name.split(".")[0] == "BUILD"):
             if path.is_file():
-                found[str(path.relative_to(root))] = path.read_text(errors="replace")
+                text = decode_text(path.read_bytes())
+                found[str(path.relative_to(root))] = re.sub(r"(?m)^\s*#.*", "", text)
     return found
 
 
@@ -124,13 +127,18 @@ def _first_targets(
         plan.notes.append(
             f"Gusset found no requirements{unread}, so the stack 3rdparty:{accelerator} has JAX."
         )
+    for wish in found.unmet:
+        plan.notes.append(
+            f"{wish}, which gives no Python that `gusset init` knows, so the stack has "
+            f"{found.python}. For another from 3.9 on, change its `python`."
+        )
     if found.refused:
         heading = "They were copied into its BUILD file, without these and without constraints:"
         plan.notes.append("\n  ".join([heading, *found.refused]))
 
     # A second owner of a module would make its imports ambiguous.
     owned = any(
-        re.search(r"\b(python|poetry|pipenv)_requirements?\(", t) for t in declared.values()
+        re.search(r"\b(python|poetry|pipenv)_requirements?\s*\(", t) for t in declared.values()
     )
     files = starter.files(found, accelerator, free, list_imports=not owned)
     for path, text in files.items():

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +48,7 @@ class Project:
     pins: dict[str, str] = field(default_factory=dict)
     python: str = _PYTHONS[0]
     unread: list[str] = field(default_factory=list)
+    unmet: list[str] = field(default_factory=list)  # Wishes for a Python that cannot be had.
 
     @property
     def names(self) -> list[str]:
@@ -84,7 +87,8 @@ def inspect(root: Path) -> Project:
     metadata = read_toml(root / "pyproject.toml", "project").get("project", {})
     if not isinstance(metadata.get("dependencies", []), list):
         raise GussetError("pyproject.toml: [project].dependencies is not a list. Mend it.")
-    found = Project(python=_python(root, str(metadata.get("requires-python", ""))))
+    found = Project()
+    _choose_python(found, root, str(metadata.get("requires-python", "")))
     for name in _CANDIDATES:
         if name == "pyproject.toml":
             for text in metadata.get("dependencies", ()):
@@ -102,17 +106,21 @@ def inspect(root: Path) -> Project:
     return found
 
 
-def _python(root: Path, required: str) -> str:
+def _choose_python(found: Project, root: Path, required: str) -> None:
     chosen = root / ".python-version"
-    text = decode_text(chosen.read_bytes()) if chosen.is_file() else ""
-    if (version := re.match(r"\s*(3\.\d+)", text)) and version[1] in _PYTHONS:
-        return version[1]
-    try:
+    lines = requirement_files.logical_lines(chosen.read_bytes() if chosen.is_file() else b"")
+    for _, line in islice(lines, 1):
+        if (version := re.match(r"(?:c?python[-@]?)?(3\.\d+)", line)) and version[1] in _PYTHONS:
+            found.python = version[1]
+            return
+        found.unmet.append(f".python-version has {line!r}")
+    with suppress(InvalidSpecifier):
         allowed = SpecifierSet(required)
-    except InvalidSpecifier:
-        return _PYTHONS[0]
-    fitting = (each for each in _PYTHONS if each in allowed or f"{each}.99" in allowed)
-    return next(fitting, _PYTHONS[0])
+        for minor in _PYTHONS:
+            if any(f"{minor}.{patch}" in allowed for patch in range(100)):
+                found.python = minor
+                return
+    found.unmet.append(f"requires-python is {required!r}")
 
 
 def _add(found: Project, text: str, origin: str) -> None:

@@ -18,6 +18,7 @@ from gusset.store.files import write_atomically
 def declare(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("directory", nargs="?", type=Path, default=Path(), help="its root (the current directory)")
+    add = parser.add_mutually_exclusive_group().add_argument
     add(
         "--accelerator",
         choices=ACCELERATORS,
