@@ -196,3 +196,30 @@ def test_plots_show_the_run_over_its_baseline_and_name_what_is_not_finite(result
     run, base = ([float(p.split(",")[1]) for p in each["points"].split()] for each in lines[:2])
     assert len(run) == 2 and base[0] - run[0] > 100  # SVG's y grows downwards.
     assert "Not finite at step 1." in text
+
+
+def test_an_image_is_found_among_other_people_s_json(results, tmp_path):
+    results.add(CPU)
+    image = {"format": 1, "target": "test/a:b", "digest": "sha256:ab", "platforms": {}}
+    image |= {"size": 1, "unpacked_size": 1, "layers": []}
+    files = {"b.json": json.dumps(image), "b.cdx.json": "{}", "theirs.json": "{"}
+    (tmp_path / "dist/test/a").mkdir(parents=True)
+    for name, text in files.items():
+        (tmp_path / "dist/test/a" / name).write_text(text)
+    (results.directory / "._1.json").write_bytes(b"\0\5\26\7")
+    assert [each["target"] for each in results.report("--check")["images"]] == ["test/a:b"]
+    results.report("--allow-not-run", status=1)
+    assert "Add --check" in results.said
+
+
+def test_it_follows_pants_s_distdir(results, tmp_path, monkeypatch):
+    results.add(CPU)
+    (tmp_path / "pants.toml").write_text('[GLOBAL]\npants_distdir = "%(buildroot)s/out"')
+    (tmp_path / "dist").rename(tmp_path / "out")
+    (tmp_path / "out/workloads").mkdir()
+    (tmp_path / "out/workloads/theirs.json").write_text("{")
+    results.output = tmp_path / "out/report"
+    assert results.report()["state"] == PASSED
+    monkeypatch.setenv("PANTS_DISTDIR", "elsewhere")
+    results.report(status=1)
+    assert "elsewhere/results" in results.said

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.store.files import contained, write_atomically
 from gusset.workloads import results
@@ -82,7 +83,8 @@ def _run(root: Path, options: Namespace) -> Iterator[Result]:
 
 
 def _written(root: Path) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in root.glob(f"dist/workloads/*/{RESULT}")}
+    paths = dist_directory(root).glob(f"workloads/*/{RESULT}")
+    return {path: path.stat().st_mtime_ns for path in paths}
 
 
 def _sound(result: Result) -> Result:

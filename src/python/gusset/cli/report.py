@@ -9,11 +9,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from gusset import codec
+from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.quoting import printable
 from gusset.reports import inputs, lanes, markdown, page, status, wording
 from gusset.reports.merge import Report, merge
-from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED
+from gusset.reports.runs import DIRECTORY, FAILED, NO_RESULT, NOT_RUN, PASSED
 from gusset.store.files import write_atomically
 
 
@@ -39,18 +40,20 @@ def declare(parser: ArgumentParser) -> None:
 
 
 def _report(root: Path, options: Namespace) -> int:
-    expected = None
+    if options.allow_not_run and not options.check:
+        raise GussetError("--allow-not-run only changes what --check accepts. Add --check.")
+    dist, expected = dist_directory(root), None
     if options.lanes:
         if not options.lanes.exists() or options.lanes.is_dir():
             raise GussetError(f"--lanes: {options.lanes} is no file. Save ./gusset matrix to it.")
         expected = lanes.parse(options.lanes.read_bytes(), str(options.lanes))
-    found = inputs.read(options.paths or filter(Path.exists, [root / "dist"]))
+    found = inputs.read(options.paths or filter(Path.exists, [dist]), dist.name)
     if not (found.runs or found.images or found.problems or options.lanes):
         raise GussetError(
-            "There are no results to report. ./pants test leaves them in dist/results; give the "
-            "directories that hold those of other machines."
+            f"There are no results to report. ./pants test leaves them in {dist / DIRECTORY}; "
+            "give the directories that hold those of other machines."
         )
-    report, directory = merge(found, expected), options.output or root / "dist/report"
+    report, directory = merge(found, expected), options.output or dist / "report"
     summary = markdown.render(report)
     _write(report, summary, directory)
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):

@@ -35,10 +35,10 @@ class Inputs:
     notes: list[str] = field(default_factory=list)
 
 
-def read(paths: Iterable[Path]) -> Inputs:
+def read(paths: Iterable[Path], dist_name: str = "dist") -> Inputs:
     found = Inputs()
     seen: dict[str, tuple[Path, str]] = {}
-    for path, named in _files(paths).items():
+    for path, named in _files(paths, dist_name).items():
         try:
             document = json.loads(path.read_bytes())
             if isinstance(document, dict) and document.get("kind") == runs.KIND:
@@ -54,32 +54,45 @@ def read(paths: Iterable[Path]) -> Inputs:
             )
         except OSError as error:
             found.problems.append(f"{path} cannot be read: {error.strerror}.")
-        except (ValueError, KeyError, TypeError) as error:
+        except KeyError as error:
+            found.problems.append(f"{path} cannot be used: it has no {error}.")
+        except (ValueError, TypeError) as error:
             found.problems.append(f"{path} cannot be used: {error}.")
     found.runs.sort(key=lambda run: (run.finished, run.id))
     found.images.sort(key=lambda image: image.target)
     return found
 
 
-def _files(paths: Iterable[Path]) -> dict[Path, bool]:
+def _files(paths: Iterable[Path], dist_name: str) -> dict[Path, bool]:
     """Each file once, and whether it was named by itself."""
     files: dict[Path, tuple[Path, bool]] = {}
     for path in paths:
         if not path.exists():
             raise GussetError(f"{path} does not exist. Give results files, or their directories.")
-        for each in _below(path) if path.is_dir() else [path]:
+        for each in _below(path, dist_name) if path.is_dir() else [path]:
             files.setdefault(each.resolve(), (each, each == path))
     return dict(files.values())
 
 
-def _below(top: Path) -> Iterator[Path]:
-    for directory, below, names in os.walk(top):
-        skipped = _FOREIGN if Path(directory).resolve().name == "dist" else ()
-        below[:] = sorted(n for n in below if n not in skipped and not n.endswith((".oci", ".pex")))
-        yield from (Path(directory, name) for name in sorted(names) if name.endswith(".json"))
+def _below(top: Path, dist_name: str) -> Iterator[Path]:
+    foreign: set[Path] = set()
+    for name, below, names in os.walk(top):
+        directory, present = Path(name), {*below, *names}
+        below[:] = sorted(each for each in below if not each.endswith((".oci", ".pex")))
+        if directory in foreign:
+            foreign.update(map(directory.joinpath, below))
+            # Images that are declared in a directory of such a name land there too.
+            names = [n for n in names if f"{n.removesuffix('.json')}.cdx.json" in present]
+        elif directory.resolve().name in ("dist", dist_name):
+            foreign.update(map(directory.joinpath, _FOREIGN))
+        # An archive that was made on a Mac has a ._NAME beside each file.
+        wanted = (n for n in sorted(names) if n.endswith(".json") and not n.startswith("._"))
+        yield from map(directory.joinpath, wanted)
 
 
 def _check_format(document: Any, newest: int) -> None:
+    if not isinstance(document.get("format"), int):
+        raise ValueError("its `format` is not a whole number")
     if document["format"] > newest:
         raise ValueError(f"it has format {document['format']}, and needs a newer Gusset")
 

@@ -1,0 +1,27 @@
+"""Where Pants writes, for commands that do not start it to ask."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import tomllib
+
+from gusset.errors import GussetError
+from gusset.stacks.lockfile import decode_text
+
+_VARIABLES = ("PANTS_GLOBAL_PANTS_DISTDIR", "PANTS_PANTS_DISTDIR", "PANTS_DISTDIR")
+
+
+def dist_directory(root: Path) -> Path:
+    """`[GLOBAL].pants_distdir`, from the variables and files that Pants takes it from."""
+    for value in filter(None, map(os.environ.get, _VARIABLES)):
+        return root / value
+    for path in filter(Path.is_file, (root / ".pants.rc", root / "pants.toml")):
+        try:
+            options = tomllib.loads(decode_text(path.read_bytes())).get("GLOBAL")
+        except tomllib.TOMLDecodeError as error:
+            raise GussetError(f"{path} is not TOML: {error}. Correct it.") from None
+        if isinstance(options, dict) and "pants_distdir" in options:
+            return root / str(options["pants_distdir"]).replace("%(buildroot)s", str(root))
+    return root / "dist"
