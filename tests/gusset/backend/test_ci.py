@@ -93,6 +93,17 @@ def test_a_change_starts_only_the_lanes_that_it_needs(repo, tmp_path):
     assert report(repo, expected, "--check")[1] == {GPU: ("passed", "NVIDIA L4", "")}
 
 
+def test_a_file_that_requirements_include_selects_every_test(repo):
+    declare(repo)
+    stack = 'accelerator_stack(name="more", accelerator="cpu", requirement_files=["top.in"])'
+    files = {"top.in": "-r deep/a.lst", "deep/a.lst": "-c ../b.lst", "b.lst": "", "BUILD": stack}
+    repo.write({f"toy/more/{name}": text for name, text in files.items()})
+    repo.commit()
+    repo.write({"toy/more/b.lst": "numpy<3"})
+    result = repo.gusset("matrix", "--changed-since=HEAD")
+    assert "toy/more/b.lst changed" in result.output and GPU in result.stdout
+
+
 def test_a_workload_s_metrics_reach_the_page_from_the_cache_too(repo):
     workload = """
         workload_test(

@@ -14,10 +14,9 @@ from gusset.errors import GussetError
 from gusset.reports import lanes
 
 _DOCUMENTS = (".md", ".rst", ".png", ".svg")
-# pytest's configuration, and the usual names of files that stacks take requirements from.
-_SETTINGS = (
-    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "pyproject.toml", "tox.ini"),
-    *("setup.cfg", "*requirements*.in", "*constraints*.txt"),
+_PYTEST_SETTINGS = (
+    *("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml"),
+    *("pyproject.toml", "tox.ini", "setup.cfg"),
 )
 
 
@@ -104,5 +103,5 @@ def _changed(root: Path, base: str, pathspecs: list[str]) -> list[str]:
     builds = diff("--diff-filter=d", "--", ":(glob)**/BUILD*")
     with_defaults = [name for name in builds if b"__defaults__" in (root / name).read_bytes()]
     dropped_defaults = diff("-S__defaults__", "--", ":(glob)**/BUILD*")
-    settings = diff("--", *pathspecs, *(f":(glob)**/{name}" for name in _SETTINGS))
+    settings = diff("--", *pathspecs, *(f":(glob)**/{name}" for name in _PYTEST_SETTINGS))
     return [*settings, *deleted, *with_defaults, *dropped_defaults]
