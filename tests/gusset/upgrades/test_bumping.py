@@ -81,7 +81,7 @@ def test_an_old_failure_blames_nothing_and_hides_no_new_one(lab):
     lab.test("test_c", lambda v: True, "c")
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a", "c"}
-    assert done.unverified == {"a": "its tests were already failing"}
+    assert done.unverified == {"a": "none of its tests passes, before or after"}
     assert "no upgrade is blamed:\n- `test_a`" in description.describe(lab.fetcher, [done])
 
 
@@ -166,3 +166,11 @@ def test_a_patch_that_no_longer_applies_holds_only_its_source(lab, tmp_path):
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a"}
     assert done.held[0].names == ("lib",) and "fix.patch" in done.held[0].refusal
+
+
+def test_a_test_that_could_not_be_built_before_was_not_already_failing(lab):
+    old = two_releases(lab, "a")
+    lab.test("test_a", lambda v: Result(UNBUILDABLE) if v["a"] == "1.0" else False)
+    text = description.describe(lab.fetcher, [lab.bump(old)])
+    assert "not be built with the old locks, so nothing is blamed:\n- `test_a`" in text
+    assert "already failing" not in text.lower()

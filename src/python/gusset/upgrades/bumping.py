@@ -40,6 +40,7 @@ class Bump:
     held: Sequence[Held] = ()
     results: Mapping[Suite, Result] = field(default_factory=dict)  # With the new locks.
     flaky: Sequence[Suite] = ()
+    first_built: Sequence[Suite] = ()  # They fail, and could not even be built with the old locks.
     error: str = ""  # If the stacks could not be locked at all.
 
 
@@ -119,9 +120,19 @@ def bump(
     results = examiner.results(state, examiner.affected(state))
     kept = pins.moves(family, locks, blends.locks[state])
     flaky = sorted(examiner.flaky, key=lambda suite: suite.name)
+    before = examiner.results(frozenset(), [s for s in results if results[s].status == FAILED])
+    first_built = [suite for suite in before if before[suite].status == UNBUILDABLE]
     unverified = _unverified(kept, {s: examiner.seen(s, state) for s in results}, results)
     return Bump(
-        family, locks, blends.locks[state], kept, unverified, [*held, *refused], results, flaky
+        family,
+        locks,
+        blends.locks[state],
+        kept,
+        unverified,
+        [*held, *refused],
+        results,
+        flaky,
+        first_built,
     )
 
 
@@ -168,5 +179,7 @@ def _unverified(
         elif not places:
             reasons[name] = "it moved only on another platform"
         elif PASSED not in statuses:
-            reasons[name] = "its tests were already failing" if statuses else "no test uses it"
+            reasons[name] = (
+                "none of its tests passes, before or after" if statuses else "no test uses it"
+            )
     return reasons

@@ -187,10 +187,13 @@ def _tests(bump: Bump) -> Iterator[str]:
         lines = [
             f"- {code(suite.name)}" + ("" if status == FAILED else f": {code(result.log[:300])}")
             for suite, result in bump.results.items()
-            if result.status == status
+            if result.status == status and suite not in bump.first_built
         ]
         if lines:
             yield "\n".join([heading, *lines])
+    if bump.first_built:
+        heading = "Failing, but they could not be built with the old locks, so nothing is blamed:"
+        yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.first_built)])
     if bump.flaky:
         heading = "Flaky, since they both failed and passed with the same locks:"
         yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.flaky)])
