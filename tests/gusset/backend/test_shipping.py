@@ -274,3 +274,5 @@ def test_a_file_replaces_no_directory_and_an_image_no_other(repo):
         "would both be published as 127.0.0.1:9/shared:latest"
         in repo.pants(*publish, fails=True).output
     )
+    output = repo.pants("--gusset-image-tags=rc1", *publish, fails=True).output
+    assert "toy:one and toy:two would both be published as 127.0.0.1:9/shared:rc1" in output

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.base.build_root import BuildRoot
+from pants.build_graph.address import Address
 from pants.core.goals.publish import (
     PublishFieldSet,
     PublishOutputData,
@@ -15,6 +16,7 @@ from pants.core.goals.publish import (
     PublishRequest,
 )
 from pants.core.util_rules.distdir import DistDir
+from pants.engine.internals.session import RunId
 from pants.engine.process import InteractiveProcess
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import AllTargets, Target
@@ -81,6 +83,30 @@ def _refuse_shared_tags(image: Target, targets: Iterable[Target], options: Gusse
             )
 
 
+@dataclass(frozen=True, eq=False)
+class Claims:
+    """The image and the digest that each name is to get in this run.
+
+    The rule for one image is not told which others were selected, but all such rules finish before
+    the first push starts.
+    """
+
+    by_name: dict[str, tuple[Address, str]]
+
+    def take(self, name: str, address: Address, digest: str) -> None:
+        other, its_digest = self.by_name.setdefault(name, (address, digest))
+        if other != address and its_digest != digest:
+            raise GussetError(
+                f"{' and '.join(sorted(map(str, (address, other))))} would both be published as "
+                f"{name}. Put {{name}} in the tags, or publish one of them."
+            )
+
+
+@rule
+def claims_of_run(_: RunId) -> Claims:
+    return Claims({})
+
+
 @rule
 async def publish_image(
     request: PublishImageRequest,
@@ -88,6 +114,7 @@ async def publish_image(
     root: BuildRoot,
     dist: DistDir,
     targets: AllTargets,
+    claims: Claims,
 ) -> PublishProcesses:
     address = request.field_set.address
     image = await engine.target(address, str(address))
@@ -98,7 +125,8 @@ async def publish_image(
             'Set registry = "registry.example.com/team" under [gusset] in pants.toml, pass '
             "--gusset-registry, or start the image's `repository` with a host."
         )
-    _refuse_shared_tags(image, targets, options)
+    if not options.image_tags:
+        _refuse_shared_tags(image, targets, options)
     chain = await chain_of(image)
     relatives = [_destination(parent, options) for parent in chain.images[-2::-1]]
     relatives += [chain.base.spec().reference] if isinstance(chain.base, BaseImageTarget) else []
@@ -128,6 +156,8 @@ async def publish_image(
     )
     platforms = summary["platforms"] if push.platform_tags else ()
     names = [*push.tags, *(tags.for_platform(tag, each) for tag in push.tags for each in platforms)]
+    for tag in names:
+        claims.take(f"{destination}:{tag}", address, push.digest)
     process = await programs.process("push_image", push, f"Push {address}")
     package = PublishPackages(
         tuple(f"{destination}:{tag}" for tag in names),
