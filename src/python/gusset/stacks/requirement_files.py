@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
 _PIN = re.compile(r"\w[\w.-]*\s*(?:\[.*?\])?\s*===?\s*(\d[\w.+!-]*)\s*(?:;(.*))?")
+_KINDS: dict[type, str] = {dict: "a table", list: "a list", str: "a string"}
 _HARMLESS = ("--require-hashes", "--prefer-binary", "--only-binary", "--trusted-host")
 
 
@@ -109,8 +110,7 @@ def parse_pyproject(
 
     def entry(table: Any, key: str, kind: type[T]) -> T:
         if not isinstance(value := table.get(key, kind()), kind):
-            expected = {dict: "a table", list: "a list", str: "a string"}[kind]
-            raise GussetError(f"{path}: `{key}` is not {expected}. Correct it.")
+            raise GussetError(f"{path}: `{key}` is not {_KINDS[kind]}. Correct it.")
         return value
 
     def lists(table: dict[str, Any]) -> dict[str, list[Any]]:

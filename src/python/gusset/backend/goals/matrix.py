@@ -37,7 +37,7 @@ class Candidates(Goal):
 
 async def _named_files(targets: Iterable[Target]) -> list[str]:
     """What stacks are read from beside their locks. No target depends on these."""
-    found, pending = set(), []
+    found, pending = set[str](), list[str]()
     for target in targets:
         specs = target.get(RequirementFilesField).value or ()
         pending += (_beside(target, re.sub(r"(?<=\.toml)\[.*", "", spec)) for spec in specs)
