@@ -253,7 +253,7 @@ def test_bad_fields_are_explained(repo, fields, message):
     assert message in repo.pants("package", "toy:image", fails=True).output
 
 
-def test_a_file_replaces_no_directory_and_an_image_no_other(repo):
+def test_a_file_replaces_no_directory_and_an_image_no_other(repo, registry):
     repo.copy_base_lock()
     build = """
         accelerator_stack(name="cpu", accelerator="cpu")
@@ -269,10 +269,13 @@ def test_a_file_replaces_no_directory_and_an_image_no_other(repo):
     assert (
         "To put the file in it, write /tmp/" in repo.pants("package", "toy:slip", fails=True).output
     )
-    publish = ("--gusset-registry=127.0.0.1:9", "publish", "toy:one", "toy:two")
+    publish = (f"--gusset-registry={registry.address}", "publish", "toy:one", "toy:two")
     assert (
-        "would both be published as 127.0.0.1:9/shared:latest"
+        f"would both be published as {registry.address}/shared:latest"
         in repo.pants(*publish, fails=True).output
     )
     output = repo.pants("--gusset-image-tags=rc1", *publish, fails=True).output
-    assert "toy:one and toy:two would both be published as 127.0.0.1:9/shared:rc1" in output
+    assert f"toy:one and toy:two would both be published as {registry.address}/shared:rc1" in output
+    repo.pants("--gusset-image-tags=rc2", *publish[:-1])
+    repo.pants("--gusset-image-tags=rc2", *publish[:-2], "toy:two")
+    assert registry.tags("shared") == {"rc2": summary(repo, "two")["digest"]}
