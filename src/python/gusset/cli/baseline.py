@@ -36,6 +36,8 @@ def declare(parser: ArgumentParser) -> None:
 def _baseline(root: Path, options: Namespace) -> int:
     if bool(options.targets) == bool(options.files):
         raise GussetError(f"Give either targets to run, or --from and their {RESULT} files.")
+    if options.files and options.cluster:
+        raise GussetError("--from runs nothing, so --cluster has no effect. Remove one.")
     if options.runs < baselines.LEAST_RUNS:
         raise GussetError(f"Bounds need at least {baselines.LEAST_RUNS} runs. Raise --runs.")
     found = map(results.read, options.files) if options.files else _run(root, options)
