@@ -17,7 +17,6 @@ from typing import Any, Literal
 from gusset.devices import host
 from gusset.devices.inventory import LEAST_DRIVER, Inventory, describe, driver_problem
 from gusset.errors import GussetError
-from gusset.images import runtimes
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, container_variables, network_variables
 from gusset.store.progress import size_text
@@ -152,6 +151,8 @@ def _disk(store: Path) -> Finding:
 
 
 def _container_runtime(chosen: str) -> Finding:
+    from gusset.images import runtimes  # At the top, it would slow every command's start.
+
     def give_up(*_: object) -> None:
         raise GussetError(f"It did not answer within {_RUNTIME_TIMEOUT_SECONDS} s.\nRestart it.")
 
