@@ -4,10 +4,10 @@ from gusset.platforms import AMD64
 from gusset.stacks.lockfile import Lock
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import bisect
-from gusset.upgrades.blends import stamped
 from gusset.upgrades.bumping import bump
 from gusset.upgrades.newest import Wish
 from gusset.upgrades.results import FAILED, PASSED, Result
+from gusset.upgrades.stamping import stamped
 from gusset.upgrades.survey import Suite
 from gusset.upgrades.trials import Journal, Trials
 from tests.support import locking
@@ -63,4 +63,6 @@ class Lab:
 @pytest.fixture
 def lab(serve, store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # uv opens 50 connections at once, and each one past the backlog waits a second or more.
+    monkeypatch.setattr("http.server.ThreadingHTTPServer.request_queue_size", 256)
     return Lab(serve(), store, tmp_path)

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.store.files import contained, write_atomically
 from gusset.workloads import results
@@ -35,6 +36,8 @@ def declare(parser: ArgumentParser) -> None:
 def _baseline(root: Path, options: Namespace) -> int:
     if bool(options.targets) == bool(options.files):
         raise GussetError(f"Give either targets to run, or --from and their {RESULT} files.")
+    if options.files and options.cluster:
+        raise GussetError("--from runs nothing, so --cluster has no effect. Remove one.")
     if options.runs < baselines.LEAST_RUNS:
         raise GussetError(f"Bounds need at least {baselines.LEAST_RUNS} runs. Raise --runs.")
     found = map(results.read, options.files) if options.files else _run(root, options)
@@ -82,7 +85,8 @@ def _run(root: Path, options: Namespace) -> Iterator[Result]:
 
 
 def _written(root: Path) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in root.glob(f"dist/workloads/*/{RESULT}")}
+    paths = dist_directory(root).glob(f"workloads/*/{RESULT}")
+    return {path: path.stat().st_mtime_ns for path in paths}
 
 
 def _sound(result: Result) -> Result:

@@ -8,16 +8,19 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gusset import codec
+from gusset.cli import trial_flags
 from gusset.errors import GussetError
+from gusset.quoting import printable
+from gusset.stacks.lock_directories import Files
 from gusset.stacks.spec import Stack
 from gusset.upgrades import pins
-from gusset.upgrades.bisecting import Culprit, EndError, Finding, FlakyError, bisect
-from gusset.upgrades.blends import stamped
-from gusset.upgrades.landing import Files
-from gusset.upgrades.markdown import printable
+from gusset.upgrades.bisecting import Finding, bisect
+from gusset.upgrades.culprits import Culprit
+from gusset.upgrades.ends import EndError, FlakyError
 from gusset.upgrades.pins import GIT, PACKAGE
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.sitting import claimed, leave, sitting
+from gusset.upgrades.stamping import stamped
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -27,17 +30,8 @@ def declare(parser: ArgumentParser) -> None:
     add(
         "--bad", default="HEAD", metavar="REV", help="one with whose locks it fails (default: HEAD)"
     )
-    add(
-        "--retries",
-        type=int,
-        choices=range(10),
-        default=0,
-        metavar="N",
-        help="for a flaky test: a state is bad only if it fails N more times",
-    )
     add("--json", action="store_true", help="print JSON")
-    add("--allow-dirty", action="store_true", help="test with uncommitted changes")
-    add("--restart", action="store_true", help="forget the results of an interrupted run")
+    trial_flags.declare(parser, retries=0)
     parser.set_defaults(run=_bisect)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gusset.errors import GussetError
 from gusset.platforms import host_platform
+from gusset.quoting import block, cell, code
 from gusset.stacks.slices import Slicer
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
@@ -14,7 +15,6 @@ from gusset.store.pins import Package
 from gusset.store.progress import size_text
 from gusset.upgrades import history, pins
 from gusset.upgrades.bumping import Bump, Held
-from gusset.upgrades.markdown import block, cell, code
 from gusset.upgrades.pins import GIT, PYTHON, Move, Pin
 from gusset.upgrades.results import FAILED, NOT_RUN, PASSED, UNBUILDABLE
 
@@ -187,10 +187,13 @@ def _tests(bump: Bump) -> Iterator[str]:
         lines = [
             f"- {code(suite.name)}" + ("" if status == FAILED else f": {code(result.log[:300])}")
             for suite, result in bump.results.items()
-            if result.status == status
+            if result.status == status and suite not in bump.first_built
         ]
         if lines:
             yield "\n".join([heading, *lines])
+    if bump.first_built:
+        heading = "Failing, but they could not be built with the old locks, so nothing is blamed:"
+        yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.first_built)])
     if bump.flaky:
         heading = "Flaky, since they both failed and passed with the same locks:"
         yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.flaky)])
