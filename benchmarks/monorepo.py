@@ -12,6 +12,7 @@ TESTS_FOR_A_MODULE = 10
 # Each is in the lock of jax-cpu, which all ten stacks have the size of.
 PACKAGES = ["attrs", "humanize", "msgpack", "simplejson", "idna"]
 
+STACK = 'accelerator_stack(name="{}", accelerator="cpu", requirements=["jax", "flax", "optax"])\n'
 MODULE = """\
 import {package}
 
@@ -35,11 +36,8 @@ def generate(repo: Checkout, tests: int) -> str:
     for directory in ("tests", "images", "clusters", "benchmarks"):
         shutil.rmtree(repo.root / directory)
     names = [f"stack{number}" for number in range(STACKS)]
-    stack = (
-        'accelerator_stack(name="{}", accelerator="cpu", requirements=["jax", "flax", "optax"])\n'
-    )
     files = {
-        "stacks/BUILD": 'python_requirements(name="imports")\n' + "".join(map(stack.format, names)),
+        "stacks/BUILD": 'python_requirements(name="imports")\n' + "".join(map(STACK.format, names)),
         "stacks/requirements.txt": "\n".join(PACKAGES),
         "src/python/monorepo/BUILD": "python_sources()\n",
         "src/python/monorepo/common.py": "BASE = 1\n",

@@ -11,6 +11,11 @@ from urllib.parse import quote, unquote, urlsplit
 from gusset.store.pins import canonical_name
 
 
+class _Server(ThreadingHTTPServer):
+    # uv opens 50 connections at once, and each one past the backlog waits a second or more.
+    request_queue_size = 256
+
+
 class FileServer:
     def __init__(self, *, login=None, ranges=True, tls=None):
         self.files = {}
@@ -22,7 +27,7 @@ class FileServer:
         self.redirects = {}
         self.headers = {}
         self.before_reply = lambda path: None
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._scheme = "https" if tls else "http"
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)

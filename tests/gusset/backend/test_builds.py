@@ -101,6 +101,7 @@ def test_a_patched_git_source_and_overriding_it_for_one_run(repo, tmp_path):
         "Did you mean 'ext'"
         in repo.pants("--gusset-source=exr=#a", "test", "toy:", fails=True).output
     )
+    assert "had no effect" in repo.pants("--gusset-source=ext=#next", "list", "toy:").output
     repo.git("diff", "--exit-code")
 
     pins = repo.root / "toy/locks/cpu/sources.json"

@@ -1,8 +1,9 @@
+import copy
 import json
 import os
+import re
 import shutil
-import subprocess
-import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -102,39 +103,59 @@ def test_an_edit_rebuilds_and_sends_only_own_code(repo, declare, registry):
     assert len(list(layout.glob("blobs/sha256/*"))) == len(after["layers"]) + 2
 
 
-def test_the_digest_depends_on_nothing_of_the_machine(repo, declare, tmp_path):
-    declare(APP, wheel("sets", files={"sets.py": "def f(x): return x in {'a', 'b', 'c', 'd'}"}))
-    digest = package(repo)["digest"]
+REPORTS_ITS_WORLD = """
+import importlib.util, locale, os, time, zlib
+import app
+def test_it():
+    assert not importlib.util.find_spec("stray") and "LD_LIBRARY_PATH" not in os.environ
+    assert (locale.getpreferredencoding().lower(), time.timezone) == ("utf-8", 0)
+"""
 
-    elsewhere = tmp_path / "elsewhere"
-    shutil.copytree(
-        repo.root,
-        elsewhere,
-        ignore=shutil.ignore_patterns(".p*", "dist"),
-        copy_function=shutil.copy,
-    )
-    store = seeded_store(tmp_path / "another store")
+
+def another_machine(repo, directory, store):
+    """A copy of the checkout, used by somebody whose shell is set up to get in the way."""
+    other = copy.copy(repo)
+    other.root, home = directory / "另一个 checkout", directory / "a hôme"
+    ignored = shutil.ignore_patterns(".p*", "dist")
+    shutil.copytree(repo.root, other.root, ignore=ignored, copy_function=shutil.copy)
     shutil.copytree(repo.store.root / "runtimes", store.root / "runtimes", symlinks=True)
-    for pin in json.loads(Path("images/locks/base/debian-linux-amd64.json").read_text())["pins"][
-        "packages"
-    ]:
-        store.blob(pin["sha256"]).symlink_to(repo.store.blob(pin["sha256"]))
-    confine = (
-        "import os, sys; os.umask(0o077); os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
-        "os.execv('./pants', sys.argv)"
-    )
-    subprocess.run(
-        [sys.executable, "-c", confine, "--no-pantsd", "package", "toy:image"],
-        cwd=elsewhere,
-        env={
-            **repo.environ,
-            "GUSSET_CACHE": str(store.root.parent),
-            "TZ": "Asia/Tokyo",
-            "LANG": "C",
-        },
-        check=True,
-    )
-    assert json.loads((elsewhere / "dist/toy/image.json").read_text())["digest"] == digest
+    for pin in re.findall(r"\w{64}", Path("images/locks/base/debian-linux-amd64.json").read_text()):
+        store.blob(pin).symlink_to(repo.store.blob(pin))
+    sites = [home / f".local/lib/python{version}/site-packages" for version in ("3.9", "3.12")]
+    for place in (*sites, home / "path", home / "tmp"):
+        place.mkdir(parents=True)
+        for name in ("stray.py", "sitecustomize.py", "conftest.py", "libz.so.1", "libssl.so.3"):
+            (place / name).write_text("raise SystemExit('It came from the shell.')")
+    (home / "tmp/pytest.ini").write_text("[pytest]\naddopts = --no-such-flag")
+    other.environ = {
+        **repo.environ,
+        **dict.fromkeys(["PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"], str(home / "path")),
+        "HOME": str(home), "TMPDIR": str(home / "tmp"), "GUSSET_CACHE": str(store.root.parent),
+        "TZ": "Asia/Tokyo", "LC_ALL": "C", "PYTHONWARNINGS": "error", "PYTHONOPTIMIZE": "2",
+        "PANTS_LOCAL_STORE_DIR": str(repo.home / ".cache/pants/lmdb_store"),
+    }
+    return other
+
+
+def test_keys_results_and_digests_depend_on_nothing_of_the_machine(repo, index, declare, tmp_path):
+    declare(APP, wheel("sets", files={"sets.py": "def f(x): return x in {'a', 'b', 'c', 'd'}"}))
+    repo.write({"toy/t/BUILD": "accelerator_tests(stacks=['toy:cpu'])"})
+    repo.write({"toy/t/test_it.py": REPORTS_ITS_WORLD})
+    test, digest = "toy/t/test_it.py@stack=cpu", package(repo)["digest"]
+    assert repo.pants("test", test).outcome(test) == "ran"
+
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as another_file_system:
+        other = another_machine(repo, tmp_path, seeded_store(another_file_system))
+        try:
+            one_core = ("taskset", "-c", str(min(os.sched_getaffinity(0))))
+            masked = ("sh", "-c", 'umask 077 && exec "$@"', "sh")
+            assert other.run(*one_core, *masked, "./pants", "test", test).outcome(test) == "cached"
+            for _ in ("with the index", "without it"):
+                assert other.pants("test", "--force", test).outcome(test) == "ran"
+                assert package(other)["digest"] == digest
+                index.stop()
+        finally:
+            other.stop()
 
 
 def test_clashing_files_and_stale_bases_stop_a_build(repo, declare):

@@ -30,6 +30,8 @@ from gusset.store.machine import Machine
 from gusset.store.progress import Progress
 from gusset.store.repairs import repairing
 
+USES = ("open", "os.", "fcntl.", "socket.connect", "http.", "subprocess.")
+
 
 def download(fetcher, request, output):
     paths = parallel.each(fetcher.package, request.variants[0].environments[0].packages)
@@ -64,9 +66,8 @@ def main(job, store, index_url, request, output, kill_at, delay):
         os.killpg(0, signal.SIGKILL)
 
     def watch(event, _):
-        if event.startswith(("open", "os.", "fcntl", "socket.conn", "http.", "subprocess")):
-            if next(uses) == int(kill_at):
-                threading.Timer(float(delay), die).start() if float(delay) else die()
+        if event.startswith(USES) and next(uses) == int(kill_at):
+            threading.Timer(float(delay), die).start() if float(delay) else die()
 
     sys.addaudithook(watch)
     fetcher = Fetcher(Store(Path(store), Path(os.environ["NOTES"])), machine, Progress(len))

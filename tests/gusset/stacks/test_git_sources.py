@@ -1,12 +1,18 @@
+import gzip
+import hashlib
+import tarfile
+
 import pytest
 
 from gusset.errors import GussetError
 from gusset.stacks.lockfile import Lock
 from gusset.stacks.policy import Policy
 from gusset.stacks.sources.pinning import pin_source
-from gusset.stacks.sources.spec import PINS_FILE, GitPins
+from gusset.stacks.sources.spec import PINS_FILE, GitPins, Tree
 from gusset.stacks.sources.trees import check_out
 from gusset.stacks.spec import GitSource, Patch
+from gusset.store.files import walk
+from gusset.store.repairs import repairing
 from tests.support.locking import lock, pins, stack
 from tests.support.projects import MODULE, Upstream, project
 from tests.support.stores import fetcher_for
@@ -46,6 +52,28 @@ def test_a_branch_a_tag_or_a_commit(fetcher, upstream):
     second = upstream.commit(FIRST)
     refs = {"main": second, "HEAD": second, "v1": first, first: first, first[:9]: first}
     assert {ref: pin(fetcher, upstream, ref=ref).pin.commit for ref in refs} == refs
+
+
+@pytest.mark.parametrize("kinds", [["checkouts"], ["git", "checkouts"]])
+def test_damaged_copies_in_the_store_are_fetched_again(fetcher, upstream, kinds):
+    pinned = pin(fetcher, upstream)
+    assert text(fetcher, pinned) == MODULE
+    for kind in kinds:
+        for path in walk(fetcher.store.root / kind):
+            if kind == "git" or ".git" not in path.parts:
+                path.unlink()
+                path.write_text("damaged")
+    assert repairing(fetcher, lambda: text(fetcher, pinned)) == MODULE
+
+
+def test_an_sdist_past_the_limit_is_not_unpacked(fetcher, tmp_path):
+    info = tarfile.TarInfo("toy/zeros")
+    info.size = 10**11
+    content = gzip.compress(info.tobuf() + bytes(10**6))
+    (tmp_path / "sdist").write_bytes(content)
+    fetcher.store.adopt(tmp_path / "sdist", sha256 := hashlib.sha256(content).hexdigest())
+    with pytest.raises(GussetError, match="over 32,000,000,000 bytes"):
+        check_out(fetcher, Tree("toy", archive=sha256), tmp_path / "tree")
 
 
 def test_a_pull_request_stacked_on_another(fetcher, upstream):

@@ -81,13 +81,16 @@ def test_an_unreachable_index_is_named_without_its_credentials(store, url):
     assert host in message and "CANARY" not in message
 
 
-def test_credentials_from_the_url_or_netrc(serve, store, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_credentials_from_the_url_or_netrc(serve, store, tmp_path, encoding):
     other = wheel("other")
     index = serve(TOY, other, login="me:secret")
     anonymous = f"{index.origin}/simple"
     assert_refused(fetcher_for(store, anonymous), TOY.pin(), "401")
     assert fetcher_for(store, index.url).package(TOY.pin()).exists()
-    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password secret\n")
+    (tmp_path / "netrc").write_text(
+        "# é\r\nmachine 127.0.0.1 login me password secret\r\n", encoding
+    )
     fetcher = fetcher_for(store, anonymous, {"NETRC": str(tmp_path / "netrc")})
     assert fetcher.package(other.pin()).exists()
 

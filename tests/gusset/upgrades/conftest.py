@@ -63,6 +63,4 @@ class Lab:
 @pytest.fixture
 def lab(serve, store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # uv opens 50 connections at once, and each one past the backlog waits a second or more.
-    monkeypatch.setattr("http.server.ThreadingHTTPServer.request_queue_size", 256)
     return Lab(serve(), store, tmp_path)

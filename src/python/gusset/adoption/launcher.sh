@@ -13,7 +13,9 @@ export GUSSET_CACHE
 package=$GUSSET_CACHE/v1/runtimes/gusset-$sha256/gusset
 
 fail() { echo "$0: $*" >&2; exit 1; }
-if [ ! -d "$package" ]; then
+# The store gives each file a time in the year 2000, which any write undoes.
+written=$(find "$package" -type f -newermt 2001-01-01 ! -name '*.pyc' 2>/dev/null) || true
+if [ ! -d "$package" ] || [ -n "$written" ]; then
   [ "$(uname -s)" = Linux ] || fail "Gusset runs on Linux. Use a container or virtual machine."
   [ -f "$archive" ] || fail "$archive is missing. Restore it from git, or commit it."
   [ "$(sha256sum <"$archive")" = "$sha256  -" ] ||

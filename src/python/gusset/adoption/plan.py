@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gusset.adoption import pants_toml, project, release, starter
 from gusset.errors import GussetError
-from gusset.stacks.lockfile import decode_text
+from gusset.store.files import decode_text
 
 _IGNORED = ("/.pants.d/", "/.pids/", "/.pants.workdir.file_lock*", "/dist/")
 _BAZEL = ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")

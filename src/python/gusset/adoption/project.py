@@ -15,8 +15,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from gusset.errors import GussetError
 from gusset.stacks import requirement_files
-from gusset.stacks.lockfile import decode_text
 from gusset.stacks.requirements import name_of, normalise
+from gusset.store.files import decode_text
 from gusset.store.urls import redact
 
 if sys.version_info >= (3, 11):

@@ -18,9 +18,7 @@ def main(archive: str, sha256: str) -> int:
 
     try:
         with explained_os_errors():
-            Store.locate(os.environ).ensure(
-                "runtimes", f"gusset-{sha256}", unpack, usable=lambda at: (at / "gusset").is_dir()
-            )
+            Store.locate(os.environ).ensure("runtimes", f"gusset-{sha256}", unpack)
     except GussetError as error:
         print(f"Gusset cannot set up: {error}", file=sys.stderr)
         return 1

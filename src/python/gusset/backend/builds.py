@@ -17,6 +17,7 @@ from gusset.backend import engine, programs
 from gusset.backend.locks import read_lock
 from gusset.backend.options import GussetOptions
 from gusset.backend.products import BuiltWheel, Installable, InstallableRequest, WheelRequest
+from gusset.backend.run import NOT_AS_LOCKED
 from gusset.backend.targets.sources import GitSourceTarget, ProjectSourcesField
 from gusset.errors import GussetError, choices
 from gusset.platforms import AMD64
@@ -79,9 +80,7 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tre
         )
         tree = codec.loads(Tree, result.stdout)
         what = f"commit {tree.commit[:12]}" if tree.commit else "a local checkout"
-        await engine.post(
-            "Not as locked, because of --gusset-source:", f"- {source.name} is {what}"
-        )
+        await engine.post(NOT_AS_LOCKED, f"- {source.name} is {what}")
     return tree
 
 

@@ -63,7 +63,7 @@ from pants.engine.target import (
     WrappedTargetRequest,
 )
 
-from gusset.backend.entries import Entries, PostedEntries
+from gusset.backend.entries import Entries, PostedEntries, Tested, TestedRequest
 from gusset.backend.products import (
     BuiltWheel,
     Import,
@@ -263,6 +263,10 @@ async def wheels(requests: Iterable[WheelRequest]) -> tuple[BuiltWheel, ...]:
 
 async def inventory() -> Inventory:
     return await Get(Inventory)
+
+
+async def tested(batch: object) -> Tested:
+    return await Get(Tested, TestedRequest(batch))
 
 
 async def record(entries: Entries) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from pants.core.goals.test import TestResult
 from pants.engine.engine_aware import EngineAwareReturnType
 from pants.engine.process import ProcessResultMetadata
 
@@ -29,3 +30,16 @@ class PostedEntries(EngineAwareReturnType):
     def cacheable(self) -> bool:
         """A memoized rule would not run, and warm runs would record nothing."""
         return False
+
+
+@dataclass(frozen=True)
+class TestedRequest:
+    batch: Any
+
+
+@dataclass(frozen=True)
+class Tested:
+    """Pants runs a rule that returns a `TestResult` again on every run. This one it remembers."""
+
+    result: TestResult
+    entries: Entries

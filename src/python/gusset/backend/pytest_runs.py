@@ -19,7 +19,6 @@ from pants.util.frozendict import FrozenDict
 
 from gusset.backend import engine, programs
 from gusset.backend.builds import git_tree
-from gusset.backend.goals.coverage import coverage_config
 from gusset.backend.hardware import Placement
 from gusset.backend.imports import imported_packages
 from gusset.backend.locks import read_lock
@@ -36,6 +35,8 @@ from gusset.processes.pytest_requests import DownstreamRequest
 from gusset.stacks.sources.spec import Tree
 from gusset.store.pins import Package, canonical_name
 from gusset.testing.spec import COVERAGE_DATA, EXTRA_OUTPUT, NO_COVERAGE, Coverage, PytestRun
+
+_COVERAGE_CONFIGS = (".coveragerc", "setup.cfg", "tox.ini", "pyproject.toml")
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class Suite:
     source_roots: tuple[str, ...] = ()
     coverage: Coverage = NO_COVERAGE
     upstream: tuple[Package, Tree] | None = None
+
+
+async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
+    digest = await engine.config_files(options.config_request)
+    found = (await engine.snapshot(digest)).files
+    return options.config or next((name for name in _COVERAGE_CONFIGS if name in found), ""), digest
 
 
 async def _own_suite(tests: list[Target], locked: LockedStack, options: TestOptions) -> Suite:

@@ -14,7 +14,7 @@ from pants.engine.target import Target
 from gusset import codec
 from gusset.backend import engine
 from gusset.backend.candidates import candidate_of
-from gusset.backend.entries import Entries
+from gusset.backend.entries import Entries, Tested
 from gusset.reports import runs
 from gusset.reports.runs import Record, Series
 from gusset.testing import junit
@@ -50,7 +50,7 @@ async def _with_workload(record: Record, result: TestResult) -> Record:
     return record
 
 
-async def kept(tests: list[Target], hardware: str, result: TestResult) -> TestResult:
+async def of(tests: list[Target], hardware: str, result: TestResult) -> Tested:
     assert result.xml_results
     (report,) = (await engine.contents(result.xml_results.digest)).values()
     suite = ElementTree.fromstring(report).find(".//testsuite")
@@ -74,5 +74,4 @@ async def kept(tests: list[Target], hardware: str, result: TestResult) -> TestRe
         )
         is_workload = (await candidate_of(test)).nodes
         records.append(await _with_workload(record, result) if is_workload else record)
-    await engine.record(Entries(tuple(records), metadata=result.result_metadata))
-    return result
+    return Tested(result, Entries(tuple(records), metadata=result.result_metadata))

@@ -22,9 +22,10 @@ from gusset.backend import (
 )
 from gusset.backend.goals import (
     coverage,
+    describe,
     export,
+    fetch,
     generate_lockfiles,
-    machine,
     matrix,
     package,
     publish,
@@ -67,7 +68,8 @@ def rules() -> list[object]:
         coverage,
         export,
         generate_lockfiles,
-        machine,
+        describe,
+        fetch,
         matrix,
         package,
         publish,

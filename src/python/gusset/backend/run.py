@@ -49,6 +49,8 @@ logger = logging.getLogger(__name__)
 
 NAMED_CACHE = "gusset"
 
+NOT_AS_LOCKED = "Not as locked, because of --gusset-source:"
+_UNUSED = "Nothing in this run used these, so --gusset-source had no effect on them:"
 _CACHE_FAILED = (
     "Requests to the remote cache failed, so their work was done here or was not shared. "
     "./gusset doctor checks its address and your token."
@@ -77,8 +79,13 @@ def find_installation(options: GlobalOptions, environ: CompleteEnvironmentVars) 
 
 class Run(WorkunitsCallback):
     def __init__(
-        self, installation: Installation, settings: handoff.Settings, environ: Mapping[str, str]
+        self,
+        installation: Installation,
+        settings: handoff.Settings,
+        environ: Mapping[str, str],
+        overridden: Iterable[str],
     ) -> None:
+        self._overridden = set(overridden)
         self._directory = installation.handoff
         self._notices: dict[str, set[str]] = {}
         with explained_os_errors():
@@ -133,6 +140,9 @@ class Run(WorkunitsCallback):
             for verb in ("read", "write"):
                 if failures := counters.get(f"remote_cache_{verb}_errors"):
                     self._notices.setdefault(_CACHE_FAILED, set()).add(f"- {failures} {verb}s")
+            used = {line.split()[1] for line in self._notices.get(NOT_AS_LOCKED, ())}
+            for name in self._overridden - used:
+                self._notices.setdefault(_UNUSED, set()).add(f"- {name}")
             shutil.rmtree(self._directory, ignore_errors=True)
             print(*sorted(self._notices.pop("", ())), sep="", end="", flush=True)
             for heading, lines in sorted(self._notices.items()):
@@ -179,7 +189,9 @@ def prepare_run(
     )
     settings = handoff.Settings(str(Store.locate(environ).root), machine)
     variables = {**environ, "PANTS_COLORS": str(global_options.colors)}
-    return WorkunitsCallbackFactory(lambda: Run(installation, settings, variables))
+    return WorkunitsCallbackFactory(
+        lambda: Run(installation, settings, variables, options.source_overrides)
+    )
 
 
 @rule(level=LogLevel.DEBUG, desc="Gusset notice")

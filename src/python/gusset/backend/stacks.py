@@ -34,10 +34,10 @@ from gusset.errors import GussetError, choices
 from gusset.platforms import ACCELERATORS
 from gusset.stacks import requirement_files
 from gusset.stacks.inheritance import inherit
-from gusset.stacks.lockfile import decode_text
 from gusset.stacks.requirements import name_of, normalise
 from gusset.stacks.sources.patch_files import FILE_SUFFIXES, as_written
 from gusset.stacks.spec import GitSource, LocalSource, Patch, Stack
+from gusset.store.files import decode_text
 from gusset.store.pins import canonical_name
 
 _METADATA_FILES = re.compile(

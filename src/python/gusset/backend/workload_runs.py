@@ -23,8 +23,9 @@ from gusset.backend.workload_rows import checks_of, command_of, shape_of, stack_
 from gusset.errors import GussetError, choices
 from gusset.images.references import has_host
 from gusset.platforms import host_platform
-from gusset.stacks.lockfile import decode_text
+from gusset.store.files import decode_text
 from gusset.testing.spec import EXTRA_OUTPUT
+from gusset.workloads.judging import baselines
 from gusset.workloads.spec import SOURCES, Cluster, Shape, Workload
 
 
@@ -82,7 +83,10 @@ async def plan_of(row: Target, options: TestOptions) -> Plan:
     secrets = row[SecretsField].value or ()
     variables = {**await variables_of(row, options), **env}
     (path,) = row[fields.BaselineSourcesField].globs
-    stored = await engine.contents(await engine.sources(row[fields.BaselineSourcesField]))
+    digest = await engine.sources(row[fields.BaselineSourcesField])
+    for name, file in (await engine.file_digests(digest)).items():
+        baselines.check_size(name, file.serialized_bytes_length)
+    stored = await engine.contents(digest)
     checks = replace(
         checks_of(row),
         baseline_file=os.path.join(row.address.spec_path, path),

@@ -49,6 +49,7 @@ def _baseline(root: Path, options: Namespace) -> int:
     for (name, hardware), runs in sorted(groups.items()):
         path = root / contained(name, RESULT)
         if path not in files:
+            baselines.check_size(name, path.stat().st_size if path.exists() else 0)
             files[path] = baselines.parse(
                 name, path.read_text("utf-8-sig", "replace") if path.exists() else ""
             )

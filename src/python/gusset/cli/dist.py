@@ -8,7 +8,7 @@ from pathlib import Path
 import tomllib
 
 from gusset.errors import GussetError
-from gusset.stacks.lockfile import decode_text
+from gusset.store.files import decode_text
 
 _VARIABLES = ("PANTS_GLOBAL_PANTS_DISTDIR", "PANTS_PANTS_DISTDIR", "PANTS_DISTDIR")
 

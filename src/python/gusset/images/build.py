@@ -16,12 +16,12 @@ from gusset.images.cache import LayerCache
 from gusset.images.debian.rootfs import added_layers
 from gusset.images.layers import Entry, Layer
 from gusset.images.spec import CODE, FILES, INPUTS, ImageRequest, Stage, Variant
-from gusset.images.syntax import warn_of_syntax_errors
 from gusset.platforms import PLATFORMS
 from gusset.store import parallel
 from gusset.store.environments import check_glibc
 from gusset.store.fetch import Fetcher
 from gusset.store.pins import Environment
+from gusset.store.syntax import warn_of_syntax_errors
 
 MAX_LAYERS = 120
 

@@ -45,6 +45,12 @@ def _build_one_rule_graph() -> None:
     initializer.PluginResolver._resolve_plugins = resolve_if_any
 
 
+def _hash_addresses_by_content() -> None:
+    """All of Pants's collections have one hash, so n requests for addresses take n squared steps."""
+    addresses: Any = importlib.import_module("pants.engine.addresses").Addresses
+    addresses.__hash__ = tuple.__hash__
+
+
 def main() -> None:
     here = Path(__file__).resolve().parent
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != here]
@@ -54,6 +60,7 @@ def main() -> None:
     spec.loader.exec_module(sys.modules["gusset"])
     _wait_longer_for_the_daemon()
     _build_one_rule_graph()
+    _hash_addresses_by_content()
     importlib.import_module("pants.bin.pants_loader").main()
 
 

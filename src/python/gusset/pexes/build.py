@@ -24,7 +24,6 @@ from pex.variables import ENV
 
 from gusset import codec
 from gusset.errors import GussetError
-from gusset.images.syntax import warn_of_syntax_errors
 from gusset.pexes.spec import PexRequest
 from gusset.pexes.trimming import trimmed
 from gusset.store import overlaps, parallel, wheels
@@ -32,6 +31,7 @@ from gusset.store.fetch import Fetcher
 from gusset.store.files import link_or_copy, walk
 from gusset.store.pins import Package, canonical_name
 from gusset.store.progress import size_text
+from gusset.store.syntax import warn_of_syntax_errors
 
 FORMAT = 1
 # Larger zip files use an extension that Python could not import from before 3.13.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections import Counter
@@ -15,7 +14,7 @@ from gusset import codec, limits
 from gusset.errors import GussetError
 from gusset.platforms import Platform
 from gusset.stacks.spec import Lockable
-from gusset.store.files import walk
+from gusset.store.files import decode_text, walk
 from gusset.store.pins import Interpreter, Package, canonical_name
 
 T = TypeVar("T")
@@ -36,17 +35,6 @@ def packages_file(platform: Platform) -> str:
 
 def interpreter_file(platform: Platform) -> str:
     return f"python-{platform.slug}.json"
-
-
-def decode_text(content: bytes) -> str:
-    """Text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, LF or CRLF."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return re.sub(r"\r\n?", "\n", content.decode(encoding, errors="replace"))
 
 
 def render_packages(owner: Lockable, packages: Iterable[Package]) -> bytes:

@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 
 from gusset.errors import GussetError, choices
 from gusset.platforms import AMD64, Platform
-from gusset.stacks.lockfile import decode_text
 from gusset.stacks.requirements import name_of, normalise
+from gusset.store.files import decode_text
 from gusset.store.pins import canonical_name
 
 T = TypeVar("T")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import errno
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
@@ -30,6 +32,17 @@ def sha256_of(path: Path) -> str:
     for chunk in file_chunks(path):
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def decode_text(content: bytes) -> str:
+    """Text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, LF or CRLF."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in content[:2]:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    else:
+        encoding = "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", content.decode(encoding, errors="replace"))
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

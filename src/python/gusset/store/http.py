@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import base64
 import http.client
+import io
 import netrc
+import os
 import ssl
 import time
 import urllib.error
@@ -16,12 +18,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
 
 from gusset import limits
 from gusset.errors import GussetError
-from gusset.store.files import CHUNK
+from gusset.store.files import CHUNK, decode_text
 from gusset.store.machine import Machine
 from gusset.store.urls import origin, redact
 
@@ -175,13 +178,7 @@ class _Credentials(urllib.request.BaseHandler):
 
     def __init__(self, machine: Machine) -> None:
         self._by_origin: dict[str, tuple[str, str]] = {}
-        path = machine.environ.get("NETRC") or str(machine.home / ".netrc")
-        try:
-            self._by_host = netrc.netrc(path).hosts
-        except OSError:
-            self._by_host = {}
-        except netrc.NetrcParseError as error:
-            raise GussetError(f"{path} is malformed at line {error.lineno}. Correct it.") from None
+        self._by_host = _logins(Path(machine.environ.get("NETRC") or machine.home / ".netrc"))
 
     def take_from(self, url: str) -> str:
         parts = urlsplit(url)
@@ -200,5 +197,18 @@ class _Credentials(urllib.request.BaseHandler):
     https_request = http_request
 
     def _from_netrc(self, url: SplitResult) -> tuple[str, str] | None:
-        entry = self._by_host.get(url.hostname or "")
-        return (entry[0], entry[2] or "") if entry else None
+        return self._by_host.get(url.hostname or "")
+
+
+def _logins(path: Path) -> dict[str, tuple[str, str]]:
+    """By host. A `default` entry is of no host, as it would go wherever an index links."""
+    try:
+        text = decode_text(path.read_bytes())
+    except OSError:
+        return {}
+    parsed = netrc.netrc(os.devnull)  # It opens files only as UTF-8 without a BOM.
+    try:
+        parsed._parse(str(path), io.StringIO(text), False)  # type: ignore[attr-defined]
+    except netrc.NetrcParseError as error:
+        raise GussetError(f"{path} is malformed at line {error.lineno}. Correct it.") from None
+    return {host.lower(): (entry[0], entry[2] or "") for host, entry in parsed.hosts.items()}

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from gusset.errors import GussetError
 from gusset.stacks.generate import generate
 from gusset.stacks.lock_directories import Files
-from gusset.stacks.lockfile import Lock, decode_text, parse_entries
+from gusset.stacks.lockfile import Lock, parse_entries
 from gusset.stacks.policy import Policy
 from gusset.stacks.spec import Stack
 from gusset.store.fetch import Fetcher
+from gusset.store.files import decode_text
 from gusset.upgrades import pins
 from gusset.upgrades.pins import GIT, PYTHON, Locks
 from gusset.upgrades.stamping import stamped

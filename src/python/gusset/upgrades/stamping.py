@@ -6,8 +6,8 @@ import json
 import re
 
 from gusset.stacks.lock_directories import Files
-from gusset.stacks.lockfile import decode_text
 from gusset.stacks.spec import Stack
+from gusset.store.files import decode_text
 
 
 def stamped(stack: Stack, files: Files) -> Files:

@@ -24,9 +24,9 @@ from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, programs
+from gusset.backend.pytest_runs import coverage_config
 from gusset.processes.pytest_requests import COVERAGE_INPUTS, COVERAGE_REPORTS, CoverageRequest
 
-_CONFIG_ORDER = (".coveragerc", "setup.cfg", "tox.ini", "pyproject.toml")
 _FIRST_FILE = {"html": "htmlcov/index.html", "raw": ".coverage"}
 
 
@@ -38,12 +38,6 @@ class Measured(CoverageData):
 
 class AllMeasured(CoverageDataCollection[Measured]):
     element_type = Measured
-
-
-async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
-    digest = await engine.config_files(options.config_request)
-    found = (await engine.snapshot(digest)).files
-    return options.config or next((name for name in _CONFIG_ORDER if name in found), ""), digest
 
 
 @rule(desc="Report coverage", level=LogLevel.DEBUG)

@@ -25,6 +25,7 @@ from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
 from gusset.backend import engine, programs, records
+from gusset.backend.entries import Tested, TestedRequest
 from gusset.backend.goals import coverage
 from gusset.backend.hardware import Placement, in_its_turn, placement_of
 from gusset.backend.options import MissingHardware
@@ -230,22 +231,30 @@ async def _outcome(
     )
 
 
-@rule(desc="Run tests", level=LogLevel.DEBUG)
-async def run_accelerator_tests(
-    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
-    options: TestOptions,
-    global_options: GlobalOptions,
-) -> TestResult:
+@rule
+async def test_batch(
+    request: TestedRequest, options: TestOptions, global_options: GlobalOptions
+) -> Tested:
+    batch = request.batch
     tests = await engine.targets(each.address for each in batch.elements)
     process = await _process_or_excuse(tests, options)
     if isinstance(process, str):
-        return await records.kept(tests, "", await _not_run(batch, tests, process, options))
+        return await records.of(tests, "", await _not_run(batch, tests, process, options))
     result = await in_its_turn(process)
     stdout, stderr = (
         _printable(each, global_options.colors) for each in (result.stdout, result.stderr)
     )
     outcome = await _outcome(batch, tests, replace(result, stdout=stdout, stderr=stderr), options)
-    return await records.kept(tests, (await _placement(tests[0], options)).hardware, outcome)
+    return await records.of(tests, (await _placement(tests[0], options)).hardware, outcome)
+
+
+@rule(desc="Run tests", level=LogLevel.DEBUG)
+async def run_accelerator_tests(
+    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
+) -> TestResult:
+    tested = await engine.tested(batch)
+    await engine.record(tested.entries)
+    return tested.result
 
 
 def _printable(output: bytes, colors: bool) -> bytes:

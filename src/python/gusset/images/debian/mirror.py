@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 from gusset.errors import GussetError
 from gusset.images.debian import control
 from gusset.platforms import Platform
-from gusset.stacks.lockfile import decode_text
 from gusset.store import urls
 from gusset.store.fetch import Fetcher
+from gusset.store.files import decode_text
 from gusset.store.http import HttpError
 from gusset.store.machine import Machine
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from gusset.errors import GussetError
 from gusset.images.references import DEFAULT_REGISTRY, Reference, api_host
+from gusset.store.files import decode_text
 from gusset.store.machine import Machine
 
 _HELPER_SECONDS = 120
@@ -38,7 +39,8 @@ class Credentials:
 def find(machine: Machine, reference: Reference) -> Credentials | None:
     for path in _files(machine):
         try:
-            found = _from_config(machine, json.loads(path.read_bytes()), reference, str(path))
+            config = json.loads(decode_text(path.read_bytes()).strip() or "{}")
+            found = _from_config(machine, config, reference, str(path))
         except FileNotFoundError:
             continue
         except (OSError, ValueError, AttributeError, TypeError):

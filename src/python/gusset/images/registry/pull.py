@@ -96,8 +96,10 @@ def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
         path.write_bytes(repository().manifest(reference.digest).content)
 
     def fetch(descriptor: Mapping[str, Any]) -> Path:
-        path = fetcher.store.blob(oci.hex_of(_checked(descriptor["digest"])))
-        path = path if path.exists() else _blob(repository(), descriptor)
+        store, sha256 = fetcher.store, oci.hex_of(_checked(descriptor["digest"]))
+        path = (
+            store.blob(sha256) if store.holds("blobs", sha256) else _blob(repository(), descriptor)
+        )
         # The size goes into the manifests of the images that are built on this one.
         if (size := path.stat().st_size) != descriptor["size"]:
             raise ValueError(f"{descriptor['digest']} has {size} bytes, not {descriptor['size']}")

@@ -18,11 +18,11 @@ import tomllib
 from gusset import codec
 from gusset.errors import GussetError
 from gusset.stacks.builds.spec import Recipe
-from gusset.stacks.lockfile import decode_text
 from gusset.stacks.sources.trees import check_out
 from gusset.store import urls
 from gusset.store.environments import create_environment
 from gusset.store.fetch import Fetcher
+from gusset.store.files import decode_text
 
 _DEFAULT_BUILD_SYSTEM = {
     "requires": ["setuptools"],

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from gusset import codec
-from gusset.errors import GussetError, choices
+from gusset.errors import DamagedFile, GussetError, choices
 from gusset.store import urls
 from gusset.store.fetch import Fetcher
 
@@ -32,6 +34,11 @@ _IDENTITY = {
         ("DATE", "2000-01-01T00:00:00Z"),
     )
 }
+# How git says that a repository's own files are wrong.
+_DAMAGE = re.compile(
+    r"corrupt|inflate|is empty|bad (object|config|tree)|unable to read|not a git repository"
+    r"|pack ?file|did not send all necessary objects"
+)
 
 
 class GitError(GussetError):
@@ -92,7 +99,18 @@ class Mirror:
             path.mkdir()
             Git(self.fetcher, path)("init", "--quiet", "--bare")
 
-        return Git(self.fetcher, self.fetcher.store.ensure("git", codec.digest(self.url), make))
+        store = self.fetcher.store
+        return Git(self.fetcher, store.ensure("git", codec.digest(self.url), make, sealed=False))
+
+    @contextmanager
+    def blamed_for_damage(self) -> Iterator[None]:
+        """It grows, so it has no seal."""
+        try:
+            yield
+        except GitError as error:
+            if _DAMAGE.search(str(error)) and not self.git.succeeds("--git-dir=.", "fsck"):
+                raise DamagedFile(self.git.directory, f"git_source {self.name}: {error}") from None
+            raise
 
     @property
     def location(self) -> str:
@@ -133,7 +151,7 @@ class Mirror:
 
     def _fetch(self, location: str, refspec: str, *, tags: bool) -> None:
         git = self.git
-        with self.fetcher.store.locked(f"fetch-{codec.digest(self.url)}"):
+        with self.fetcher.store.locked(f"fetch-{codec.digest(self.url)}"), self.blamed_for_damage():
             for stale in git.directory.glob("**/*.lock"):  # Left by a fetch that was killed.
                 stale.unlink()
             options = ("--quiet", "--force", "--no-write-fetch-head", "--no-recurse-submodules")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gusset.stacks.lockfile import decode_text
+from gusset.store.files import decode_text
 
 # What tells a file from a ref in `patches`.
 FILE_SUFFIXES = (".patch", ".diff")

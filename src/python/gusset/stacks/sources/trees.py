@@ -8,11 +8,12 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset import codec
+from gusset import codec, limits
 from gusset.errors import GussetError
 from gusset.stacks.sources import patches
 from gusset.stacks.sources.git import Git, GitError, Mirror
 from gusset.stacks.sources.spec import Tree
+from gusset.store import seals, zips
 from gusset.store.fetch import Fetcher
 
 
@@ -24,7 +25,9 @@ class Checkout:
 
 def check_out(fetcher: Fetcher, tree: Tree, target: Path) -> Checkout:
     if tree.commit:
-        shutil.copytree(_pristine(fetcher, tree), target, symlinks=True)
+        seal = shutil.ignore_patterns(f"{seals.PREFIX}seal")
+        pristine = _pristine(fetcher, tree)
+        shutil.copytree(pristine, target, symlinks=True, ignore=seal, copy_function=shutil.copy)
     elif tree.archive:
         _unpack(fetcher.store.blob(tree.archive), tree.name, target)
     else:
@@ -54,11 +57,13 @@ def _pristine(fetcher: Fetcher, tree: Tree) -> Path:
     def make(path: Path) -> None:
         mirror = Mirror(fetcher, tree.name, tree.url)
         mirror.follow(tree.commit)
-        mirror.git("clone", "--quiet", "--no-checkout", "--local", ".", str(path))
+        with mirror.blamed_for_damage():
+            mirror.git("clone", "--quiet", "--no-checkout", "--local", ".", str(path))
         git = Git(fetcher, path)
         git("remote", "set-url", "origin", mirror.location)  # Submodules and LFS start from it.
         try:
-            git("checkout", "--quiet", "--detach", tree.commit)
+            with mirror.blamed_for_damage():
+                git("checkout", "--quiet", "--detach", tree.commit)
             if (path / ".gitmodules").exists():
                 # Git forbids local submodules, for fear of remote repositories that name them.
                 local = mirror.location.startswith(("/", "file:"))
@@ -90,8 +95,10 @@ def _unpack(archive: Path, name: str, target: Path) -> None:
     try:
         if tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tar:
+                _check_limits(tar, f"The source of {name}")
                 tar.extractall(outer, filter="data")
         else:
+            zips.members(archive, f"The source of {name}")  # It refuses what is past the limits.
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(outer)
         (top,) = outer.iterdir()
@@ -101,3 +108,12 @@ def _unpack(archive: Path, name: str, target: Path) -> None:
             "version."
         ) from None
     top.rename(target)
+
+
+def _check_limits(tar: tarfile.TarFile, label: str) -> None:
+    """Each size is judged before the member that has it is inflated."""
+    total = 0
+    for count, member in enumerate(tar, start=1):
+        total += member.size
+        limits.MEMBERS.check(count, label, "Pin another version.")
+        limits.ARCHIVE.check(total, f"{label}, unpacked,", "Pin another version.")

@@ -37,7 +37,7 @@ class Baseline:
 def parse(path: str, text: str) -> list[Baseline]:
     if not text:
         return []
-    _refuse_if_huge(path, text)
+    check_size(path, len(text))
     try:
         document = json.loads(text, object_pairs_hook=_once_each)
         if document["format"] > FORMAT:
@@ -68,8 +68,8 @@ def _once_each(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
-def _refuse_if_huge(path: str, text: str) -> None:
-    if len(text) > MAX_FILE_BYTES:
+def check_size(path: str, size: int) -> None:
+    if size > MAX_FILE_BYTES:
         raise GussetError(
             f"{path} is over {size_text(MAX_FILE_BYTES)}. Delete the lines of hardware that is "
             'gone, or use "baseline": "bounds" for long curves.'
@@ -81,7 +81,7 @@ def render(baselines: Sequence[Baseline]) -> str:
     ordered = sorted(baselines, key=lambda each: (each.hardware, each.metric))
     lines = ",\n".join(f"  {codec.dumps(each)}" for each in ordered)
     text = f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
-    _refuse_if_huge("The new baseline file", text)
+    check_size("The new baseline file", len(text))
     return text
 
 
