@@ -13,6 +13,7 @@ TESTS_FOR_A_MODULE = 10
 PACKAGES = ["attrs", "humanize", "msgpack", "simplejson", "idna"]
 
 STACK = 'accelerator_stack(name="{}", accelerator="cpu", requirements=["jax", "flax", "optax"])\n'
+TESTS = 'accelerator_tests(stacks=["stacks:{}"])\n'
 MODULE = """\
 import {package}
 
@@ -49,7 +50,7 @@ def generate(repo: Checkout, tests: int) -> str:
         files |= {
             f"{sources}/BUILD": "python_sources()\n",
             f"{sources}/module{module}.py": MODULE.format(package=package, number=module),
-            f"tests/part{part}/BUILD": f'accelerator_tests(stacks=["stacks:{names[part % STACKS]}"])\n',
+            f"tests/part{part}/BUILD": TESTS.format(names[part % STACKS]),
             test: TEST.format(part=part, module=module, package=package),
         }
     for name, text in files.items():

@@ -45,10 +45,17 @@ def _build_one_rule_graph() -> None:
     initializer.PluginResolver._resolve_plugins = resolve_if_any
 
 
-def _hash_addresses_by_content() -> None:
-    """All of Pants's collections have one hash, so n requests for addresses take n squared steps."""
-    addresses: Any = importlib.import_module("pants.engine.addresses").Addresses
-    addresses.__hash__ = tuple.__hash__
+def _hash_collections_by_content() -> None:
+    """Pants gives them all one hash, so n requests that hold one take n squared comparisons."""
+    collection: Any = importlib.import_module("pants.engine.collection").Collection
+
+    def by_content(items: tuple[object, ...]) -> int:
+        try:
+            return tuple.__hash__(items)
+        except TypeError:  # With one hash, nothing made their items hashable.
+            return len(items)
+
+    collection.__hash__ = by_content
 
 
 def main() -> None:
@@ -60,7 +67,7 @@ def main() -> None:
     spec.loader.exec_module(sys.modules["gusset"])
     _wait_longer_for_the_daemon()
     _build_one_rule_graph()
-    _hash_addresses_by_content()
+    _hash_collections_by_content()
     importlib.import_module("pants.bin.pants_loader").main()
 
 
