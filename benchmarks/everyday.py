@@ -1,27 +1,18 @@
-"""Testing and packaging with a warm daemon. Run as: python3 benchmarks/everyday.py"""
+"""Testing and packaging with a warm daemon."""
 
 from __future__ import annotations
 
-import os
 import shutil
 
-from harness import STORE, Checkout, checkout, disk_usage, median, peak_memory, row
+from floor import floor
+from harness import Checkout, disk_usage, median, peak_memory, row
+from wheels import link_wheels
 
 TEST = "tests/stacks/test_collective.py"
 IMAGE = ("./pants", "package", "images:jax-cuda")
 
 
-def tests(repo: Checkout) -> None:
-    # The machine's own Pants store, which spares the first run the tests that have passed here.
-    del repo.environ["PANTS_LOCAL_STORE_DIR"]
-    repo.run("./pants", "test", "::")
-    row(
-        "`test ::`, nothing changed",
-        median(lambda: repo.run("./pants", "test", "::")),
-        "s",
-        at_most=1,
-    )
-
+def _edited_test(repo: Checkout) -> None:
     repo.run("./pants", "export", "--resolve=jax-cpu")
     pytest = (repo.root / "dist/export/python/virtualenvs/jax-cpu/bin/python", "-m", "pytest", TEST)
 
@@ -30,38 +21,34 @@ def tests(repo: Checkout) -> None:
         through_pants = repo.run("./pants", "test", f"{TEST}@stack=jax-cpu")
         return through_pants - repo.run(*pytest, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
 
-    row("An edited test, beyond bare pytest", median(overhead), "s", at_most=1.5)
+    row("An edited test, beyond bare pytest", median(overhead), at_most=1.5)
 
 
-def images(repo: Checkout) -> None:
-    repo.environ["PANTS_LOCAL_STORE_DIR"] = str(repo.pants_store)
-    repo.run(*IMAGE)
+def _image(repo: Checkout) -> None:
+    repo.run(*IMAGE)  # Downloads whatever the store lacks.
     shutil.rmtree(repo.root / "dist/images")
+    store = repo.keep_only_downloads()
+    link_wheels(repo, "3rdparty", "jax-cuda", store)
+    least = median(lambda: floor((repo.scratch / "wheels").iterdir()), 3)
+    row("Only reading, inflating and hashing the wheels", least)
 
-    # A store with the downloads and what the launcher installed, and nothing made from the stack.
-    cold = repo.scratch / "cold/v1"
-    (cold / "blobs").mkdir(parents=True)
-    (cold / "runtimes").symlink_to(STORE / "v1/runtimes")
-    locks = "".join(path.read_text() for path in repo.root.glob("*/locks/*/*.*"))
-    for blob in (STORE / "v1/blobs").iterdir():
-        if blob.name in locks:
-            os.link(blob, cold / "blobs" / blob.name)
-    repo.environ["GUSSET_CACHE"] = str(cold.parent)
     before = disk_usage(repo.pants_store)
     with peak_memory(repo.daemon) as peaks:
-        row("`package images:jax-cuda` from downloaded wheels", repo.run(*IMAGE), "s", at_most=45)
+        seconds = repo.run(*IMAGE)
+    row("`package images:jax-cuda` from downloaded wheels", seconds, at_most=45)
+    row("As a multiple of that least", seconds / least, "times", at_most=2)
     row("Its largest process", max(peaks) / 1e6, "MB", at_most=500)
 
     def after_edit() -> float:
         repo.edit("src/python/models/train.py")
         return repo.run(*IMAGE)
 
-    row("The same after a source edit", median(after_edit), "s", at_most=3)
+    row("The same after a source edit", median(after_edit), at_most=3)
     growth = (disk_usage(repo.pants_store) - before) / 1e6
     row("Growth of Pants's store over those builds", growth, "MB", at_most=50)
 
 
-if __name__ == "__main__":
-    with checkout() as copy:
-        tests(copy)
-        images(copy)
+def measure(repo: Checkout) -> None:
+    """An edited test beside bare pytest, and an image beside only reading its wheels"""
+    _edited_test(repo)
+    _image(repo)

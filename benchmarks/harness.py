@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[1]
-STORE = Path(os.environ.get("GUSSET_CACHE") or Path.home() / ".cache/gusset")
+CACHES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+STORE = Path(os.environ.get("GUSSET_CACHE") or CACHES / "gusset")
 
 
 class Checkout:
@@ -26,6 +27,7 @@ class Checkout:
         self.root = directory / "checkout"
         self.pants_store = directory / "pants-store"
         self.environ = {**os.environ, "PANTS_LOCAL_STORE_DIR": str(self.pants_store)}
+        self.environ.pop("PYTHONPATH", None)
         listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
         for name in subprocess.check_output(listing, cwd=REPOSITORY, text=True).split("\0"):
             if (REPOSITORY / name).is_file():
@@ -45,6 +47,18 @@ class Checkout:
         with (self.root / name).open("a") as file:
             file.write(f"# {time.time_ns()}\n")
 
+    def keep_only_downloads(self) -> Path:
+        """Move to a store in which the launcher has run, and nothing is made from any stack."""
+        store = self.scratch / "cold"
+        (store / "v1/blobs").mkdir(parents=True)
+        locks = "".join(path.read_text() for path in self.root.glob("*/locks/*/*.*"))
+        for blob in (STORE / "v1/blobs").iterdir():
+            if blob.name in locks:
+                os.link(blob, store / "v1/blobs" / blob.name)
+        self.environ["GUSSET_CACHE"] = str(store)
+        self.run("./pants", "list", "images:")
+        return store
+
     @property
     def daemon(self) -> int:
         return int(next(self.root.glob(".pids/*/pantsd/pid")).read_text())
@@ -63,6 +77,11 @@ def checkout() -> Iterator[Checkout]:
                 os.kill(copy.daemon, signal.SIGKILL)
 
 
+def high_water(pid: int) -> int:
+    """The most bytes that a process has had resident."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 @contextmanager
 def peak_memory(daemon: int) -> Iterator[list[int]]:
     """Collects the peak resident bytes of each process that the daemon starts, at any depth."""
@@ -72,10 +91,9 @@ def peak_memory(daemon: int) -> Iterator[list[int]]:
         for task in Path(f"/proc/{pid}/task").glob("*/children"):
             with suppress(OSError, IndexError):
                 for child in task.read_text().split():
-                    status = Path(f"/proc/{child}/status").read_text()
                     # Until it has called exec, a child reports the daemon's memory.
-                    if status.split()[1].startswith("python"):
-                        peaks.append(1024 * int(status.split("VmHWM:")[1].split()[0]))
+                    if Path(f"/proc/{child}/comm").read_text().startswith("python"):
+                        peaks.append(high_water(int(child)))
                     visit(int(child))
 
     def watch() -> None:
@@ -96,10 +114,14 @@ def median(measure: Callable[[], float], runs: int = 5) -> float:
 
 
 def disk_usage(directory: Path) -> int:
-    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
+    """A file with several names counts once."""
+    files = map(Path.lstat, directory.rglob("*"))
+    return 512 * sum({status.st_ino: status.st_blocks for status in files}.values())
 
 
-def row(name: str, value: float, unit: str, *, at_most: float = 0, at_least: float = 0) -> None:
+def row(
+    name: str, value: float, unit: str = "s", *, at_most: float = 0, at_least: float = 0
+) -> None:
     target = f"≤ {at_most:g} {unit}" if at_most else f"≥ {at_least:g} {unit}" if at_least else ""
     missed = value < at_least or 0 < at_most < value
     print(f"| {name} | {value:.2f} {unit} | {target}{' (missed)' * missed} |", flush=True)

@@ -1,4 +1,4 @@
-"""Locking `jax-cuda`, beside Pex and pip-tools. Run as: python3 benchmarks/locking.py
+"""Locking `jax-cuda`, beside Pex and pip-tools.
 
 All three use this machine's index, start with an empty HTTP cache, and resolve the same
 requirements for Python 3.12. The peers lock linux/amd64 alone, and no interpreter.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import shutil
 
-from harness import Checkout, checkout, median, row
+from harness import Checkout, median, row
 
 REQUIREMENTS = ["jax[cuda13]", "flax", "optax", "pytest"]
 
@@ -18,7 +18,8 @@ def gusset(repo: Checkout, stack: str) -> float:
     return median(lambda: repo.run("./pants", "generate-lockfiles", f"--resolve={stack}"))
 
 
-def main(repo: Checkout) -> None:
+def measure(repo: Checkout) -> None:
+    """Locking jax-cuda, beside Pex and pip-compile"""
     (repo.root / "amd64").mkdir()
     (repo.root / "amd64/BUILD").write_text(
         f'accelerator_stack(name="amd64", accelerator="cuda13", requirements={REQUIREMENTS})'
@@ -27,9 +28,9 @@ def main(repo: Checkout) -> None:
     repo.run("./pants", "export", "--resolve=gusset")
     tools = repo.root / "dist/export/python/virtualenvs/gusset/bin"
 
-    row("`generate-lockfiles`, for amd64 alone", gusset(repo, "amd64"), "s")
+    row("`generate-lockfiles`, for amd64 alone", gusset(repo, "amd64"))
     ours = gusset(repo, "jax-cuda")
-    row("`generate-lockfiles --resolve=jax-cuda`, for amd64 and arm64", ours, "s")
+    row("`generate-lockfiles --resolve=jax-cuda`, for amd64 and arm64", ours)
 
     # Pex hides pip's settings, and with them this machine's index, unless it is told not to.
     pex = [tools / "pex3", "lock", "create", "--use-pip-config", "--pip-version=26.2.1"]
@@ -43,10 +44,5 @@ def main(repo: Checkout) -> None:
         variables = ("PEX_ROOT", "PIP_CACHE_DIR", "PIP_TOOLS_CACHE_DIR", "TMPDIR")
         seconds = repo.run(*command, **dict.fromkeys(variables, str(cache)))
         shutil.rmtree(cache)
-        row(f"`{name}`", seconds, "s")
+        row(f"`{name}`", seconds)
         row("Gusset is faster by", seconds / ours, "times", at_least=target)
-
-
-if __name__ == "__main__":
-    with checkout() as copy:
-        main(copy)

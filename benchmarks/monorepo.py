@@ -32,8 +32,8 @@ def test_value():
 """
 
 
-def generate(repo: Checkout, tests: int) -> str:
-    """Replaces the checkout's own tests and images. Returns the path of one test."""
+def generate(repo: Checkout, tests: int) -> None:
+    """Replaces the checkout's own tests and images."""
     for directory in ("tests", "images", "clusters", "benchmarks"):
         shutil.rmtree(repo.root / directory)
     names = [f"stack{number}" for number in range(STACKS)]
@@ -60,4 +60,3 @@ def generate(repo: Checkout, tests: int) -> str:
         shutil.copytree(repo.root / "3rdparty/locks/jax-cpu", repo.root / "stacks/locks" / name)
     resolves = (f"--resolve={name}" for name in names)
     repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", *resolves)
-    return "tests/part0/test_0.py"

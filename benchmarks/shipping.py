@@ -1,10 +1,4 @@
-"""Shipping the jax-cuda stack from local wheels, beside a Dockerfile and Pex's command line.
-
-Run as root, with docker-registry, dockerd and a BuildKit client on PATH and 20 GB free:
-
-    ./pants export --resolve=gusset
-    dist/export/python/virtualenvs/gusset/bin/python benchmarks/shipping.py [--no-peers]
-"""
+"""Shipping the jax-cuda stack from local wheels, beside a Dockerfile and Pex's command line."""
 
 from __future__ import annotations
 
@@ -15,21 +9,13 @@ import sys
 import threading
 from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from uv import find_uv_bin
 
-from harness import REPOSITORY, STORE, Checkout, checkout, disk_usage, median, row
-
-sys.path[:0] = [str(REPOSITORY), str(REPOSITORY / "src/python")]
-
-# ruff: noqa: E402
-from gusset.platforms import AMD64
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
+from harness import STORE, Checkout, disk_usage, median, row
 from tests.support.engines import engine
 from tests.support.registries import Registry
+from wheels import link_wheels
 
 BUMPED = "absl-py"  # It shares the largest of the small wheels' layers.
 BUILD = """\
@@ -60,33 +46,15 @@ class Ours:
     requirements: tuple[str, str]  # Before and after the bump.
 
 
-def pin_wheels(repo: Checkout, store: Path) -> str:
-    """Link the stack's wheels into a directory for the peers, and return its requirements."""
-    lock = Lock.read(Lockable("bench", "stack"), repo.root)
-    pins = Slicer(lock.packages(AMD64)).shipped()
-    (repo.scratch / "wheels").mkdir(exist_ok=True)
-    for pin in pins:
-        if not (wheel := repo.scratch / "wheels" / pin.filename).exists():
-            os.link(store / "v1/blobs" / pin.sha256, wheel)
-    return "".join(f"{pin.name}=={pin.version}\n" for pin in pins)
-
-
-def gusset(repo: Checkout) -> Ours:
+def measure(repo: Checkout) -> Ours:
+    """Publishing an image and packaging a PEX, without the peers"""
     shutil.copytree(repo.root / "3rdparty/locks/jax-cuda", repo.root / "bench/locks/stack")
     (repo.root / "bench/BUILD").write_text(BUILD.format(more=""))
     repo.run("./pants", "package", "bench:image")  # Downloads whatever the store lacks.
-    before = pin_wheels(repo, STORE)
+    before = link_wheels(repo, "bench", "stack", STORE)
     shutil.rmtree(repo.root / "dist")
 
-    # A store with the downloads and what the launcher installed, and nothing made from the stack.
-    cold = repo.scratch / "cold"
-    (cold / "v1/blobs").mkdir(parents=True)
-    (cold / "v1/runtimes").symlink_to(STORE / "v1/runtimes")
-    locks = "".join(path.read_text() for path in repo.root.glob("[bi]*/locks/*/*.*"))
-    for blob in (blob for blob in (STORE / "v1/blobs").iterdir() if blob.name in locks):
-        os.link(blob, cold / "v1/blobs" / blob.name)
-    repo.environ["GUSSET_CACHE"] = str(cold)
-    repo.run("./pants", "list", "bench:")
+    cold = repo.keep_only_downloads()
 
     with Registry(repo.scratch / "registry") as registry:
 
@@ -97,9 +65,9 @@ def gusset(repo: Checkout) -> Ours:
             return seconds, disk_usage(registry.directory) - size
 
         first, whole = publish()
-        row("Gusset: first build and push", first, "s")
+        row("Gusset: first build and push", first)
         pex = repo.run("./pants", "package", "bench:pex")
-        row("Gusset: first PEX", pex, "s")
+        row("Gusset: first PEX", pex)
 
         sent = []
 
@@ -109,16 +77,16 @@ def gusset(repo: Checkout) -> Ours:
             sent.append(size)
             return seconds
 
-        row("Gusset: after a source edit", median(after_edit), "s", at_most=5)
+        row("Gusset: after a source edit", median(after_edit), at_most=5)
         row("Its growth of the registry", max(sent) / 1e6, "MB", at_most=1)
 
         (old,) = (line for line in before.split() if line.startswith(f"{BUMPED}=="))
         (repo.root / "bench/BUILD").write_text(BUILD.format(more=f', "{old.replace("==", "<")}"'))
         repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", "--resolve=stack")
         bump, size = publish()
-        row(f"Gusset: after bumping {BUMPED}", bump, "s")
+        row(f"Gusset: after bumping {BUMPED}", bump)
         row("Its share of the image's bytes", 100 * size / whole, "%", at_most=3)
-    after = pin_wheels(repo, cold)
+    after = link_wheels(repo, "bench", "stack", cold)
     repo.environ["GUSSET_CACHE"] = str(STORE)
     for directory in (registry.directory, cold, repo.root / "dist"):
         shutil.rmtree(directory)
@@ -141,7 +109,7 @@ def dockerfile(repo: Checkout, ours: Ours) -> None:
     )
     repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", "--resolve=bare")
     handler = functools.partial(QuietFiles, directory=str(repo.scratch / "wheels"))
-    cases = (("first build and push", ours.first, 4), (f"after bumping {BUMPED}", ours.bump, 25))
+    cases = (("first build and push", ours.first, 6), (f"after bumping {BUMPED}", ours.bump, 25))
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), handler) as files,
         Registry(repo.scratch / "registry") as registry,
@@ -159,7 +127,7 @@ def dockerfile(repo: Checkout, ours: Ours) -> None:
             (context / "requirements.txt").write_text(requirements)
             build = repo.run("docker", "build", "--network=host", "-t", name, context, **variables)
             total = build + repo.run("docker", "push", name, **variables)
-            row(f"Dockerfile with uv: {case}", total, "s")
+            row(f"Dockerfile with uv: {case}", total)
             row("Gusset is faster by", total / seconds, "times", at_least=target)
             # To save disk. A changed requirements.txt could reuse none of it.
             docker.call("rmi", name)
@@ -182,15 +150,13 @@ def pex(repo: Checkout, ours: Ours) -> None:
         command = (sys.executable, "-m", "pex", "--layout=packed", *flags, *pins)
         rest = ("--venv", "-D", scratch / "code", "-m", "models.train", "-o", scratch / "train.pex")
         seconds = repo.run(*command, *rest, PEX_ROOT=str(scratch / "cache"))
-        row(name, seconds, "s")
+        row(name, seconds)
         row("Gusset is faster by", seconds / ours.pex, "times", at_least=target)
         shutil.rmtree(scratch)
 
 
-if __name__ == "__main__":
-    with checkout() as copy:
-        measured = gusset(copy)
-        if "--no-peers" not in sys.argv:
-            dockerfile(copy, measured)
-            pex(copy, measured)
-    print(f"Load over the last 1, 5 and 15 minutes: {os.getloadavg()}")
+def compare(repo: Checkout) -> None:
+    """The same beside a Dockerfile with uv, and Pex's command line; this needs root"""
+    ours = measure(repo)
+    dockerfile(repo, ours)
+    pex(repo, ours)

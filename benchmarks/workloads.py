@@ -1,10 +1,10 @@
-"""The local launcher and the manifest renderer. Run as: python3 benchmarks/workloads.py"""
+"""The local launcher and the manifest renderer."""
 
 from __future__ import annotations
 
 import time
 
-from harness import Checkout, checkout, median, peak_memory, row
+from harness import Checkout, median, peak_memory, row
 
 FAILS = """
 import os, sys, time
@@ -22,6 +22,7 @@ print('{"loss": 1}')
 
 
 def measure(repo: Checkout) -> None:
+    """Starting, failing, logging and rendering a workload"""
     moment = repo.scratch / "failed"
     matrix = {
         "idle": {"command": ["true"]},
@@ -50,7 +51,7 @@ def measure(repo: Checkout) -> None:
 
     with peak_memory(repo.daemon) as peaks:
         seconds = median(lambda: repo.run(*test, "timed:w#idle"))
-    row("Two nodes that do nothing, all of `./pants test`", seconds, "s", at_most=1)
+    row("Two nodes that do nothing, all of `./pants test`", seconds, at_most=1)
     row("Its largest process", max(peaks) / 1e6, "MB")
     with peak_memory(repo.daemon) as peaks:
         repo.run(*test, "timed:w#chatters")
@@ -60,11 +61,6 @@ def measure(repo: Checkout) -> None:
         repo.run("sh", "-c", '! "$@"', "sh", *test, "timed:w#fails")
         return time.time() - moment.stat().st_mtime
 
-    row("From a rank's failure to the end of Pants", median(after_failure), "s", at_most=5)
+    row("From a rank's failure to the end of Pants", median(after_failure), at_most=5)
     dry_run = ("./pants", "--gusset-cluster=gke-tpu", "--gusset-dry-run", "test", "timed:w#large")
-    row("A dry run of 256 nodes", median(lambda: repo.run(*dry_run)), "s", at_most=1)
-
-
-if __name__ == "__main__":
-    with checkout() as copy:
-        measure(copy)
+    row("A dry run of 256 nodes", median(lambda: repo.run(*dry_run)), at_most=1)

@@ -130,8 +130,13 @@ def another_machine(repo, directory, store):
     other.environ = {
         **repo.environ,
         **dict.fromkeys(["PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH"], str(home / "path")),
-        "HOME": str(home), "TMPDIR": str(home / "tmp"), "GUSSET_CACHE": str(store.root.parent),
-        "TZ": "Asia/Tokyo", "LC_ALL": "C", "PYTHONWARNINGS": "error", "PYTHONOPTIMIZE": "2",
+        "HOME": str(home),
+        "TMPDIR": str(home / "tmp"),
+        "GUSSET_CACHE": str(store.root.parent),
+        "TZ": "Asia/Tokyo",
+        "LC_ALL": "C",
+        "PYTHONWARNINGS": "error",
+        "PYTHONOPTIMIZE": "2",
         "PANTS_LOCAL_STORE_DIR": str(repo.home / ".cache/pants/lmdb_store"),
     }
     return other

@@ -1,0 +1,48 @@
+"""Runs each part in a scratch copy of the repository, and prints its figures as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+import devices
+import everyday
+import locking
+import remote_cache
+import scale
+import shipping
+import start
+import workloads
+from harness import checkout
+
+PARTS = {
+    "start": start.measure,
+    "everyday": everyday.measure,
+    "locking": locking.measure,
+    "shipping": shipping.measure,
+    "peers": shipping.compare,
+    "scale": scale.measure,
+    "devices": devices.measure,
+    "cache": remote_cache.measure,
+    "workloads": workloads.measure,
+}
+# `peers` does all that `shipping` does.
+DEFAULT = [name for name in PARTS if name != "shipping"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="benchmarks/run",
+        description=__doc__,
+        epilog="\n".join(f"{name:10} {part.__doc__}" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", choices=PARTS, help="default: all")
+    for name in parser.parse_args().parts or DEFAULT:
+        print(f"\n| {name} (load {os.getloadavg()[0]:.1f}) | Measured | Target |\n|---|---|---|")
+        with checkout() as copy:
+            PARTS[name](copy)
+
+
+if __name__ == "__main__":
+    main()
