@@ -184,6 +184,8 @@ def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):
 
     (package,) = store.glob("v1/runtimes/gusset-*/gusset")
     assert own_locks.environment("buildgrid", ["buildgrid"], str(package)).packages
+    (package / "launcher/gusset.sh").unlink()
+    assert "usage: gusset" in gusset(clone, "--help").stdout
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,19 @@ from tests.support.stores import leftovers
 from tests.support.tools import require, unavailable
 
 
-def flip(path):
+def flip(path, offset=None):
+    offset = path.stat().st_size // 2 if offset is None else offset
     with path.open("r+b") as file:
-        file.seek(path.stat().st_size // 2)
+        file.seek(offset)
         byte = file.read(1) or b"\0"
-        file.seek(path.stat().st_size // 2)
+        file.seek(offset)
         file.write(bytes([byte[0] ^ 1]))
+
+
+def rename_a_member(path):
+    """No checksum in a zip covers its directory."""
+    if (entry := path.read_bytes().find(b"PK\1\2")) > 0:
+        flip(path, entry + 46)
 
 
 def keeping_times(damage):
@@ -70,13 +77,16 @@ def test_a_file_added_to_an_environment_does_not_stay(bench):
     assert bench.run("install") == expected
 
 
-def test_a_wheel_that_rotted_under_its_seal_is_fetched_again(bench):
-    expected = bench.image()
+@pytest.mark.parametrize(
+    ("job", "rot"), [("package", flip), ("package", rename_a_member), ("install", rename_a_member)]
+)
+def test_a_wheel_that_rotted_under_its_seal_is_fetched_again(bench, job, rot):
+    expected = bench.run(job)
     bench.empty()
     bench.run("download")
     for path in own_files(bench, "blobs"):
-        spoil(path, keeping_times(flip))
-    assert bench.image() == expected
+        spoil(path, keeping_times(rot))
+    assert bench.run(job) == expected
 
 
 def test_a_copy_that_lost_its_times_needs_no_network(bench):

@@ -7,6 +7,7 @@ import resource
 import struct
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -15,16 +16,17 @@ import pytest
 from gusset import limits
 from gusset.errors import GussetError
 from gusset.stacks import lockfile
-from gusset.store import wheels
+from gusset.store import tars, wheels
 from tests.support.stores import PYTHON, fetcher_for, leftovers
 from tests.support.wheels import wheel
 
 PRELUDE = f"""
-import pathlib, sys
+import pathlib, sys, tarfile
 from gusset.errors import GussetError
 from gusset.stacks.spec import Lockable
 from gusset.store import http, machine, pins
 from {lockfile.__name__} import Lock
+from {tars.__name__} import bounded_headers
 from {wheels.__name__} import plan
 path = pathlib.Path(sys.argv[1])
 python = pins.Interpreter((pins.CondaPackage("python", "{PYTHON.version}", "", ""),))
@@ -76,6 +78,15 @@ def test_a_member_that_is_larger_than_it_claims(tmp_path):
     assert "fails its checksum" in refusal("plan(path, toy, python)", tmp_path / "toy.whl")
 
 
+def test_a_name_in_a_tar_file(tmp_path):
+    header = tarfile.TarInfo("././@LongLink")
+    header.type, header.size = tarfile.GNUTYPE_LONGNAME, 600_000_000
+    with gzip.open(tmp_path / "a.tgz", "wb", 1) as file:
+        file.writelines([header.tobuf(tarfile.GNU_FORMAT), *[bytes(10**7)] * 60])
+    code = "tarfile.open(path, tarinfo=bounded_headers('a.tgz', ''))"
+    assert "A header in a.tgz has over 64,000,000 bytes" in refusal(code, tmp_path / "a.tgz")
+
+
 def test_a_lock(tmp_path):
     (tmp_path / "a/locks/b").mkdir(parents=True)
     Path(tmp_path, "a/locks/b/linux-amd64.txt").touch()
@@ -95,6 +106,6 @@ def test_an_index_page_that_inflates_without_end(serve):
 def test_a_download(serve, store, monkeypatch):
     monkeypatch.setattr(limits, "ARCHIVE", limits.Limit(2_000_000, "bytes"))
     toy = wheel("toy", files={"toy/data": os.urandom(3_000_000)})
-    with pytest.raises(GussetError, match="has over 2,000,000 bytes"):
+    with pytest.raises(GussetError, match=r"toy-.*whl from .* has over 2,000,000 bytes"):
         fetcher_for(store, serve(toy).url).package(toy.pin())
     assert not leftovers(store)

@@ -13,16 +13,18 @@ export GUSSET_CACHE
 package=$GUSSET_CACHE/v1/runtimes/gusset-$sha256/gusset
 
 fail() { echo "$0: $*" >&2; exit 1; }
-# The store gives each file a time in the year 2000, which any write undoes.
-written=$(find "$package" -type f -newermt 2001-01-01 ! -name '*.pyc' 2>/dev/null) || true
-if [ ! -d "$package" ] || [ -n "$written" ]; then
+# If this is not what it was, the archive looks more closely, and unpacks itself if need be.
+glance() { find "$package" -type f ! -name '*.pyc' -printf '%s %T@\n' 2>/dev/null | cksum; }
+seen=${package%/*}/.gusset-glance
+if [ "$(glance)" != "$(cat "$seen" 2>/dev/null)" ]; then
   [ "$(uname -s)" = Linux ] || fail "Gusset runs on Linux. Use a container or virtual machine."
   [ -f "$archive" ] || fail "$archive is missing. Restore it from git, or commit it."
   [ "$(sha256sum <"$archive")" = "$sha256  -" ] ||
     fail "$archive is not the one that this launcher pins. Restore both from git."
-  python3 -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null ||
+  python3 -Ic 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null ||
     fail "the first run needs python3, 3.9 or later, on PATH. Install it."
   python3 -IB "$archive" "$sha256"
+  { glance >"$seen"; } 2>/dev/null || true
 fi
 # `gusset cache gc` spares a runtime that was used lately.
 touch -c "${package%/*}" 2>/dev/null || true

@@ -16,7 +16,7 @@ from gusset.images.cache import LayerCache
 from gusset.images.layers import Entry, Layer
 from gusset.images.spec import Variant
 from gusset.platforms import Platform
-from gusset.store import bytecode, overlaps, parallel, wheels
+from gusset.store import bytecode, hashes, overlaps, parallel, wheels
 from gusset.store.environments import venv_config
 from gusset.store.files import walk
 from gusset.store.installs import installed_files
@@ -90,12 +90,14 @@ def wheel_layers(
     plans: dict[Package, list[File]] = {}
 
     def layers_of(group: grouping.Group) -> tuple[Layer, ...]:
-        files = (file for package in group for file in plans[package])
-        entries = (installed_entry(file, site, compiler) for file in files)
-        return cache.remembered(
-            ("wheels", [package.key for package in group], place),
-            lambda: cache.write(", ".join(map(str, group)), chain(parents, entries)),
-        )
+        def write() -> tuple[Layer, ...]:
+            for package in group:
+                hashes.checked(fetcher.package(package))
+            files = (file for package in group for file in plans[package])
+            entries = (installed_entry(file, site, compiler) for file in files)
+            return cache.write(", ".join(map(str, group)), chain(parents, entries))
+
+        return cache.remembered(("wheels", [package.key for package in group], place), write)
 
     def prepare(package: Package) -> None:
         """A large wheel has a layer to itself, which need not wait for the other downloads."""

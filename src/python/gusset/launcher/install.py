@@ -21,14 +21,15 @@ from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.platforms import AMD64, host_platform
 from gusset.stacks import own_locks
-from gusset.store import parallel
+from gusset.store import hashes, parallel
 from gusset.store.environments import ensure_environment
-from gusset.store.fetch import Fetcher
+from gusset.store.fetch import Fetcher, large_ones_first
 from gusset.store.interpreters import ensure_interpreter
 from gusset.store.layout import Store
 from gusset.store.machine import Machine, network_variables
 from gusset.store.pins import Environment, Package
 from gusset.store.progress import Progress
+from gusset.store.repairs import repairing
 
 _SERVER = '#!/bin/sh\nexec "$GUSSET_RUNTIME/pants/bin/python" "$GUSSET_START_PANTS" "$@"\n'
 
@@ -58,8 +59,7 @@ def install(fetcher: Fetcher, name: str) -> None:
 
 
 def _environments(fetcher: Fetcher, *environments: Environment) -> list[Path]:
-    wheels = [pin for environment in environments for pin in environment.packages]
-    wheels.sort(key=lambda pin: pin.filename.endswith("-any.whl"))  # The large ones first.
+    wheels = large_ones_first(pin for environment in environments for pin in environment.packages)
     archives = [pin for each in environments for pin in each.interpreter.packages]
 
     wheel_of = _Downloads(fetcher).wheel
@@ -70,7 +70,7 @@ def _environments(fetcher: Fetcher, *environments: Environment) -> list[Path]:
     with parallel.head_start(wheel_of, wheels), fetcher.store.scratch() as scratch:
         # py-rattler finds and unpacks the interpreters, so it has to run before there is one.
         rattler = next(pin for pin in wheels if pin.name == "py-rattler")
-        with zipfile.ZipFile(wheel_of(rattler)) as wheel:
+        with zipfile.ZipFile(hashes.checked(wheel_of(rattler))) as wheel:
             wheel.extractall(scratch)
         sys.path.insert(0, str(scratch))
         with (
@@ -122,7 +122,8 @@ def main(name: str) -> int:
                     "Gusset's Pants is locked for linux/amd64 only. Run it there: it builds "
                     "linux/arm64 images without emulation."
                 )
-            install(outside_pants(), name)
+            fetcher = outside_pants()
+            repairing(fetcher, lambda: install(fetcher, name))
     except GussetError as error:
         print(f"Gusset cannot set up: {error}", file=sys.stderr)
         return 1

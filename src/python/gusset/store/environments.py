@@ -15,7 +15,7 @@ from pathlib import Path
 from gusset import codec
 from gusset.errors import GussetError
 from gusset.platforms import version_tuple
-from gusset.store import overlaps, parallel, wheels
+from gusset.store import hashes, overlaps, parallel, wheels
 from gusset.store.fetch import Fetcher
 from gusset.store.files import link_or_copy
 from gusset.store.installs import installed_files
@@ -101,6 +101,7 @@ def _unpack(fetcher: Fetcher, python: Interpreter, package: Package) -> tuple[Pa
     files = installed_files(fetcher, package, python)
 
     def make(tree: Path) -> None:
+        hashes.checked(fetcher.package(package))
         with parallel.core:
             _make_parents(tree, (file.path for file in files))
             for file in files:

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gusset import limits
 from gusset.errors import GussetError
-from gusset.store import index, parallel, urls
+from gusset.store import hashes, index, parallel, urls
 from gusset.store.http import Client, HttpError
 from gusset.store.layout import Store
 from gusset.store.machine import Machine
@@ -21,6 +20,11 @@ from gusset.store.progress import Progress
 
 _ONE_CLIENT = threading.Lock()
 _WITHDRAWN = " If it was withdrawn, ./pants generate-lockfiles pins what has replaced it."
+
+
+def large_ones_first(packages: Iterable[Package]) -> list[Package]:
+    """Locks hold no sizes, but the large wheels are among the compiled ones."""
+    return sorted(packages, key=lambda package: package.filename.endswith("-any.whl"))
 
 
 @dataclass(frozen=True)
@@ -47,12 +51,8 @@ class Fetcher:
         )
 
     def downloading(self, packages: Iterable[Package]) -> AbstractContextManager[None]:
-        """Keeps the network busy while the block's threads wait for a core.
-
-        Compiled wheels go first, as the large ones are among them.
-        """
-        ordered = sorted(packages, key=lambda package: package.filename.endswith("-any.whl"))
-        return parallel.head_start(self.package, ordered)
+        """Keeps the network busy while the block's threads wait for a core."""
+        return parallel.head_start(self.package, large_ones_first(packages))
 
     def conda_package(self, package: CondaPackage) -> Path:
         return self.blob(
@@ -83,6 +83,7 @@ class Fetcher:
                     "on purpose, run ./pants generate-lockfiles for its stack."
                 )
             path.chmod(0o444)
+            hashes.note_good(self.store.blob(sha256))
 
         return self.store.ensure("blobs", sha256, download)
 
@@ -110,7 +111,7 @@ class Fetcher:
     def _save(self, url: str, path: Path, name: str) -> str:
         digest = hashlib.sha256()
         with path.open("wb") as file:
-            for chunk in self.client.stream(url, limits.ARCHIVE):
+            for chunk in self.client.stream(url, name):
                 digest.update(chunk)
                 file.write(chunk)
                 self.progress.received(name, len(chunk))

@@ -82,14 +82,14 @@ class Client:
             except (OSError, ValueError, http.client.HTTPException) as error:
                 attempts.failed(error)
 
-    def stream(self, url: str, limit: limits.Limit) -> Iterator[bytes]:
+    def stream(self, url: str, name: str) -> Iterator[bytes]:
         """The bytes of a file, each once, across however many connections that takes."""
         attempts = _Attempts(url)
         position = 0
         while True:
             start = position
             try:
-                for chunk in self._from(url, start, limit):
+                for chunk in self._from(url, start, name):
                     position += len(chunk)
                     yield chunk
                 return
@@ -98,11 +98,11 @@ class Client:
                     attempts = _Attempts(url)
                 attempts.failed(error)
 
-    def _from(self, url: str, start: int, limit: limits.Limit) -> Iterator[bytes]:
+    def _from(self, url: str, start: int, name: str) -> Iterator[bytes]:
         with closing(self._open(url, {"Range": f"bytes={start}-"} if start else {})) as response:
             unwanted = 0 if response.status == 206 else start
             received = 0
-            for chunk in _chunks(response, limit):
+            for chunk in _chunks(response, name, limits.ARCHIVE):
                 if received + len(chunk) > unwanted:
                     yield chunk[max(0, unwanted - received) :]
                 received += len(chunk)
@@ -114,9 +114,9 @@ class Client:
         return self._opener.open(request, timeout=_TIMEOUT_SECONDS)
 
 
-def _chunks(response: Any, limit: limits.Limit) -> Iterator[bytes]:
+def _chunks(response: Any, name: str, limit: limits.Limit) -> Iterator[bytes]:
     promised, received = int(response.headers.get("Content-Length") or 0), 0
-    subject = f"A file from {origin(response.url)}"
+    subject = f"{name} from {origin(response.url)}"
     while chunk := response.read(CHUNK):
         received += len(chunk)
         limit.check(max(promised, received), subject, _TOO_LARGE)
@@ -126,10 +126,10 @@ def _chunks(response: Any, limit: limits.Limit) -> Iterator[bytes]:
 
 
 def _body(response: Any) -> bytes:
-    body = b"".join(_chunks(response, limits.PAGE))
+    body = b"".join(_chunks(response, "A page", limits.PAGE))
     if response.headers.get("Content-Encoding", "").lower() == "gzip":
         body = zlib.decompressobj(31).decompress(body, limits.PAGE.value + 1)
-        limits.PAGE.check(len(body), f"A file from {origin(response.url)}", _TOO_LARGE)
+        limits.PAGE.check(len(body), f"A page from {origin(response.url)}", _TOO_LARGE)
     return body
 
 

@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from gusset import codec
-from gusset.store import bytecode, wheels, zips
+from gusset.errors import GussetError
+from gusset.store import bytecode, hashes, wheels, zips
 from gusset.store.fetch import Fetcher
 from gusset.store.interpreters import ensure_interpreter
 from gusset.store.pins import Interpreter, Package
@@ -21,7 +22,12 @@ def installed_files(fetcher: Fetcher, package: Package, compiler: Interpreter) -
 
     Bytecode depends on Python's minor version alone, so the wheel may be for another platform.
     """
-    files = wheels.plan(fetcher.package(package), package, compiler)
+    wheel = fetcher.package(package)
+    try:
+        files = wheels.plan(wheel, package, compiler)
+    except (GussetError, OSError):
+        hashes.checked(wheel)  # The disk may be to blame, and not the wheel's maker.
+        raise
     sources = {
         file.path: file.source.read
         for file in files
@@ -35,6 +41,7 @@ def installed_files(fetcher: Fetcher, package: Package, compiler: Interpreter) -
         return files
 
     def make(path: Path) -> None:
+        hashes.checked(wheel)
         bytecode.compile_sources(ensure_interpreter(fetcher, compiler), sources, path)
 
     archive = fetcher.store.ensure("bytecode", codec.digest(package.key, compiler.key), make)

@@ -37,11 +37,20 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def head_start(function: Callable[[T], object], items: Iterable[T]) -> Iterator[None]:
     """Fill the store, while the block runs, with what it will ask for later.
 
-    A failure is dropped, since the block meets it too.
+    A failure is dropped, since the block meets it too. It also ends the head start, because a
+    wrong password that is tried for every package can lock an account.
     """
-    pool = ThreadPoolExecutor(THREADS)
+    pool, failed = ThreadPoolExecutor(THREADS), threading.Event()
+
+    def attempt(item: T) -> None:
+        try:
+            if not failed.is_set():
+                function(item)
+        except Exception:
+            failed.set()
+
     for item in items:
-        pool.submit(function, item)
+        pool.submit(attempt, item)
     interrupted = False
     try:
         yield

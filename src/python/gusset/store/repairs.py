@@ -14,12 +14,14 @@ T = TypeVar("T")
 
 def repairing(fetcher: Fetcher, work: Callable[[], T]) -> T:
     """Start the work again whenever it meets an entry that is damaged, once for each."""
-    discarded: set[Path] = set()
+    met: set[Path] = set()
     while True:
         try:
             return work()
         except DamagedFile as error:
-            if error.path in discarded or not fetcher.store.discard(error.path):
+            if error.path in met:
                 raise
-            discarded.add(error.path)
-            fetcher.progress.warn(f"{error.path} was damaged, and is being replaced.")
+            met.add(error.path)
+            # If it is sound now, another process may just have replaced it.
+            if fetcher.store.discard(error.path):
+                fetcher.progress.warn(f"{error.path} was damaged, and is being replaced.")

@@ -21,10 +21,10 @@ except ImportError:  # The launcher has only the standard library.
 _InflateError: type[Exception] = zlib.error  # type: ignore[assignment]
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _FIX = "Pin another version."
-# zipfile raises the last two for encryption and for methods that it lacks.
 _DAMAGE = (
     *(_InflateError, zipfile.BadZipFile, struct.error, EOFError, UnicodeError),
-    *(RuntimeError, NotImplementedError),
+    *(RuntimeError, NotImplementedError),  # For encryption, and for methods that zipfile lacks.
+    FileNotFoundError,  # Another process found it damaged first.
 )
 
 

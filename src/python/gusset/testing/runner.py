@@ -26,10 +26,13 @@ SCRIPTS = ("gusset.testing.pytest_main", "gusset.testing.pytest_checks")
 
 _TIMED_OUT = 124
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
-_CONFIGURATION = (
-    *("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"),
-    *("pyproject.toml", "tox.ini", "setup.cfg", "setup.py"),
-)
+# With what each must hold for pytest to stop climbing there.
+_CONFIGURATION = {
+    **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), b""),
+    "pyproject.toml": b"[tool.pytest",
+    "tox.ini": b"[pytest]",
+    "setup.cfg": b"[tool:pytest]",
+}
 
 
 Invocation = tuple[list[str], dict[str, str]]  # A command and its variables.
@@ -90,11 +93,12 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
 
 def _hide_configuration_above(sandbox: Path) -> None:
     """pytest climbs until it finds some, and the directory that holds sandboxes is anybody's."""
-
-    def has_some(directory: Path) -> bool:
-        return any(os.path.lexists(directory / name) for name in _CONFIGURATION)
-
-    if any(map(has_some, sandbox.parents)) and not has_some(sandbox):
+    above = (each / name for each in sandbox.parents for name in (*_CONFIGURATION, "setup.py"))
+    has_its_own = any(
+        (sandbox / name).is_file() and section in (sandbox / name).read_bytes()
+        for name, section in _CONFIGURATION.items()
+    )
+    if any(map(os.path.lexists, above)) and not has_its_own:
         (sandbox / "pytest.ini").touch()
 
 

@@ -20,6 +20,7 @@ from gusset.errors import DamagedFile
 from gusset.images import oci
 from gusset.images.cache import LayerCache
 from gusset.images.layers import GZIP_LAYER, Entry, Layer
+from gusset.store import tars
 from gusset.store.files import contained
 
 _LIBC = re.compile(r"(usr/)?lib(64)?/((x86_64|aarch64)-linux-gnu/)?libc(\.so\.6|-2\.\d+\.so)")
@@ -108,7 +109,8 @@ def _with_layer(below: Survey, stream: IO[bytes], label: str) -> Survey:
     new = Survey()
     covered: set[str] = set()  # What was at these paths is gone.
     emptied: set[str] = set()  # So is all that was under these.
-    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
+    headers = tars.bounded_headers(f"a layer of {label}", _FIX)
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=headers) as archive:
         for count, member in enumerate(iter(archive.next, None), start=1):
             archive.members.clear()  # type: ignore[attr-defined]
             limits.LAYER_MEMBERS.check(count, f"A layer of {label}", _FIX)

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 
+from gusset import limits
 from gusset.errors import GussetError
 from gusset.images.bases.sites import Installed
 from gusset.images.layers import Entry
@@ -102,6 +103,8 @@ class Vendor:
 def _requirements(files: Iterable[File]) -> Iterator[Requirement]:
     for file in files:
         if PurePosixPath(file.path).match("site-packages/*.dist-info/METADATA"):
+            if not isinstance(file.source, bytes):
+                limits.IN_MEMORY.check(file.source.size, file.path, "Pin another version.")
             metadata = BytesHeaderParser().parsebytes(b"".join(file.content()))
             for line in metadata.get_all("Requires-Dist", []):
                 try:

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
+from gusset import limits
 from gusset.errors import GussetError
 from gusset.images import oci
 from gusset.images.references import Reference
@@ -66,6 +67,7 @@ class Repository:
     def blob(self, digest: str, size: int) -> Path:
         """The blob in the store, where it is downloaded only if it is missing."""
         action = f"download {self.name}@{digest}"
+        limits.ARCHIVE.check(size, f"{self.name}@{digest}", "Use another image.")
 
         def resume(path: Path) -> None:
             start = path.stat().st_size if path.exists() and path.stat().st_size < size else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import tarfile
 import zipfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from gusset.errors import GussetError
 from gusset.stacks.sources import patches
 from gusset.stacks.sources.git import Git, GitError, Mirror
 from gusset.stacks.sources.spec import Tree
-from gusset.store import seals, zips
+from gusset.store import hashes, seals, tars, zips
 from gusset.store.fetch import Fetcher
 
 
@@ -92,9 +93,12 @@ def _pull_large_files(git: Git, name: str) -> None:
 def _unpack(archive: Path, name: str, target: Path) -> None:
     """An archive holds one directory, which becomes `target`."""
     outer = target.with_name(f"{target.name}.unpacked")
+    with hashes.checked(archive).open("rb") as file:
+        is_zip = file.read(4) == b"PK\3\4"
+    headers = tars.bounded_headers(f"the source of {name}", "Pin another version.")
     try:
-        if tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
+        if not is_zip:
+            with tarfile.open(archive, tarinfo=headers) as tar:
                 _check_limits(tar, f"The source of {name}")
                 tar.extractall(outer, filter="data")
         else:
@@ -102,7 +106,7 @@ def _unpack(archive: Path, name: str, target: Path) -> None:
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(outer)
         (top,) = outer.iterdir()
-    except (tarfile.TarError, zipfile.BadZipFile, ValueError, EOFError) as error:
+    except (tarfile.TarError, zipfile.BadZipFile, ValueError, EOFError, zlib.error) as error:
         raise GussetError(
             f"The source of {name} is not an archive of one directory: {error}. Pin another "
             "version."
