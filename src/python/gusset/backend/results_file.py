@@ -32,6 +32,7 @@ from pants.util.logging import LogLevel
 from gusset import codec
 from gusset.backend.ci_options import CiOptions
 from gusset.backend.entries import Entries, PostedEntries
+from gusset.backend.options import GussetOptions
 from gusset.reports import runs
 from gusset.store.files import write_atomically
 
@@ -110,11 +111,18 @@ class ResultsRequest:
 
 @rule
 def prepare_results(
-    _: ResultsRequest, root: BuildRoot, dist: DistDir, ci: CiOptions, test: TestSubsystem
+    _: ResultsRequest,
+    root: BuildRoot,
+    dist: DistDir,
+    ci: CiOptions,
+    test: TestSubsystem,
+    options: GussetOptions,
 ) -> WorkunitsCallbackFactory:
     directory = root.pathlib_path / dist.relpath / runs.DIRECTORY
+    # Neither has a verdict, and the report would show its word over an earlier result.
+    unrecorded = test.debug or options.dry_run
     return WorkunitsCallbackFactory(
-        lambda: None if test.debug else ResultsFile(root.pathlib_path, directory, ci.lane)
+        lambda: None if unrecorded else ResultsFile(root.pathlib_path, directory, ci.lane)
     )
 
 

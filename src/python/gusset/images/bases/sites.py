@@ -42,8 +42,8 @@ def own_site(base: Survey, interpreter: Interpreter, address: str) -> Site:
     if taken or base.real("opt") != "opt":
         raise GussetError(
             f"{address}: its base already has {(taken or ['a link at /opt'])[0]}, where Gusset "
-            'would put Python.\nTo add to the base\'s own Python, set python="python3" on the '
-            "`base_image`."
+            "would put Python.\nTo add to the base's own Python, build on a `base_image` that "
+            'sets python="python3".'
         )
     return Site(f"/{VENV}/bin/python", VENV, f"{VENV}/{interpreter.site_packages}")
 
