@@ -33,7 +33,9 @@ def test_ranks_get_their_variables_and_a_pass_is_cached(repo, tmp_path):
     assert repo.pants(
         "--tag=multinode", "--tag=workload", "--tag=cpu", "list", "toy:"
     ).stdout.split() == ["toy:w#a", "toy:w#b"]
+    results = set(repo.root.glob("dist/results/*"))
     dry = repo.pants("--gusset-dry-run", "test", "toy:w#a")
+    assert set(repo.root.glob("dist/results/*")) == results
     assert dry.stdout.count("TOKEN=***") == 2 and not directory_of(repo, "a").exists()
     for outcome in ("ran", "cached"):
         result = repo.pants("test", "--report", "toy:", TOKEN=SECRET)

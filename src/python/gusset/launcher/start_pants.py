@@ -45,6 +45,20 @@ def _build_one_rule_graph() -> None:
     initializer.PluginResolver._resolve_plugins = resolve_if_any
 
 
+def _load_backends_once() -> None:
+    """The daemon collects every backend's rules again for each run, in a tenth of a second."""
+    initializer: Any = importlib.import_module("pants.init.options_initializer")
+    load = initializer.load_backends_and_plugins
+    without_plugins = cache(lambda backends: load([], None, list(backends)))
+
+    def load_once(plugins: list[str], working_set: Any, backends: list[str], *rest: Any) -> Any:
+        if plugins or rest:
+            return load(plugins, working_set, backends, *rest)
+        return without_plugins(tuple(backends))
+
+    initializer.load_backends_and_plugins = load_once
+
+
 def _hash_collections_by_content() -> None:
     """Pants gives them all one hash, so n requests that hold one take n squared comparisons."""
     collection: Any = importlib.import_module("pants.engine.collection").Collection
@@ -67,6 +81,7 @@ def main() -> None:
     spec.loader.exec_module(sys.modules["gusset"])
     _wait_longer_for_the_daemon()
     _build_one_rule_graph()
+    _load_backends_once()
     _hash_collections_by_content()
     importlib.import_module("pants.bin.pants_loader").main()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ from gusset.store.files import remove, sha256_of
 
 # The format's version. A release that changes what an entry holds starts a new directory.
 FORMAT = "v1"
+
+# A dozen threads may ask for one interpreter at once. One walks it, and the rest read its note.
+_WALKS: dict[Path, threading.Lock] = {}
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,12 @@ class Store:
     def holds(self, kind: str, key: str) -> bool:
         """Whether an entry is there, as it was made."""
         path = self.path(kind, key)
-        if self.was_checked(kind, key):
-            return path.exists()
-        if seals.is_intact(path):
-            self._note_intact(kind, key)
-            return True
+        with _WALKS.setdefault(path, threading.Lock()):
+            if self.was_checked(kind, key):
+                return path.exists()
+            if seals.is_intact(path):
+                self._note_intact(kind, key)
+                return True
         # A copy of the store may have lost its times, and a blob need not be fetched for that.
         if kind == "blobs" and path.is_file() and sha256_of(path) == key:
             with suppress(PermissionError):

@@ -73,10 +73,10 @@ class Member:
         for raw in self._raw():
             if inflater.eof:
                 raise EOFError("bytes follow its deflate stream")
-            content = inflater.decompress(raw, 4 * CHUNK)
+            content = inflater.decompress(raw, CHUNK)
             yield raw, content
             while content and not inflater.eof:
-                content = inflater.decompress(inflater.unconsumed_tail, 4 * CHUNK)
+                content = inflater.decompress(inflater.unconsumed_tail, CHUNK)
                 yield b"", content
         if not inflater.eof or inflater.unused_data:
             raise EOFError("its deflate stream has the wrong length")
@@ -86,7 +86,7 @@ class Member:
             file.seek(self.info.header_offset)
             file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
             left = self.info.compress_size
-            while left and (chunk := file.read(min(left, CHUNK))):
+            while left and (chunk := file.read(min(left, CHUNK // 4))):
                 left -= len(chunk)
                 yield chunk
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from gusset import codec
 from gusset.devices.host import DevicesBusy, Host
 from gusset.errors import GussetError
-from gusset.images import delivery
 from gusset.images.references import Reference
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
@@ -113,6 +112,8 @@ def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
 def _launcher(fetcher: Fetcher, host: Host, job: Job, directory: Path) -> Iterator[Launcher]:
     """All that takes time is done before devices are leased or anything is submitted."""
     workload = job.workload
+    if workload.image:  # Importing the image builder takes a fifth of a second.
+        from gusset.images import delivery
     for cluster in workload.cluster:
         client = Client(cluster.address, host.environ)
         jobset = bool(cluster.kubernetes) and kubernetes.uses_jobset(cluster, client, job)
