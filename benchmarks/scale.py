@@ -19,11 +19,13 @@ class Figures:
 
 
 def _run_all(repo: Checkout, tests: int) -> Figures:
+    # Past its default of 4 GiB, Pants would replace the daemon that is being measured.
+    repo.environ["PANTS_PANTSD_MAX_MEMORY_USAGE"] = "16GiB"
     generate(repo, tests)
     first = repo.run(*TEST, "::")
+    row(f"{tests:,} tests: the first `test ::`", first)
     unchanged = median(lambda: repo.run(*TEST, "::"), 3)
     figures = Figures(first, unchanged, high_water(repo.daemon) / 1e6)
-    row(f"{tests:,} tests: the first `test ::`", figures.first)
     row("With nothing changed", figures.unchanged)
     row("The daemon's peak memory", figures.memory, "MB")
     return figures
@@ -52,7 +54,7 @@ def _edits(repo: Checkout) -> None:
             repo.edit(test)
             return repo.run(*command) - bare
 
-        after_edit()
+        after_edit()  # The first of each kind works out what depends on what.
         row(f"Beyond that after an edit: `{' '.join(arguments)}`", median(after_edit, 3), at_most=5)
 
 

@@ -9,67 +9,7 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
-from functools import cache
 from pathlib import Path
-from typing import Any
-
-# Pants gives its daemon 60 s to start, which a busy CI machine can miss.
-_DAEMON_START_SECONDS = 300
-
-
-def _wait_longer_for_the_daemon() -> None:
-    manager = importlib.import_module("pants.pantsd.process_manager").ProcessManager
-    wait = manager.await_pid
-    manager.await_pid = lambda self, _: wait(self, _DAEMON_START_SECONDS)
-
-
-def _build_one_rule_graph() -> None:
-    """Pants builds a second one, for two fifths of its start-up, just to install plugins."""
-    initializer: Any = importlib.import_module("pants.init.options_initializer")
-    create = initializer.create_bootstrap_scheduler
-    resolve = initializer.PluginResolver._resolve_plugins
-
-    class OnDemand:
-        def __init__(self, *arguments: Any) -> None:
-            self._created = cache(lambda: create(*arguments))
-
-        @property
-        def scheduler(self) -> Any:
-            return self._created().scheduler
-
-    def resolve_if_any(resolver: Any, bootstrapper: Any, *rest: Any) -> Any:
-        plugins = bootstrapper.bootstrap_options.for_global_scope().plugins
-        return resolve(resolver, bootstrapper, *rest) if plugins else ()
-
-    initializer.create_bootstrap_scheduler = OnDemand
-    initializer.PluginResolver._resolve_plugins = resolve_if_any
-
-
-def _load_backends_once() -> None:
-    """The daemon collects every backend's rules again for each run, in a tenth of a second."""
-    initializer: Any = importlib.import_module("pants.init.options_initializer")
-    load = initializer.load_backends_and_plugins
-    without_plugins = cache(lambda backends: load([], None, list(backends)))
-
-    def load_once(plugins: list[str], working_set: Any, backends: list[str], *rest: Any) -> Any:
-        if plugins or rest:
-            return load(plugins, working_set, backends, *rest)
-        return without_plugins(tuple(backends))
-
-    initializer.load_backends_and_plugins = load_once
-
-
-def _hash_collections_by_content() -> None:
-    """Pants gives them all one hash, so n requests that hold one take n squared comparisons."""
-    collection: Any = importlib.import_module("pants.engine.collection").Collection
-
-    def by_content(items: tuple[object, ...]) -> int:
-        try:
-            return tuple.__hash__(items)
-        except TypeError:  # With one hash, nothing made their items hashable.
-            return len(items)
-
-    collection.__hash__ = by_content
 
 
 def main() -> None:
@@ -79,10 +19,9 @@ def main() -> None:
     assert spec and spec.loader
     sys.modules["gusset"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["gusset"])
-    _wait_longer_for_the_daemon()
-    _build_one_rule_graph()
-    _load_backends_once()
-    _hash_collections_by_content()
+    from gusset.launcher import workarounds
+
+    workarounds.apply()
     importlib.import_module("pants.bin.pants_loader").main()
 
 

@@ -1,0 +1,94 @@
+"""Changes to Pants 2.17.1 that no option or plugin can make. None alters a result."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import threading
+import time
+from functools import cache
+from typing import Any
+
+# Pants gives its daemon 60 s to start, which a busy CI machine can miss.
+_DAEMON_START_SECONDS = 300
+_CPU_SECONDS_BETWEEN_TRIMS = 5
+
+
+def _wait_longer_for_the_daemon() -> None:
+    manager = importlib.import_module("pants.pantsd.process_manager").ProcessManager
+    wait = manager.await_pid
+    manager.await_pid = lambda self, _: wait(self, _DAEMON_START_SECONDS)
+
+
+def _build_one_rule_graph() -> None:
+    """Pants builds a second one, for two fifths of its start-up, just to install plugins."""
+    initializer: Any = importlib.import_module("pants.init.options_initializer")
+    create = initializer.create_bootstrap_scheduler
+    resolve = initializer.PluginResolver._resolve_plugins
+
+    class OnDemand:
+        def __init__(self, *arguments: Any) -> None:
+            self._created = cache(lambda: create(*arguments))
+
+        @property
+        def scheduler(self) -> Any:
+            return self._created().scheduler
+
+    def resolve_if_any(resolver: Any, bootstrapper: Any, *rest: Any) -> Any:
+        plugins = bootstrapper.bootstrap_options.for_global_scope().plugins
+        return resolve(resolver, bootstrapper, *rest) if plugins else ()
+
+    initializer.create_bootstrap_scheduler = OnDemand
+    initializer.PluginResolver._resolve_plugins = resolve_if_any
+
+
+def _load_backends_once() -> None:
+    """The daemon collects every backend's rules again for each run, in a tenth of a second."""
+    initializer: Any = importlib.import_module("pants.init.options_initializer")
+    load = initializer.load_backends_and_plugins
+    without_plugins = cache(lambda backends: load([], None, list(backends)))
+
+    def load_once(plugins: list[str], working_set: Any, backends: list[str], *rest: Any) -> Any:
+        if plugins or rest:
+            return load(plugins, working_set, backends, *rest)
+        return without_plugins(tuple(backends))
+
+    initializer.load_backends_and_plugins = load_once
+
+
+def _hash_collections_by_content() -> None:
+    """Pants gives them all one hash, so n requests that hold one take n squared comparisons."""
+    collection: Any = importlib.import_module("pants.engine.collection").Collection
+
+    def by_content(items: tuple[object, ...]) -> int:
+        try:
+            return tuple.__hash__(items)
+        except TypeError:  # With one hash, nothing made their items hashable.
+            return len(items)
+
+    collection.__hash__ = by_content
+
+
+def _return_freed_memory() -> None:
+    """Inferring the imports of 5,000 files leaves 2 GB that is free but still mapped.
+
+    Pants forks to start each process, which takes time in proportion to that.
+    """
+
+    def trim() -> None:
+        last = 0.0
+        while True:
+            time.sleep(1)
+            if time.process_time() - last > _CPU_SECONDS_BETWEEN_TRIMS:
+                ctypes.CDLL(None).malloc_trim(0)
+                last = time.process_time()
+
+    threading.Thread(target=trim, daemon=True).start()
+
+
+def apply() -> None:
+    _wait_longer_for_the_daemon()
+    _build_one_rule_graph()
+    _load_backends_once()
+    _hash_collections_by_content()
+    _return_freed_memory()
