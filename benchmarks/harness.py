@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -42,6 +42,17 @@ class Checkout:
         if result.returncode:
             raise SystemExit(f"{command} failed:\n{result.stdout}{result.stderr}")
         return time.perf_counter() - started
+
+    def race(
+        self, name: str, command: Sequence[str | Path], ours: float, target: float, **variables: str
+    ) -> None:
+        """Time a peer. One that is slow enough to settle the matter is stopped."""
+        patience = max(120, 1.5 * target * ours)
+        stopping = ("sh", "-c", 'timeout "$@" || [ $? = 124 ]', "sh", f"{patience:.0f}")
+        seconds = self.run(*stopping, *command, **variables)
+        stopped = seconds >= round(patience)
+        row(f"{name}{', stopped unfinished after' * stopped}", seconds)
+        row(f"Gusset is faster by{' over' * stopped}", seconds / ours, "times", at_least=target)
 
     def edit(self, name: str) -> None:
         with (self.root / name).open("a") as file:

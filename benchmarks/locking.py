@@ -42,7 +42,5 @@ def measure(repo: Checkout) -> None:
         cache = repo.scratch / "cache"
         cache.mkdir()
         variables = ("PEX_ROOT", "PIP_CACHE_DIR", "PIP_TOOLS_CACHE_DIR", "TMPDIR")
-        seconds = repo.run(*command, **dict.fromkeys(variables, str(cache)))
+        repo.race(f"`{name}`", command, ours, target, **dict.fromkeys(variables, str(cache)))
         shutil.rmtree(cache)
-        row(f"`{name}`", seconds)
-        row("Gusset is faster by", seconds / ours, "times", at_least=target)

@@ -123,15 +123,11 @@ def dockerfile(repo: Checkout, ours: Ours) -> None:
             DOCKERFILE.format(registry=registry.address, wheels=wheels)
         )
         variables = {**docker.variables, "DOCKER_BUILDKIT": "1"}
+        script = 'docker build --network=host -t "$0" "$1" && docker push "$0"'
+        command = ("sh", "-c", script, name, context)
         for requirements, (case, seconds, target) in zip(ours.requirements, cases):
             (context / "requirements.txt").write_text(requirements)
-            build = repo.run("docker", "build", "--network=host", "-t", name, context, **variables)
-            total = build + repo.run("docker", "push", name, **variables)
-            row(f"Dockerfile with uv: {case}", total)
-            row("Gusset is faster by", total / seconds, "times", at_least=target)
-            # To save disk. A changed requirements.txt could reuse none of it.
-            docker.call("rmi", name)
-            docker.call("builder", "prune", "--all", "--force")
+            repo.race(f"Dockerfile with uv: {case}", command, seconds, target, **variables)
         files.shutdown()
     shutil.rmtree(registry.directory)
 
@@ -149,9 +145,7 @@ def pex(repo: Checkout, ours: Ours) -> None:
         shutil.copytree(repo.root / "src/python/models", scratch / "code/models")
         command = (sys.executable, "-m", "pex", "--layout=packed", *flags, *pins)
         rest = ("--venv", "-D", scratch / "code", "-m", "models.train", "-o", scratch / "train.pex")
-        seconds = repo.run(*command, *rest, PEX_ROOT=str(scratch / "cache"))
-        row(name, seconds)
-        row("Gusset is faster by", seconds / ours.pex, "times", at_least=target)
+        repo.race(name, (*command, *rest), ours.pex, target, PEX_ROOT=str(scratch / "cache"))
         shutil.rmtree(scratch)
 
 
