@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from gusset import codec
 from gusset.devices import leases
-from gusset.devices.host import DevicesBusy, Host
+from gusset.devices.host import SLOTS, DevicesBusy, Host
 from gusset.devices.inventory import Device, Inventory, Need
 from gusset.devices.scheduling import PATIENCE, Ticket, schedule
 from gusset.errors import GussetError
@@ -147,3 +147,22 @@ def test_a_tpu_host_admits_one_test_whatever_it_asks_for(tmp_path):
             assert not waiting.done()
         assert len(waiting.result()) == 4
     assert said == ["second is waiting for 1 x TPU v5e"]
+
+
+@pytest.mark.parametrize(("spare", "raised"), [(2, KeyboardInterrupt), (1, DevicesBusy)])
+def test_a_waiting_test_keeps_its_slot_while_each_core_has_another(tmp_path, spare, raised):
+    (tmp_path / "inventory.json").write_text(codec.dumps(Inventory((Device("tpu", "a", "TPU"),))))
+    slots = len(os.sched_getaffinity(0)) + spare
+
+    def interrupt(announcement):
+        raise KeyboardInterrupt
+
+    host = Host({"GUSSET_LEASES": str(tmp_path / "leases"), SLOTS: str(slots)}, tmp_path, interrupt)
+    with host.lease("ended, so not counted", Need("tpu", 1), "TPU"):
+        pass
+    with (
+        host.lease("first", Need("tpu", 1), "TPU"),
+        pytest.raises(raised),
+        host.lease("second", Need("tpu", 1), "TPU"),
+    ):
+        pass

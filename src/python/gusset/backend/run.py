@@ -37,6 +37,7 @@ from pants.util.logging import LogLevel
 from gusset import codec
 from gusset.backend.options import GussetOptions
 from gusset.backend.products import Notice, PostedNotice
+from gusset.devices.host import SLOTS
 from gusset.errors import GussetError, explained_os_errors
 from gusset.launcher import runtime
 from gusset.processes import handoff
@@ -188,7 +189,11 @@ def prepare_run(
         registry_mirrors_option=tuple(options.registry_mirrors.items()),
     )
     settings = handoff.Settings(str(Store.locate(environ).root), machine)
-    variables = {**environ, "PANTS_COLORS": str(global_options.colors)}
+    variables = {
+        **environ,
+        "PANTS_COLORS": str(global_options.colors),
+        SLOTS: str(global_options.process_execution_local_parallelism),
+    }
     return WorkunitsCallbackFactory(
         lambda: Run(installation, settings, variables, options.source_overrides)
     )

@@ -15,9 +15,13 @@ from gusset.devices.inventory import Inventory, Need
 from gusset.devices.scheduling import Ticket
 from gusset.errors import GussetError
 
+# The backend adds this to the user's variables, however the option was set.
+SLOTS = "PANTS_PROCESS_EXECUTION_LOCAL_PARALLELISM"
+_WANTING = "wants-devices"
+
 
 class DevicesBusy(Exception):
-    """Raised once for each test. Started again, it is behind the others in Pants's queue."""
+    """Raised at most once for a test. Started again, it is behind the others in Pants's queue."""
 
 
 def probe(environ: Mapping[str, str]) -> Inventory:
@@ -56,7 +60,10 @@ class Host:
         # libtpu admits one process on a host.
         count = len(candidates) if need.kind == "tpu" else need.count
         ticket = Ticket(tuple(device.id for device in candidates), count, need.share)
-        stepped_aside = self.directory / f"stepped-aside-{codec.digest(name)}"
+        stepped_aside, wanting = (
+            self.directory / f"{state}-{codec.digest(name)}"
+            for state in ("stepped-aside", _WANTING)
+        )
         parent, announced = os.getppid(), False
 
         def waiting() -> None:
@@ -65,7 +72,7 @@ class Host:
                 raise GussetError("Pants is gone.")
             if announced:
                 return
-            if may_step_aside and not stepped_aside.exists():
+            if may_step_aside and not stepped_aside.exists() and self._is_short_of_slots():
                 stepped_aside.touch()
                 raise DevicesBusy
             announced = True
@@ -74,5 +81,14 @@ class Host:
         directory = Path(self.environ.get("GUSSET_LEASES") or leases.DIRECTORY)
         if not directory.is_absolute():
             raise GussetError(f"GUSSET_LEASES is {directory}. Make it an absolute path.")
-        with leases.lease(directory, ticket, waiting) as granted:
-            yield granted
+        wanting.touch()
+        try:
+            with leases.lease(directory, ticket, waiting) as granted:
+                yield granted
+        finally:
+            wanting.unlink(missing_ok=True)
+
+    def _is_short_of_slots(self) -> bool:
+        """Whether the tests that have or want devices leave less than a slot for each core."""
+        taken = sum(1 for _ in self.directory.glob(f"{_WANTING}-*"))
+        return int(self.environ.get(SLOTS, 0)) - taken < len(os.sched_getaffinity(0))

@@ -22,7 +22,7 @@ from gusset.errors import GussetError
 # Not under TMPDIR, which differs between users. `v1` is the version of the tickets' format.
 DIRECTORY = "/tmp/gusset-leases"
 _SUFFIX = ".v1"
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.05
 _SECONDS_BETWEEN_SEARCHES_FOR_THE_DEAD = 0.5
 _MAX_TICKET_BYTES = 1 << 16
 

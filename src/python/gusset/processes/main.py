@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    sys.path.insert(0, str(Path(__file__).absolute().parents[2]))
+    gc.disable()  # Imports make many objects and no garbage.
+    _package = Path(__file__).absolute().parents[1]
+    sys.path.insert(0, str(_package.parent))
+    from gusset.processes import own_bytecode
+
+    own_bytecode.keep(str(_package), str(Path(sys.prefix).parent))
 
 from gusset import codec
 from gusset.errors import GussetError, explained_os_errors
@@ -33,6 +39,8 @@ def main(module: str, directory: Path, request: Path) -> int:
                 request.with_name(handoff.BUILT_WHEELS),
             )
             work = importlib.import_module(module).main
+            gc.freeze()
+            gc.enable()
             return int(repairing(fetcher, lambda: work(fetcher, request.read_text())))
     except GussetError as error:
         print(error, file=sys.stderr)

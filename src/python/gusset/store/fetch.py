@@ -9,14 +9,19 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gusset.errors import GussetError
-from gusset.store import hashes, index, parallel, urls
-from gusset.store.http import Client, HttpError
+from gusset.store import hashes, parallel, urls
 from gusset.store.layout import Store
 from gusset.store.machine import Machine
 from gusset.store.pins import CondaPackage, Package
 from gusset.store.progress import Progress
+from gusset.store.urls import HttpError
+
+# Most processes download nothing, so `http` and `index` are imported on first use.
+if TYPE_CHECKING:
+    from gusset.store.http import Client
 
 _ONE_CLIENT = threading.Lock()
 _WITHDRAWN = " If it was withdrawn, ./pants generate-lockfiles pins what has replaced it."
@@ -42,6 +47,8 @@ class Fetcher:
 
     @cached_property
     def _client(self) -> Client:
+        from gusset.store.http import Client
+
         return Client(self.machine)
 
     def package(self, package: Package) -> Path:
@@ -98,6 +105,8 @@ class Fetcher:
         return sha256
 
     def _locate(self, package: Package) -> str:
+        from gusset.store import index
+
         if self.built and (self.built / package.filename).exists():
             return (self.built / package.filename).absolute().as_uri()
         machine = self.machine

@@ -26,19 +26,11 @@ from gusset import limits
 from gusset.errors import GussetError
 from gusset.store.files import CHUNK, decode_text
 from gusset.store.machine import Machine
-from gusset.store.urls import origin, redact
+from gusset.store.urls import HttpError, origin
 
 RETRY_PAUSES = (0.5, 1.0, 2.0)
 _TIMEOUT_SECONDS = 120
 _TOO_LARGE = "Check that the server is the one you meant."
-
-
-class HttpError(GussetError):
-    """A request that failed for good. The message is the cause alone, with no credential."""
-
-    def __init__(self, url: str, cause: str, status: int = 0) -> None:
-        super().__init__(f"{origin(url)}: {redact(cause)}")
-        self.status = status
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 from gusset.store import urls
-from gusset.store.http import Client, HttpError, Page
+from gusset.store.http import Client, Page
+from gusset.store.urls import HttpError
 
 _JSON = "application/vnd.pypi.simple.v1+json"
 _ACCEPT = f"{_JSON}, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from urllib.parse import urlsplit, urlunsplit
 
+from gusset.errors import GussetError
+
 _URL = re.compile(r"""(?:https?|ssh)://[^\s`'"<>)]+""")
 
 
@@ -32,3 +34,11 @@ def join(base: str, path: str) -> str:
     """Append to a URL's path, keeping its query, where some servers take a token."""
     parts = urlsplit(base)
     return urlunsplit(parts._replace(path=f"{parts.path.rstrip('/')}/{path}"))
+
+
+class HttpError(GussetError):
+    """A request that failed for good. The message is the cause alone, with no credential."""
+
+    def __init__(self, url: str, cause: str, status: int = 0) -> None:
+        super().__init__(f"{origin(url)}: {redact(cause)}")
+        self.status = status

@@ -16,8 +16,8 @@ from gusset.stacks.spec import Stack
 from gusset.stacks.wheel_choice import best_wheel
 from gusset.store import index
 from gusset.store.fetch import Fetcher
-from gusset.store.http import HttpError
 from gusset.store.pins import Package, canonical_name
+from gusset.store.urls import HttpError
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,6 @@ from gusset.testing.virtualenvs import virtualenv_variables
 from gusset.workloads.artifacts import Artifacts
 from gusset.workloads.judging import baselines
 from gusset.workloads.judging.verdict import Verdict, judge
-from gusset.workloads.launchers import kubernetes, slurm
-from gusset.workloads.launchers.clients import Client
 from gusset.workloads.launchers.interface import Job, Launcher, unique_name
 from gusset.workloads.launchers.local import Local
 from gusset.workloads.logs import Logs, output_of
@@ -112,9 +110,13 @@ def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
 def _launcher(fetcher: Fetcher, host: Host, job: Job, directory: Path) -> Iterator[Launcher]:
     """All that takes time is done before devices are leased or anything is submitted."""
     workload = job.workload
-    if workload.image:  # Importing the image builder takes a fifth of a second.
+    # These imports would double the start of a run that needs none of them.
+    if workload.image:
         from gusset.images import delivery
     for cluster in workload.cluster:
+        from gusset.workloads.launchers import kubernetes, slurm
+        from gusset.workloads.launchers.clients import Client
+
         client = Client(cluster.address, host.environ)
         jobset = bool(cluster.kubernetes) and kubernetes.uses_jobset(cluster, client, job)
         place: Reference | dict[str, str]

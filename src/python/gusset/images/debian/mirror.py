@@ -18,8 +18,8 @@ from gusset.platforms import Platform
 from gusset.store import urls
 from gusset.store.fetch import Fetcher
 from gusset.store.files import decode_text
-from gusset.store.http import HttpError
 from gusset.store.machine import Machine
+from gusset.store.urls import HttpError
 
 SETTING = "[gusset].debian_mirror (or the machine's apt sources)"
 
