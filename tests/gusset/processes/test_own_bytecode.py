@@ -13,7 +13,7 @@ sys.path.insert(0, root)
 compiled = []
 sys.addaudithook(lambda event, arguments: event == "compile" and compiled.append(arguments[1]))
 import toy.sub.value
-print(toy.sub.value.VALUE, "toy/sub/value.py" in compiled)
+print(toy.sub.value.VALUE, toy.sub.value.__file__ in compiled)
 """
 
 

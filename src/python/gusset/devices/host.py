@@ -60,10 +60,8 @@ class Host:
         # libtpu admits one process on a host.
         count = len(candidates) if need.kind == "tpu" else need.count
         ticket = Ticket(tuple(device.id for device in candidates), count, need.share)
-        stepped_aside, wanting = (
-            self.directory / f"{state}-{codec.digest(name)}"
-            for state in ("stepped-aside", _WANTING)
-        )
+        stepped_aside = self.directory / f"stepped-aside-{codec.digest(name)}"
+        wanting = self.directory / f"{_WANTING}-{codec.digest(name)}"
         parent, announced = os.getppid(), False
 
         def waiting() -> None:

@@ -7,6 +7,7 @@ written is simply made again.
 
 from __future__ import annotations
 
+import _imp
 import hashlib
 import marshal
 import os
@@ -26,7 +27,10 @@ def keep(package: str, directory: str) -> None:
     class Loader(SourceFileLoader):
         def get_code(self, fullname: str) -> CodeType:
             kept = os.path.join(directory, _PREFIX + fullname)
-            return _code(self.get_data(self.path), fullname, kept)
+            code = _code(self.get_data(self.path), self.path, kept)
+            # As Python does for a .pyc file that has moved.
+            _imp._fix_co_filename(code, self.path)  # type: ignore[attr-defined]
+            return code
 
     def find(path: str) -> FileFinder:
         if not f"{path}/".startswith(f"{package}/"):
@@ -37,15 +41,14 @@ def keep(package: str, directory: str) -> None:
     sys.path_importer_cache.clear()
 
 
-def _code(source: bytes, module: str, kept: str) -> CodeType:
+def _code(source: bytes, path: str, kept: str) -> CodeType:
     def digest(body: bytes) -> bytes:
         return hashlib.sha256(sys.version.encode() + source + body).digest()
 
     with suppress(OSError), open(kept, "rb") as file:
         if file.read(32) == digest(body := file.read()):
             return cast(CodeType, marshal.loads(body))
-    # A relative name, by which a traceback finds the source on `sys.path`.
-    code = compile(source, f"{module.replace('.', '/')}.py", "exec", dont_inherit=True)
+    code = compile(source, path, "exec", dont_inherit=True)
     body = marshal.dumps(code)
     with suppress(OSError), open(kept, "wb") as new:
         new.write(digest(body) + body)
