@@ -14,7 +14,7 @@ from installer.sources import WheelFile
 
 from gusset.images.bases.sites import Site
 from gusset.images.layers import write_layers
-from gusset.images.python import installed_entry
+from gusset.images.packages import installed_entry
 from gusset.store import wheels
 from gusset.store.files import walk
 from tests.support.properties import examples

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gusset import codec
 from gusset.errors import GussetError
-from gusset.images import oci, python, record, settings
+from gusset.images import oci, packages, python, record, settings
 from gusset.images.bases import sites
 from gusset.images.bases.foundation import Foundation, prepare
 from gusset.images.cache import LayerCache
@@ -46,7 +46,7 @@ def build(fetcher: Fetcher, request: ImageRequest, inputs: Path = Path(INPUTS)) 
     images, records = [], []
     notes: list[str] = []
     for variant in request.variants:
-        with python.wheels_under_way(cache, variant, request.compiler):
+        with packages.wheels_under_way(cache, variant, request.compiler):
             base = prepare(cache, request, variant)
             environments = [
                 base.vendor.additions(e) if base.vendor else e for e in variant.environments
@@ -91,13 +91,13 @@ class _Assembly:
         steps: list[Callable[[], _ByStage]] = [
             lambda: [python.interpreter_layers(cache, base, interpreter, compiler)],
             lambda: self._each_stage(self._system),
-            lambda: python.wheel_layers(cache, base, environments, platform, compiler),
+            lambda: packages.wheel_layers(cache, base, environments, platform, compiler),
             lambda: self._each_stage(self._files),
             lambda: self._each_stage(self._code),
         ]
         (runtime,), system, wheels, files, code = parallel.each(lambda step: step(), steps)
-        packages = [part for pair in zip(system, wheels) for part in pair]
-        parts = [base.layers, runtime, *packages, *files, self._record(contents), *code]
+        installed = [part for pair in zip(system, wheels) for part in pair]
+        parts = [base.layers, runtime, *installed, *files, self._record(contents), *code]
         return tuple(layer for part in parts for layer in part)
 
     def _each_stage(self, make: Callable[[int, Stage], tuple[Layer, ...]]) -> _ByStage:

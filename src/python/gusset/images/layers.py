@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.store import parallel, zips
+from gusset.store import zips
 from gusset.store.files import file_chunks
 from gusset.store.layout import Store
 from gusset.store.progress import size_text
@@ -111,7 +111,7 @@ def write_layers(
     """
     layers = []
     seen: set[str] = set()
-    with store.scratch() as scratch, parallel.core:
+    with store.scratch() as scratch:
         writer = _Writer(scratch / "layer")
         for entry in entries:
             if entry.path in seen:

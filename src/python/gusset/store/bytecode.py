@@ -12,6 +12,7 @@ import marshal
 import os
 import subprocess
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -24,13 +25,15 @@ from gusset.store.wheels import File
 
 # Compiling takes about a hundred times a source's size in memory. Larger ones compile on import.
 LARGEST_SOURCE = 8_000_000
+# Not `parallel.core`: layers of small wheels wait for bytecode, so it must not wait for large ones.
+_COMPILERS = threading.BoundedSemaphore(parallel.CORES)
 
 Sources = Mapping[str, Callable[[], bytes]]  # How to read each, by its installed path.
 
 
 def compile_sources(python: Path, sources: Sources, output: Path) -> None:
     with (
-        parallel.core,
+        _COMPILERS,
         tempfile.TemporaryFile(dir=output.parent) as requests,
         tempfile.TemporaryFile(dir=output.parent) as results,
     ):

@@ -17,6 +17,7 @@ from gusset.store.files import remove
 from gusset.store.layout import Store
 
 _NOT_ENTRIES = ("exports", "locks", "tmp", "users")
+_LINKED = ("envs/", "pythons/")  # Their files count towards the entries that they are linked from.
 # Pants's daemon runs from a runtime without being a user. The launcher touches it on each start.
 _RUNTIME_GRACE_SECONDS = 24 * 3600
 
@@ -39,7 +40,7 @@ def sizes(store: Store) -> dict[str, tuple[int, int]]:
     """The number of entries and the bytes of each kind. A shared file counts once."""
     seen: set[int] = set()
     found: dict[str, tuple[int, int]] = {}
-    for entry in sorted(_entries(store), key=lambda entry: entry.name.startswith("envs/")):
+    for entry in sorted(_entries(store), key=lambda entry: entry.name.startswith(_LINKED)):
         kind = entry.name.partition("/")[0]
         count, size = found.get(kind, (0, 0))
         found[kind] = (count + 1, size + sum(entry.files[i] for i in entry.files.keys() - seen))

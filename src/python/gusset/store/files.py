@@ -6,11 +6,12 @@ import codecs
 import errno
 import hashlib
 import os
+import posixpath
 import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from gusset.errors import GussetError
@@ -86,10 +87,9 @@ def walk(root: Path) -> Iterator[Path]:
 
 def contained(member: str, archive: str) -> str:
     """Normalise the name of an archive's member, and refuse one that leaves its directory."""
-    path = PurePosixPath(member)
-    if path.is_absolute() or ".." in path.parts:
+    if member.startswith("/") or ".." in member.split("/"):
         raise GussetError(
             f"{archive} holds {member!r}, which would be written outside its directory. "
             "Gusset will not unpack it: pin another version."
         )
-    return str(path)
+    return posixpath.normpath(member)

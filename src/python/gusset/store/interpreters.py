@@ -2,11 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import json
-import os
-import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,17 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from gusset import codec
-from gusset.errors import DamagedFile, GussetError
-from gusset.store import bytecode, parallel
+from gusset.store import bytecode, conda_trees, parallel
 from gusset.store.fetch import Fetcher
-from gusset.store.files import contained, walk
-from gusset.store.pins import CondaPackage, Interpreter
+from gusset.store.pins import Interpreter
 from gusset.store.wheels import File
-
-# Nothing imports or links these. The packages' own bytecode is replaced by reproducible bytecode.
-_UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.a|(share/)?(man|doc|info)/.*|conda-meta/.*")
-# conda compresses with a window of over 100 MB, which each extraction holds in memory.
-_ONE_EXTRACTION = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -45,9 +33,7 @@ def ensure_interpreter(fetcher: Fetcher, interpreter: Interpreter) -> Path:
             for file in files:
                 (staging / file.path).parent.mkdir(exist_ok=True)
                 (staging / file.path).write_bytes(b"".join(file.content()))
-        for path in walk(staging):
-            if not path.is_symlink():
-                path.chmod(0o555 if path.stat().st_mode & 0o100 else 0o444)
+                (staging / file.path).chmod(0o444)
 
     return fetcher.store.ensure("pythons", interpreter.key, make) / "bin/python"
 
@@ -71,60 +57,6 @@ def stdlib_bytecode(
 
 def link_packages(fetcher: Fetcher, interpreter: Interpreter, target: Path, prefix: str) -> Tree:
     """Write an interpreter for any platform to `target`, set up to run from `prefix`."""
-    relocated = []
-    with fetcher.store.scratch() as scratch:
-        trees = parallel.each(lambda pin: _extract(fetcher, pin, scratch), interpreter.packages)
-        for package, tree in zip(interpreter.packages, trees):
-            for entry in json.loads((tree / "info/paths.json").read_bytes())["paths"]:
-                name = contained(entry["_path"], package.path)
-                if _UNUSED.fullmatch(name) or entry["path_type"] == "directory":
-                    continue
-                (target / name).parent.mkdir(parents=True, exist_ok=True)
-                os.replace(tree / name, target / name)
-                if "prefix_placeholder" in entry:
-                    binary = entry["file_mode"] == "binary"
-                    _relocate(target / name, entry["prefix_placeholder"], prefix, binary=binary)
-                    relocated.append(name)
+    trees = parallel.each(partial(conda_trees.unpacked, fetcher), interpreter.packages)
+    relocated = [name for tree in trees for name in conda_trees.link(tree, target, prefix)]
     return Tree(target, interpreter, tuple(relocated))
-
-
-def _extract(fetcher: Fetcher, package: CondaPackage, scratch: Path) -> Path:
-    from rattler.exceptions import ExtractError, IoError
-    from rattler.package_streaming import extract
-
-    archive = scratch / os.path.basename(package.path)  # py-rattler goes by the suffix.
-    archive.symlink_to(fetcher.conda_package(package))
-    try:
-        with _ONE_EXTRACTION:
-            extract(archive, scratch / package.sha256)
-    except (ExtractError, IoError, OSError) as error:
-        # py-rattler's errors do not carry the errno.
-        if os.statvfs(scratch).f_bavail < 256:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch)) from error
-        raise DamagedFile(
-            archive.readlink(),
-            f"Could not unpack {package.path}: {error}.\n"
-            "Check that the disk has room, and run the command again.",
-        ) from None
-    return scratch / package.sha256
-
-
-def _relocate(path: Path, placeholder: str, prefix: str, *, binary: bool) -> None:
-    """Replace the prefix that conda builds with. C strings keep their length, padded with NULs."""
-    old, new = placeholder.encode(), os.fsencode(prefix)
-    content = path.read_bytes()
-    if not binary:
-        content = content.replace(old, new)
-    elif len(new) > len(old):
-        raise GussetError(
-            f"Python cannot be installed at {prefix}: the path is over {len(old)} bytes long. "
-            "Point GUSSET_CACHE at a shorter one."
-        )
-    else:
-        content = re.sub(
-            re.escape(old) + rb"[^\0]*",
-            lambda string: string[0].replace(old, new).ljust(len(string[0]), b"\0"),
-            content,
-        )
-    path.chmod(path.stat().st_mode | 0o200)
-    path.write_bytes(content)

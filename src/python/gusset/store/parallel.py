@@ -13,10 +13,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 THREADS = 12
+CORES = len(os.sched_getaffinity(0))
 
-# Held around work that fills a core, so that threads beyond the core count only download.
+# Held around bulk work that fills a core, so that threads beyond the core count only download.
 # Take it last: a holder must never wait for a store entry.
-core = threading.BoundedSemaphore(len(os.sched_getaffinity(0)))
+core = threading.BoundedSemaphore(CORES)
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
