@@ -6,32 +6,15 @@ import subprocess
 import pytest
 
 from gusset.store.files import walk
+from tests.support.damage import flip, keeping_times, spoil
 from tests.support.stores import leftovers
 from tests.support.tools import require, unavailable
-
-
-def flip(path, offset=None):
-    offset = path.stat().st_size // 2 if offset is None else offset
-    with path.open("r+b") as file:
-        file.seek(offset)
-        byte = file.read(1) or b"\0"
-        file.seek(offset)
-        file.write(bytes([byte[0] ^ 1]))
 
 
 def rename_a_member(path):
     """No checksum in a zip covers its directory."""
     if (entry := path.read_bytes().find(b"PK\1\2")) > 0:
         flip(path, entry + 46)
-
-
-def keeping_times(damage):
-    def apply(path):
-        status = path.stat()
-        damage(path)
-        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-    return apply
 
 
 DAMAGE = {
@@ -46,12 +29,6 @@ def own_files(bench, kind):
     entries = (path for path in sorted(bench.store.root.glob(f"{kind}/*")) if not path.is_symlink())
     files = (file for path in entries for file in (walk(path) if path.is_dir() else [path]))
     return [file for file in files if not file.is_symlink()]
-
-
-def spoil(path, damage):
-    if path.exists():
-        path.chmod(path.stat().st_mode | 0o200)
-        damage(path)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)

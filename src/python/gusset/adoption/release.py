@@ -14,6 +14,8 @@ from gusset.stacks import own_locks
 from gusset.stacks.own_locks import PACKAGE
 from gusset.store.files import walk
 
+# Not in the package's __init__.py, which is in every cache key.
+VERSION = "0.1.0"
 ARCHIVE = "3rdparty/gusset.zip"
 LAUNCHERS = ("pants", "gusset")
 PANTS_VERSION = "2.17.1"

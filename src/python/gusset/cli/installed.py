@@ -35,6 +35,7 @@ def _parser() -> ArgumentParser:
         epilog="The other commands work in a repository that it has set up. There, `./pants help "
         "targets` and `./pants help-advanced gusset` teach the rest.",
     )
+    top.add_argument("--version", action="version", version=release.VERSION)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     init.declare(commands.add_parser("init", help=init.__doc__, description=init.__doc__))
     for name, summary in IN_A_REPOSITORY.items():

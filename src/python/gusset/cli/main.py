@@ -9,6 +9,7 @@ from pathlib import Path
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from gusset.adoption import release
 from gusset.cli import (
     baseline,
     bisect,
@@ -28,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         "gusset", description="What Gusset does beside ./pants test, package and the other goals."
     )
+    top.add_argument("--version", action="version", version=release.VERSION)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     for name, module in {
         "init": init,

@@ -16,7 +16,7 @@ from gusset.devices.host import DevicesBusy, Host
 from gusset.devices.variables import variables
 from gusset.store.environments import ensure_environment
 from gusset.store.fetch import Fetcher
-from gusset.testing import junit, secrets, supervise
+from gusset.testing import configuration, junit, secrets, supervise
 from gusset.testing.reaper import Reaper, reaping
 from gusset.testing.spec import COVERAGE_DATA, DEVICES_BUSY, EXTRA_OUTPUT, PytestRun
 from gusset.testing.virtualenvs import virtualenv_variables
@@ -26,13 +26,6 @@ SCRIPTS = ("gusset.testing.pytest_main", "gusset.testing.pytest_checks")
 
 _TIMED_OUT = 124
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
-# With what each must hold for pytest to stop climbing there.
-_CONFIGURATION = {
-    **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), b""),
-    "pyproject.toml": b"[tool.pytest",
-    "tox.ini": b"[pytest]",
-    "setup.cfg": b"[tool:pytest]",
-}
 
 
 Invocation = tuple[list[str], dict[str, str]]  # A command and its variables.
@@ -62,7 +55,7 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
     hidden = secrets.values(run.name, run.secrets, host.environ)
     venv = ensure_environment(fetcher, run.environment)
     sandbox = Path.cwd()
-    _hide_configuration_above(sandbox)
+    configuration.hide_above(sandbox)
     place.prepare(venv)
     roots = [os.path.abspath(root) for root in run.source_roots]
     colors = host.environ["PANTS_COLORS"] == "True"
@@ -89,17 +82,6 @@ def run_pytest(fetcher: Fetcher, host: Host, run: PytestRun, place: Place) -> in
     masker.tree(sandbox / EXTRA_OUTPUT)
     (sandbox / run.report).write_bytes(junit.rewritten(report, masker.text) if masker else report)
     return 1 if status == DEVICES_BUSY else status
-
-
-def _hide_configuration_above(sandbox: Path) -> None:
-    """pytest climbs until it finds some, and the directory that holds sandboxes is anybody's."""
-    above = (each / name for each in sandbox.parents for name in (*_CONFIGURATION, "setup.py"))
-    has_its_own = any(
-        (sandbox / name).is_file() and section in (sandbox / name).read_bytes()
-        for name, section in _CONFIGURATION.items()
-    )
-    if any(map(os.path.lexists, above)) and not has_its_own:
-        (sandbox / "pytest.ini").touch()
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,7 +19,7 @@ from pants.engine.process import (
 )
 from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import Tags, Target
-from pants.engine.unions import UnionRule
+from pants.engine.unions import UnionMembership, UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
@@ -94,12 +94,20 @@ async def _can_run_one(tests: Iterable[Target], options: TestOptions) -> bool:
     return False
 
 
+async def _another_backend_has(tags: set[str], unions: UnionMembership) -> bool:
+    """Anywhere in the repository, since what the command line selects is hidden from this rule."""
+    kinds = set(unions.get(TestFieldSet)) - {AcceleratorTestFieldSet}
+    tagged = (each for each in await engine.all_targets() if any(_has(each, t) for t in tags))
+    return any(kind.is_applicable(test) for test in tagged for kind in kinds)
+
+
 @rule
 async def partition_tests(
     request: AcceleratorTestRequest.PartitionRequest[AcceleratorTestFieldSet],
     options: TestOptions,
     global_options: GlobalOptions,
     changed: Changed,
+    unions: UnionMembership,
 ) -> Partitions[AcceleratorTestFieldSet, Group]:
     asked = asked_tags(global_options)
     field_sets = {each.address: each for each in request.field_sets if not options.pytest.skip}
@@ -123,12 +131,19 @@ async def partition_tests(
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
     in_vain = {}
-    for tag in asked & {"gpu", "tpu"}:
+    for tag in sorted(asked & {"gpu", "tpu"}):
         tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
         if not tagged and not partial and any(_has(test, tag) for test in left_out):
             raise GussetError(
                 f"Every selected test with the tag {tag} is also tagged nightly, so none would "
                 "run. Add --gusset-nightly."
+            )
+        if not (
+            groups or partial or options.pytest.skip or await _another_backend_has(asked, unions)
+        ):
+            raise GussetError(
+                f"No selected test has the tag {tag}, so none would run. A test gets it from "
+                f"`devices` above 0 on a {tag.upper()} stack. Select such tests, or drop --tag."
             )
         if not tagged or await _can_run_one(tagged, options):
             continue
@@ -144,7 +159,7 @@ async def partition_tests(
 
 
 def _has(test: Target, tag: str) -> bool:
-    return tag in (test[Tags].value or ())
+    return tag in (test.get(Tags).value or ())
 
 
 def _failing(message: str) -> Process:

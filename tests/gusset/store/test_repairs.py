@@ -1,0 +1,102 @@
+import io
+import os
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from gusset.images.debian import debs
+from gusset.stacks.sources.spec import Tree
+from gusset.stacks.sources.trees import check_out
+from gusset.store import conda_trees, hashes
+from gusset.store.files import sha256_of, walk
+from gusset.store.repairs import repairing
+from tests.support.damage import flip, keeping_times, spoil
+from tests.support.stores import PYTHON, fetcher_for
+from tests.support.wheels import Wheel, wheel
+
+
+def rotten(fetcher, pin, offset=None):
+    """As a later process would find it."""
+    spoil(fetcher.package(pin), keeping_times(lambda path: flip(path, offset)))
+    hashes._known_good.clear()
+
+
+def tar_of(content):
+    """Uncompressed, so that no checksum covers the content, which starts at byte 512."""
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+        (info := tarfile.TarInfo("toy/file")).size = len(content)
+        archive.addfile(info, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def test_an_sdist_that_rotted_is_fetched_again(serve, store, tmp_path):
+    sdist = Wheel("toy", "1", "toy-1.tar.gz", tar_of(b"sound"))
+    fetcher = fetcher_for(store, serve(sdist).url)
+    rotten(fetcher, sdist.pin(), 512)
+
+    def unpack():
+        return check_out(
+            fetcher, Tree("toy", archive=fetcher.package(sdist.pin()).name), tmp_path / "tree"
+        )
+
+    assert (repairing(fetcher, unpack).project / "file").read_text() == "sound"
+
+
+def test_a_debian_package_that_rotted_is_fetched_again(serve, store):
+    data = tar_of(b"sound")
+    start = b"!<arch>\n%-48s%-10d`\n" % (b"data.tar", len(data))
+    deb = Wheel("toy", "1", "toy.deb", start + data)
+    fetcher = fetcher_for(store, serve(deb).url)
+    rotten(fetcher, deb.pin(), len(start) + 512)
+
+    def read():
+        with debs.open_part(fetcher.package(deb.pin()), "data", "toy") as archive:
+            return archive.extractfile(archive.next()).read()
+
+    assert repairing(fetcher, read) == b"sound"
+
+
+@pytest.mark.parametrize(("name", "offset"), [("largest", None), ("listing.json", 0)])
+def test_an_unpacked_conda_package_that_rotted_is_unpacked_again(store, tmp_path, name, offset):
+    fetcher = fetcher_for(store)
+    (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
+
+    def linked(target):
+        conda_trees.link(conda_trees.unpacked(fetcher, pin), target, "/prefix")
+        return [(path.name, sha256_of(path)) for path in walk(target)]
+
+    expected, tree = linked(tmp_path / "before"), store.path("conda", pin.sha256)
+    largest = max(walk(tree), key=lambda path: os.lstat(path).st_size)
+    victim = largest if name == "largest" else tree / name
+    spoil(victim, keeping_times(lambda path: flip(path, offset)))
+    assert repairing(fetcher, lambda: linked(tmp_path / "after")) == expected
+
+
+def test_two_that_meet_one_rotten_blob_both_get_past_it(serve, store):
+    toy = wheel("toy")
+    index = serve(toy)
+    fetcher = fetcher_for(store, index.url)
+    rotten(fetcher, toy.pin())
+    second_has_read, first_is_done = threading.Event(), threading.Event()
+
+    def read():
+        return hashes.checked(fetcher.package(toy.pin())).read_bytes()
+
+    def read_slowly():
+        try:
+            return read()
+        finally:
+            second_has_read.set()
+            first_is_done.wait()
+
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(repairing, fetcher, read_slowly)
+        second_has_read.wait()
+        try:
+            assert repairing(fetcher, read) == toy.content
+        finally:
+            first_is_done.set()
+        assert second.result() == toy.content
+    assert index.downloads() == [toy.filename] * 2  # The second did not discard the first's repair.

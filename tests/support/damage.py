@@ -1,0 +1,27 @@
+"""Ways in which a file in the store goes bad."""
+
+import os
+
+
+def flip(path, offset=None):
+    offset = path.stat().st_size // 2 if offset is None else offset
+    with path.open("r+b") as file:
+        file.seek(offset)
+        byte = file.read(1) or b"\0"
+        file.seek(offset)
+        file.write(bytes([byte[0] ^ 1]))
+
+
+def keeping_times(damage):
+    def apply(path):
+        status = path.stat()
+        damage(path)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    return apply
+
+
+def spoil(path, damage):
+    if path.exists():
+        path.chmod(path.stat().st_mode | 0o200)
+        damage(path)
