@@ -99,10 +99,11 @@ class ResultsFile(WorkunitsCallback):
 
 
 def _commit(root: Path) -> str:
-    if not shutil.which("git"):
+    if not (git := shutil.which("git")):
         return ""
-    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    # With a full path, no `cwd` and no closing of files, Python need not fork the daemon.
+    command = [git, "-C", str(root), "rev-parse", "--verify", "--quiet", "HEAD"]
+    return subprocess.run(command, capture_output=True, text=True, close_fds=False).stdout.strip()
 
 
 class ResultsRequest:

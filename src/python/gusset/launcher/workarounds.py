@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import subprocess
 import threading
 import time
-from functools import cache
+from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
 # Pants gives its daemon 60 s to start, which a busy CI machine can miss.
@@ -86,9 +88,17 @@ def _return_freed_memory() -> None:
     threading.Thread(target=trim, daemon=True).start()
 
 
+def _spawn_git_without_forking() -> None:
+    """Pants asks git six things in a run, and Python 3.9 forks unless it may leave files open."""
+    binaries: Any = importlib.import_module("pants.core.util_rules.system_binaries")
+    spawn = partial(subprocess.Popen, close_fds=False)
+    binaries.subprocess = SimpleNamespace(Popen=spawn, PIPE=subprocess.PIPE)
+
+
 def apply() -> None:
     _wait_longer_for_the_daemon()
     _build_one_rule_graph()
     _load_backends_once()
     _hash_collections_by_content()
     _return_freed_memory()
+    _spawn_git_without_forking()
