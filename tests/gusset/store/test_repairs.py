@@ -17,9 +17,13 @@ from tests.support.stores import PYTHON, fetcher_for
 from tests.support.wheels import Wheel, wheel
 
 
+def flip_unseen(path, offset=None):
+    spoil(path, keeping_times(lambda path: flip(path, offset)))
+
+
 def rotten(fetcher, pin, offset=None):
     """As a later process would find it."""
-    spoil(fetcher.package(pin), keeping_times(lambda path: flip(path, offset)))
+    flip_unseen(fetcher.package(pin), offset)
     hashes._known_good.clear()
 
 
@@ -58,20 +62,28 @@ def test_a_debian_package_that_rotted_is_fetched_again(serve, store):
     assert repairing(fetcher, read) == b"sound"
 
 
-@pytest.mark.parametrize(("name", "offset"), [("largest", None), ("listing.json", 0)])
-def test_an_unpacked_conda_package_that_rotted_is_unpacked_again(store, tmp_path, name, offset):
+def rot_largest_file(tree):
+    flip_unseen(max(walk(tree), key=lambda path: os.lstat(path).st_size))
+
+
+def rot_a_listed_name(tree):
+    (listing,) = tree.glob("listing-*")
+    flip_unseen(listing, listing.read_bytes().index(b"lib/libz.so.1") + len("lib/libz.so."))
+
+
+@pytest.mark.parametrize("rot", [rot_largest_file, rot_a_listed_name])
+def test_all_that_meet_a_rotten_conda_package_get_it_unpacked_again(store, tmp_path, rot):
     fetcher = fetcher_for(store)
     (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
 
     def linked(target):
-        conda_trees.link(conda_trees.unpacked(fetcher, pin), target, "/prefix")
-        return [(path.name, sha256_of(path)) for path in walk(target)]
+        conda_trees.link(conda_trees.unpacked(fetcher, pin), tmp_path / target, "/prefix")
+        return [(path.name, sha256_of(path)) for path in walk(tmp_path / target)]
 
-    expected, tree = linked(tmp_path / "before"), store.path("conda", pin.sha256)
-    largest = max(walk(tree), key=lambda path: os.lstat(path).st_size)
-    victim = largest if name == "largest" else tree / name
-    spoil(victim, keeping_times(lambda path: flip(path, offset)))
-    assert repairing(fetcher, lambda: linked(tmp_path / "after")) == expected
+    expected = linked("before")
+    rot(store.path("conda", pin.sha256))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(linked, "abcdefgh")) == [expected] * 8
 
 
 def test_two_that_meet_one_rotten_blob_both_get_past_it(serve, store):

@@ -20,7 +20,8 @@ from gusset.store.pins import CondaPackage
 _UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.a|(share/)?(man|doc|info)/.*|conda-meta/.*")
 # conda compresses with a window of over 100 MB, which each extraction holds in memory.
 _ONE_EXTRACTION = threading.Lock()
-_LISTING = "listing.json"
+# Named by its hash, which vouches for it as it does for the files.
+_LISTING = "listing-{}.json"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class _Listing:
 
 
 def unpacked(fetcher: Fetcher, package: CondaPackage) -> Path:
+    """Every file is hashed, since what is made from it lasts."""
+
     def make(tree: Path) -> None:
         files: list[_File] = []
         tree.mkdir()
@@ -52,24 +55,34 @@ def unpacked(fetcher: Fetcher, package: CondaPackage) -> Path:
                     path.chmod(0o555 if path.stat().st_mode & 0o100 else 0o444)
                 placeholder, mode = entry.get("prefix_placeholder", ""), entry.get("file_mode")
                 files.append(_File(name, _content(path), placeholder, mode == "binary"))
-        (tree / _LISTING).write_text(codec.dumps(_Listing(tuple(files))))
+        (listing := tree / "listing").write_text(codec.dumps(_Listing(tuple(files))))
+        listing.chmod(0o444)
+        listing.rename(tree / _LISTING.format(sha256_of(listing)))
 
-    return fetcher.store.ensure("conda", package.sha256, make)
+    return fetcher.store.ensure("conda", package.sha256, make, usable=_is_sound)
+
+
+def _listed(tree: Path) -> tuple[_File, ...]:
+    (listing,) = tree.glob(_LISTING.format("*"))
+    if listing.name != _LISTING.format(sha256_of(listing)):
+        raise ValueError(f"{listing} does not have the hash in its name")
+    return codec.loads(_Listing, listing.read_bytes()).files
+
+
+def _is_sound(tree: Path) -> bool:
+    try:
+        return all(_content(tree / str(n)) == file.content for n, file in enumerate(_listed(tree)))
+    except (ValueError, FileNotFoundError):  # Another process may be replacing it.
+        return False
 
 
 def link(tree: Path, target: Path, prefix: str) -> list[str]:
     """Put a package in `target`, set up to run from `prefix`. Returns the files that name that."""
-    damaged = DamagedFile(tree, f"{tree} is damaged again. Check the disk.")
-    try:
-        files = codec.loads(_Listing, (tree / _LISTING).read_bytes()).files
-    except ValueError:
-        raise damaged from None
+    files = _listed(tree)
     for directory in {os.path.dirname(file.name) for file in files}:
         (target / directory).mkdir(parents=True, exist_ok=True)
     for number, file in enumerate(files):
         source, path = tree / str(number), target / file.name
-        if _content(source) != file.content:
-            raise damaged
         path.unlink(missing_ok=True)
         if source.is_symlink():
             path.symlink_to(file.content)
