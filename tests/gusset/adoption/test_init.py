@@ -180,7 +180,7 @@ def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):
     (clone / release.ARCHIVE).write_bytes(archive[:-1])
     assert "is not the one that this launcher pins" in gusset(clone, "--help").stderr
     (clone / release.ARCHIVE).write_bytes(archive)
-    assert "usage: gusset" in gusset(clone, "--help").stdout
+    assert gusset(clone, "--version").stdout == f"{release.VERSION}\n"
 
     (package,) = store.glob("v1/runtimes/gusset-*/gusset")
     assert own_locks.environment("buildgrid", ["buildgrid"], str(package)).packages

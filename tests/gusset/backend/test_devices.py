@@ -154,7 +154,8 @@ def test_a_run_in_which_nothing_ran_is_not_green(repo):
     )
     repo.pants("--tag=gpu", "test", "--shard=0/1", hopper)
     repo.pants("--tag=gpu", "test", hopper, fails=True)
-    assert "has the tag tpu" in repo.pants("--tag=tpu", "test", "toy:", fails=True).output
+    none = repo.pants("--tag=gpu", "--tag=tpu", "test", "toy:", fails=True)
+    assert "--tag=gpu --tag=tpu leaves no test" in none.output
     repo.pants("--tag=tpu", "test", "--shard=0/1", "toy:")
     assert "Name its directory" in repo.pants("--tag=gpu", "test", "toy:toy", fails=True).output
     strict = repo.pants("--gusset-missing-hardware=fail", "test", "toy:", fails=True)

@@ -89,7 +89,10 @@ def _return_freed_memory() -> None:
 
 
 def _spawn_git_without_forking() -> None:
-    """Pants asks git six things in a run, and Python 3.9 forks unless it may leave files open."""
+    """Pants asks git six things in a run, and Python 3.9 forks unless it may leave files open.
+
+    So git inherits the few descriptors that are inheritable, such as those of Pants's store.
+    """
     binaries: Any = importlib.import_module("pants.core.util_rules.system_binaries")
     spawn = partial(subprocess.Popen, close_fds=False)
     binaries.subprocess = SimpleNamespace(Popen=spawn, PIPE=subprocess.PIPE)

@@ -141,9 +141,11 @@ async def partition_tests(
         if not (
             groups or partial or options.pytest.skip or await _another_backend_has(asked, unions)
         ):
+            flags = " ".join(f"--tag={each}" for each in global_options.tag)
             raise GussetError(
-                f"No selected test has the tag {tag}, so none would run. A test gets it from "
-                f"`devices` above 0 on a {tag.upper()} stack. Select such tests, or drop --tag."
+                f"{flags} leaves no test to run. A test gets the tag {tag} from `devices` above 0 "
+                f"on a {tag.upper()} stack, and `skip_tests` leaves it out. Select other tests or "
+                "tags."
             )
         if not tagged or await _can_run_one(tagged, options):
             continue
