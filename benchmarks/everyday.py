@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import shutil
+import statistics
+from pathlib import Path
 
 from floor import floor
-from harness import Checkout, disk_usage, median, peak_memory, row
+from harness import STORE, Checkout, disk_usage, median, peak_memory, row
 from wheels import link_wheels
 
 TEST = "tests/stacks/test_collective.py"
@@ -26,17 +28,28 @@ def _edited_test(repo: Checkout) -> None:
 
 def _image(repo: Checkout) -> None:
     repo.run(*IMAGE)  # Downloads whatever the store lacks.
-    shutil.rmtree(repo.root / "dist/images")
-    store = repo.keep_only_downloads()
-    link_wheels(repo, "3rdparty", "jax-cuda", store)
-    least = median(lambda: floor((repo.scratch / "wheels").iterdir()), 3)
-    row("Only reading, inflating and hashing the wheels", least)
+    link_wheels(repo, "3rdparty", "jax-cuda", STORE)
 
-    before = disk_usage(repo.pants_store)
-    with peak_memory(repo.daemon) as peaks:
-        seconds = repo.run(*IMAGE)
+    def forget_the_image() -> Path:
+        shutil.rmtree(repo.root / "dist/images")
+        return repo.keep_only_downloads()
+
+    floors, builds = [], []
+    for _ in range(3):
+        store = forget_the_image()
+        floors.append(floor((repo.scratch / "wheels").iterdir()))
+        builds.append(repo.run(*IMAGE))
+        shutil.rmtree(store)
+    least, seconds = statistics.median(floors), statistics.median(builds)
+    row("Only reading, inflating and hashing the wheels", least)
     row("`package images:jax-cuda` from downloaded wheels", seconds, at_most=45)
     row("As a multiple of that least", seconds / least, "times", at_most=2)
+
+    # Apart from the timed builds, since watching it takes some of their CPU.
+    forget_the_image()
+    before = disk_usage(repo.pants_store)
+    with peak_memory(repo.daemon) as peaks:
+        repo.run(*IMAGE)
     row("Its largest process", max(peaks) / 1e6, "MB", at_most=500)
 
     def after_edit() -> float:

@@ -60,7 +60,7 @@ class Checkout:
 
     def keep_only_downloads(self) -> Path:
         """Move to a store in which the launcher has run, and nothing is made from any stack."""
-        store = self.scratch / "cold"
+        store = Path(tempfile.mkdtemp(prefix="cold-", dir=self.scratch))
         (store / "v1/blobs").mkdir(parents=True)
         locks = "".join(path.read_text() for path in self.root.glob("*/locks/*/*.*"))
         for blob in (STORE / "v1/blobs").iterdir():
