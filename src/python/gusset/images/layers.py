@@ -142,7 +142,7 @@ class _Writer:
         self.directories = known or {}
         self._written_directories = {""}
         self._path = path
-        self._file = path.open("wb")
+        self._file = path.open("wb", buffering=1 << 17)
         self._digest = hashlib.sha256()
         self._diff_id = hashlib.sha256()
         self._unpacked_size = 0

@@ -78,4 +78,5 @@ def _files(prefix: str, files: Iterable[File]) -> Iterator[Entry]:
 
 
 def _tree(prefix: str, root: Path) -> Iterator[Entry]:
-    return (Entry.of_file(f"{prefix}/{path.relative_to(root)}", path) for path in walk(root))
+    start = len(str(root))  # `relative_to` would take half a second for an interpreter.
+    return (Entry.of_file(prefix + str(path)[start:], path) for path in walk(root))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import struct
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -82,13 +83,17 @@ class Member:
             raise EOFError("its deflate stream has the wrong length")
 
     def _raw(self) -> Iterator[bytes]:
-        with self.archive.open("rb") as file:
-            file.seek(self.info.header_offset)
-            file.seek(sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))), 1)
-            left = self.info.compress_size
-            while left and (chunk := file.read(min(left, CHUNK // 4))):
-                left -= len(chunk)
+        """In few system calls, since each gives up the GIL and most members are small."""
+        file = os.open(self.archive, os.O_RDONLY)
+        try:
+            header = os.pread(file, _LOCAL_HEADER.size, self.info.header_offset)
+            at = self.info.header_offset + len(header) + sum(_LOCAL_HEADER.unpack(header))
+            end = at + self.info.compress_size
+            while at < end and (chunk := os.pread(file, min(end - at, CHUNK // 4), at)):
+                at += len(chunk)
                 yield chunk
+        finally:
+            os.close(file)
 
     def _other_methods(self) -> Iterator[tuple[bytes, bytes]]:
         if self.info.compress_type == zipfile.ZIP_STORED:
