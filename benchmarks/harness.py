@@ -134,5 +134,5 @@ def row(
     name: str, value: float, unit: str = "s", *, at_most: float = 0, at_least: float = 0
 ) -> None:
     target = f"≤ {at_most:g} {unit}" if at_most else f"≥ {at_least:g} {unit}" if at_least else ""
-    missed = value < at_least or 0 < at_most < value
+    missed = (at_least > 0 and value < at_least) or 0 < at_most < value
     print(f"| {name} | {value:.2f} {unit} | {target}{' (missed)' * missed} |", flush=True)
