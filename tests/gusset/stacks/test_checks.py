@@ -93,3 +93,17 @@ def test_a_framework_that_falls_back_because_of_platform_tags(serve, store):
     ):
         locked("jax[tpu]", "2.28")
     assert (locked("jax[tpu]", "2.31"), locked("jax[tpu]==0.5.2", "2.28")) == ("0.8.0", "0.5.2")
+
+
+def test_one_platform_falls_back_while_a_dependency_holds_back_both(serve, store):
+    index = serve(
+        *(wheel("jax", v, requires=[f"plugin=={v}"]) for v in ("0.5.2", "0.7.0", "0.8.0")),
+        wheel("plugin", "0.5.2"),
+        wheel("plugin", "0.7.0", tag="py3-none-manylinux_2_27_x86_64"),
+    )
+    fetcher, both = fetcher_for(store, index.url), ("linux/amd64", "linux/arm64")
+
+    with pytest.raises(GussetError, match=r"fell back to jax 0\.5\.2, because 0\.7\.0.*arm64"):
+        lock(fetcher, stack("jax", platforms=both))
+    spec = stack("jax!=0.7.0", platforms=both)
+    assert versions(spec, lock(fetcher, spec))["jax"] == "0.5.2"

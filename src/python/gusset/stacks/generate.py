@@ -22,6 +22,7 @@ from gusset.stacks.resolver import Resolver
 from gusset.stacks.sources.pinning import Pinned, pin_source
 from gusset.stacks.sources.spec import PINS_FILE, GitPin, GitPins, Tree
 from gusset.stacks.spec import GitSource, Stack
+from gusset.stacks.unrestricted import Unrestricted
 from gusset.stacks.uv import Uv
 from gusset.store import parallel
 from gusset.store.fetch import Fetcher
@@ -56,13 +57,14 @@ class _Locker:
         sources = parallel.each(self._pin, stack.all_git_sources)
         uv = Uv(self.fetcher, stack, AMD64, pythons[AMD64], pythons[AMD64], self.scratch)
         surveyor = Surveyor(uv, self._trees(sources), self._old_build_pins(), self.policy.upgrade)
+        unrestricted = Unrestricted()
 
         def resolve(platform: Platform) -> dict[str, Package]:
             inherited = binding_pins(stack, self.parent.packages(platform)) if self.parent else {}
             on_platform = replace(uv, platform=platform, interpreter=pythons[platform])
             preferred = self._preferences(platform)
             return Resolver(
-                on_platform, surveyor, inherited, preferred, self.policy.upgrade
+                on_platform, surveyor, unrestricted, inherited, preferred, self.policy.upgrade
             ).resolve()
 
         # Sources are surveyed once, against amd64's pins, so with them it has to go first.

@@ -8,21 +8,20 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gusset.errors import GussetError
-from gusset.platforms import AMD64
 from gusset.stacks import checks, substitutes
 from gusset.stacks.builds.survey import Surveyor
 from gusset.stacks.requirements import name_of
+from gusset.stacks.unrestricted import Unrestricted
 from gusset.stacks.uv import Metadata, Problem, Uv, UvError
 from gusset.store import urls
 from gusset.store.pins import Package, canonical_name
-
-_NEWEST_GLIBC = "2.40"
 
 
 @dataclass
 class Resolver:
     uv: Uv
     surveyor: Surveyor
+    unrestricted: Unrestricted
     inherited: Mapping[str, Package]
     preferred: Mapping[str, str]
     upgrade: tuple[str, ...]
@@ -35,11 +34,8 @@ class Resolver:
             pins = self.uv.with_files(problem, pins)
         except UvError as error:
             raise self._explained(error) from None
-        checks.check(
-            checks.Subject(
-                self.uv.stack, self.uv.platform.name, pins, partial(self._unrestricted, problem)
-            )
-        )
+        newest = partial(self.unrestricted.versions, self.uv, problem)
+        checks.check(checks.Subject(self.uv.stack, self.uv.platform.name, pins, newest))
         return pins
 
     def _problem(self) -> Problem:
@@ -110,26 +106,16 @@ class Resolver:
             blank = {Metadata(name) for name in self._surveyed} - set(problem.metadata)
             problem = replace(problem, metadata=(*problem.metadata, *blank))
             try:
-                return problem, self._substituted(self.uv, problem)
+                return problem, self._substituted(problem)
             except UvError as error:
                 name = canonical_name(error.unbuildable)
                 if not name or name in self._surveyed:
                     raise
                 self._surveyed.add(name)
 
-    def _substituted(self, uv: Uv, problem: Problem) -> dict[str, Package]:
+    def _substituted(self, problem: Problem) -> dict[str, Package]:
+        uv = self.uv
         return substitutes.solve(uv.stack.substitutes, problem, uv.solve, uv.fetcher.progress.warn)
-
-    def _unrestricted(self, problem: Problem, pins: list[Package]) -> dict[str, str]:
-        uv = replace(self.uv, platform=AMD64, stack=replace(self.uv.stack, glibc=_NEWEST_GLIBC))
-        try:
-            # A whole resolution is needed only to learn why a pin is not the newest.
-            versions = {pin.name: pin.version for pin in pins}
-            if versions.items() <= uv.newest(versions).items():
-                return versions
-            return {name: pin.version for name, pin in self._substituted(uv, problem).items()}
-        except UvError:
-            return {}
 
     def _explained(self, error: UvError) -> GussetError:
         stack, output = self.uv.stack, str(error)
