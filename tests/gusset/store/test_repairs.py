@@ -3,13 +3,17 @@ import os
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import product
+from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, ZipFile, ZipInfo
 
 import pytest
 
+from gusset.errors import GussetError
 from gusset.images.debian import debs
 from gusset.stacks.sources.spec import Tree
 from gusset.stacks.sources.trees import check_out
-from gusset.store import conda_trees, hashes
+from gusset.store import conda_trees, hashes, zips
 from gusset.store.files import sha256_of, walk
 from gusset.store.repairs import repairing
 from tests.support.damage import flip, keeping_times, spoil
@@ -84,6 +88,37 @@ def test_all_that_meet_a_rotten_conda_package_get_it_unpacked_again(store, tmp_p
     rot(store.path("conda", pin.sha256))
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(linked, "abcdefgh")) == [expected] * 8
+
+
+def test_a_conda_listing_that_rots_after_it_was_checked_is_made_again(store, tmp_path):
+    fetcher = fetcher_for(store)
+    (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
+    faults = [rot_a_listed_name]
+
+    def link():
+        tree = conda_trees.unpacked(fetcher, pin)
+        if faults:
+            faults.pop()(tree)
+        conda_trees.link(tree, tmp_path / "target", "/prefix")
+
+    repairing(fetcher, link)
+    assert (tmp_path / "target/lib/libz.so.1").exists()
+
+
+@pytest.mark.parametrize("method", [ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA])
+def test_no_flipped_bit_in_a_zip_gives_a_traceback_or_other_content(tmp_path, method):
+    with ZipFile(path := tmp_path / "toy.whl", "w", method) as archive:
+        archive.writestr(ZipInfo("toy.py"), "sound" * 9, method)
+    content = path.read_bytes()
+
+    def read(content):
+        path.write_bytes(content)
+        return {member.read() for member in zips.members(path, "toy.whl").values()}
+
+    assert (sound := read(content)) == {b"sound" * 9}
+    for at, bit in product(range(len(content)), range(8)):
+        with suppress(GussetError):
+            assert read(content[:at] + bytes([content[at] ^ 1 << bit]) + content[at + 1 :]) <= sound
 
 
 def test_two_that_meet_one_rotten_blob_both_get_past_it(serve, store):

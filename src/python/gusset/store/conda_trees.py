@@ -7,6 +7,7 @@ import json
 import os
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,16 +64,17 @@ def unpacked(fetcher: Fetcher, package: CondaPackage) -> Path:
 
 
 def _listed(tree: Path) -> tuple[_File, ...]:
-    (listing,) = tree.glob(_LISTING.format("*"))
-    if listing.name != _LISTING.format(sha256_of(listing)):
-        raise ValueError(f"{listing} does not have the hash in its name")
-    return codec.loads(_Listing, listing.read_bytes()).files
+    with suppress(ValueError, FileNotFoundError):  # Another process may be replacing it.
+        for listing in tree.glob(_LISTING.format("*")):
+            if listing.name == _LISTING.format(sha256_of(listing)):
+                return codec.loads(_Listing, listing.read_bytes()).files
+    raise DamagedFile(tree, f"{tree} is damaged. Delete it, and run the command again.")
 
 
 def _is_sound(tree: Path) -> bool:
     try:
         return all(_content(tree / str(n)) == file.content for n, file in enumerate(_listed(tree)))
-    except (ValueError, FileNotFoundError):  # Another process may be replacing it.
+    except (DamagedFile, FileNotFoundError):
         return False
 
 

@@ -98,9 +98,15 @@ class Member:
     def _other_methods(self) -> Iterator[tuple[bytes, bytes]]:
         if self.info.compress_type == zipfile.ZIP_STORED:
             yield from ((chunk, chunk) for chunk in self._raw())
-        else:
+            return
+        try:
             with zipfile.ZipFile(self.archive) as archive, archive.open(self.info) as stream:
                 yield from ((b"", chunk) for chunk in chunks(stream))
+        except Exception as error:
+            # Each decompressor has its own error, and the launcher's Python may lack some of them.
+            if isinstance(error, OSError) and error.errno:
+                raise
+            raise zipfile.BadZipFile(error) from None
 
 
 class _Bounded(io.BufferedReader):
@@ -121,6 +127,9 @@ def members(archive: Path, label: str) -> dict[str, Member]:
         with _Bounded(io.FileIO(archive)) as file:
             file.label = label
             infos = [i for i in zipfile.ZipFile(file).infolist() if not i.filename.endswith("/")]
+            end = os.fstat(file.fileno()).st_size
+        if not all(0 <= info.header_offset < end for info in infos):
+            raise zipfile.BadZipFile("it lists a member that lies outside it")
     except _DAMAGE as error:
         raise _damaged(archive, label, str(error)) from None
     limits.ARCHIVE.check(sum(info.file_size for info in infos), f"Unpacked, {label}", _FIX)
