@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
 from gusset.errors import GussetError
+from gusset.platforms import AMD64, ARM64
 from gusset.stacks import checks
-from gusset.store.pins import Package
+from gusset.stacks.unrestricted import Unrestricted
+from gusset.stacks.uv import Problem, Uv
+from gusset.store.pins import Interpreter, Package
 from tests.support.locking import lock, stack, versions
-from tests.support.stores import fetcher_for
+from tests.support.stores import PYTHON, fetcher_for
 from tests.support.wheels import wheel
 
 JAX = "jax=0.8.1 jaxlib=0.8.1<jax"
@@ -107,3 +112,21 @@ def test_one_platform_falls_back_while_a_dependency_holds_back_both(serve, store
         lock(fetcher, stack("jax", platforms=both))
     spec = stack("jax!=0.7.0", platforms=both)
     assert versions(spec, lock(fetcher, spec))["jax"] == "0.5.2"
+
+
+def test_platforms_with_different_pythons_share_one_unrestricted_resolution(
+    serve, store, tmp_path, monkeypatch
+):
+    index = serve(wheel("jax", "0.7.0"), wheel("jax", "0.8.0"))
+    amd64 = Uv(fetcher_for(store, index.url), stack("jax"), AMD64, PYTHON, PYTHON, tmp_path)
+    older = Interpreter(tuple(replace(pin, version="3.12.0") for pin in PYTHON.packages))
+    arm64 = replace(amd64, platform=ARM64, interpreter=older)
+    solved, solve = [], Uv.solve
+    monkeypatch.setattr(Uv, "solve", lambda uv, asked: solved.append(asked) or solve(uv, asked))
+    unrestricted, pins = Unrestricted(), [Package("jax", "0.7.0", "jax.whl", "")]
+
+    def newest(uv, requirement):
+        return unrestricted.versions(uv, Problem((requirement,)), pins)["jax"]
+
+    assert (newest(amd64, "jax"), newest(arm64, "jax"), len(solved)) == ("0.8.0", "0.8.0", 1)
+    assert (newest(arm64, "jax<0.8"), len(solved)) == ("0.7.0", 2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from gusset.platforms import AMD64
 from gusset.stacks import substitutes
@@ -14,32 +14,44 @@ from gusset.store.pins import Package
 _NEWEST_GLIBC = "2.40"
 
 
+@dataclass
+class _Question:
+    problem: Problem
+    _solving: threading.Lock = field(default_factory=threading.Lock)
+    _answer: Mapping[str, str] | None = None
+
+    def answer(self, uv: Uv) -> Mapping[str, str]:
+        with self._solving:
+            if self._answer is None:
+                warn = uv.fetcher.progress.warn
+                pins = substitutes.solve(uv.stack.substitutes, self.problem, uv.solve, warn)
+                self._answer = {name: pin.version for name, pin in pins.items()}
+            return self._answer
+
+
 class Unrestricted:
     """One serves all of a stack's platforms, which mostly ask the same question."""
 
     def __init__(self) -> None:
-        self._solving = threading.Lock()
-        self._answers: list[tuple[tuple[str, Problem], Mapping[str, str]]] = []
+        self._asking = threading.Lock()
+        self._questions: list[_Question] = []
 
     def versions(self, uv: Uv, problem: Problem, pins: list[Package]) -> Mapping[str, str]:
-        uv = replace(uv, platform=AMD64, stack=replace(uv.stack, glibc=_NEWEST_GLIBC))
+        stack = replace(uv.stack, glibc=_NEWEST_GLIBC)
+        uv = replace(uv, stack=stack, platform=AMD64, interpreter=uv.host_interpreter)
         try:
             # A whole resolution is needed only to learn why a pin is not the newest.
             versions = {pin.name: pin.version for pin in pins}
             if versions.items() <= uv.newest(versions).items():
                 return versions
-            return self._solve(uv, problem)
+            return self._question(problem).answer(uv)
         except UvError:
             return {}
 
-    def _solve(self, uv: Uv, problem: Problem) -> Mapping[str, str]:
-        question = (uv.interpreter.version, problem)
-        with self._solving:
-            for asked, answer in self._answers:
-                if asked == question:
-                    return answer
-            warn = uv.fetcher.progress.warn
-            pins = substitutes.solve(uv.stack.substitutes, problem, uv.solve, warn)
-            answer = {name: pin.version for name, pin in pins.items()}
-            self._answers.append((question, answer))
-            return answer
+    def _question(self, problem: Problem) -> _Question:
+        with self._asking:
+            for question in self._questions:
+                if question.problem == problem:
+                    return question
+            self._questions.append(question := _Question(problem))
+            return question
