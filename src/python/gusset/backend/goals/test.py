@@ -131,7 +131,8 @@ async def partition_tests(
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
     in_vain = {}
-    for tag in sorted(asked & {"gpu", "tpu"}):
+    kinds = asked & {"gpu", "tpu"}
+    for tag in sorted(kinds):
         tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
         if not tagged and not partial and any(_has(test, tag) for test in left_out):
             raise GussetError(
@@ -139,7 +140,7 @@ async def partition_tests(
                 "run. Add --gusset-nightly."
             )
         if not (
-            groups or partial or options.pytest.skip or await _another_backend_has(asked, unions)
+            groups or partial or options.pytest.skip or await _another_backend_has(kinds, unions)
         ):
             flags = " ".join(f"--tag={each}" for each in global_options.tag)
             raise GussetError(
