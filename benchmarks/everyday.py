@@ -27,6 +27,7 @@ def _edited_test(repo: Checkout) -> None:
 
 
 def _image(repo: Checkout) -> None:
+    before = disk_usage(repo.pants_store)
     repo.run(*IMAGE)  # Downloads whatever the store lacks.
     link_wheels(repo, "3rdparty", "jax-cuda", STORE)
 
@@ -47,7 +48,6 @@ def _image(repo: Checkout) -> None:
 
     # Apart from the timed builds, since watching it takes some of their CPU.
     forget_the_image()
-    before = disk_usage(repo.pants_store)
     with peak_memory(repo.daemon) as peaks:
         repo.run(*IMAGE)
     row("Its largest process", max(peaks) / 1e6, "MB", at_most=500)
