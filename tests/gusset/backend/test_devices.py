@@ -162,6 +162,15 @@ def test_a_run_in_which_nothing_ran_is_not_green(repo):
     assert (strict.outcome(one), strict.outcome(hopper)) == ("cached", "failed")
 
 
+def test_another_backends_test_excuses_an_empty_run_only_if_the_tags_match_it(repo):
+    declare(repo, {"test_one": "def test_it(): pass"})
+    build = 'python_test(name="it", source="test_it.py", tags=["smoke"])'
+    repo.write({"toy/other/BUILD": build, "toy/other/test_it.py": ""})
+    repo.pants("--tag=tpu,smoke", "test", "toy:")
+    for tags in (["--tag=tpu", "--tag=smoke"], ["--tag=tpu,smoke", "--tag=-smoke"]):
+        assert "leaves no test" in repo.pants(*tags, "test", "toy:", fails=True).output
+
+
 def test_a_gpu_test_that_used_no_gpu_fails(repo):
     repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
     fallback = "import sys\nsys.modules['jax'] = type('J', (), dict(default_backend=lambda: '{}'))"

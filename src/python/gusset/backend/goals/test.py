@@ -21,6 +21,7 @@ from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import Tags, Target
 from pants.engine.unions import UnionMembership, UnionRule
 from pants.option.global_options import GlobalOptions
+from pants.util.filtering import and_filters, create_filters
 from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
@@ -94,10 +95,11 @@ async def _can_run_one(tests: Iterable[Target], options: TestOptions) -> bool:
     return False
 
 
-async def _another_backend_has(tags: set[str], unions: UnionMembership) -> bool:
+async def _another_backend_matches(options: GlobalOptions, unions: UnionMembership) -> bool:
     """Anywhere in the repository, since what the command line selects is hidden from this rule."""
     kinds = set(unions.get(TestFieldSet)) - {AcceleratorTestFieldSet}
-    tagged = (each for each in await engine.all_targets() if any(_has(each, t) for t in tags))
+    matches = and_filters(create_filters(options.tag, lambda tag: lambda test: _has(test, tag)))
+    tagged = filter(matches, await engine.all_targets())
     return any(kind.is_applicable(test) for test in tagged for kind in kinds)
 
 
@@ -131,17 +133,15 @@ async def partition_tests(
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
     in_vain = {}
-    kinds = asked & {"gpu", "tpu"}
-    for tag in sorted(kinds):
+    for tag in sorted(asked & {"gpu", "tpu"}):
         tagged = [tests[0] for tests in groups.values() if _has(tests[0], tag)]
         if not tagged and not partial and any(_has(test, tag) for test in left_out):
             raise GussetError(
                 f"Every selected test with the tag {tag} is also tagged nightly, so none would "
                 "run. Add --gusset-nightly."
             )
-        if not (
-            groups or partial or options.pytest.skip or await _another_backend_has(kinds, unions)
-        ):
+        excused = groups or partial or options.pytest.skip
+        if not (excused or await _another_backend_matches(global_options, unions)):
             flags = " ".join(f"--tag={each}" for each in global_options.tag)
             raise GussetError(
                 f"{flags} leaves no test to run. A test gets the tag {tag} from `devices` above 0 "
