@@ -23,11 +23,8 @@ def check(accelerator, pins, waive=()):
         pin, _, cause = word.partition("<")
         name, version = pin.split("=")
         packages[name] = Package(name, version, f"{name}.whl", "", (cause or "-r requirements",))
-    checks.check(
-        checks.Subject(
-            stack(accelerator=accelerator, waive=waive), "linux/amd64", packages, lambda _: {}
-        )
-    )
+    spec = stack(accelerator=accelerator, waive=waive)
+    checks.check(checks.Subject(spec, "linux/amd64", "3.12.0", packages, lambda _: {}))
 
 
 @pytest.mark.parametrize(
@@ -94,7 +91,8 @@ def test_a_framework_that_falls_back_because_of_platform_tags(serve, store):
         return versions(spec, lock(fetcher_for(store, index.url), spec))["jax"]
 
     with pytest.raises(
-        GussetError, match=r"fell back to jax 0\.5\.2, because 0\.8\.0.*glibc 2\.28"
+        GussetError,
+        match=r"fell back to jax 0\.5\.2, because 0\.8\.0.*glibc 2\.28 and Python 3\.12\.\d",
     ):
         locked("jax[tpu]", "2.28")
     assert (locked("jax[tpu]", "2.31"), locked("jax[tpu]==0.5.2", "2.28")) == ("0.8.0", "0.5.2")

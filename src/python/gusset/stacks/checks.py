@@ -27,6 +27,7 @@ Findings = Iterator[tuple[str, str]]
 class Subject:
     stack: Stack
     platform: str
+    python: str  # Its patch release can differ between platforms.
     pins: Mapping[str, Package]
     # The versions of some pins that the same requirements give on amd64 with the newest glibc.
     unrestricted: Callable[[list[Package]], Mapping[str, str]]
@@ -153,10 +154,9 @@ def _platform_fallback(lock: Subject) -> Findings:
         best = Version(newest.get(pin.name, pin.version))
         if best.release > Version(pin.version).release:
             yield (
-                f"it fell back to {pin}, because {best} or a package that it needs has no "
-                "wheel for "
-                f"{lock.platform} with glibc {lock.stack.glibc}",
-                "Raise `glibc`, drop the platform, or accept it by requiring "
+                f"it fell back to {pin}, because {best} or a package that it needs has no wheel "
+                f"for {lock.platform} with glibc {lock.stack.glibc} and Python {lock.python}",
+                "Raise `glibc` or `python`, drop the platform, or accept it by requiring "
                 f'"{pin.name}=={pin.version}"',
             )
 

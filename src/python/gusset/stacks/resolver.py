@@ -35,7 +35,8 @@ class Resolver:
         except UvError as error:
             raise self._explained(error) from None
         newest = partial(self.unrestricted.versions, self.uv, problem)
-        checks.check(checks.Subject(self.uv.stack, self.uv.platform.name, pins, newest))
+        platform, python = self.uv.platform.name, self.uv.interpreter.version
+        checks.check(checks.Subject(self.uv.stack, platform, python, pins, newest))
         return pins
 
     def _problem(self) -> Problem:
