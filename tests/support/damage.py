@@ -2,6 +2,8 @@
 
 import os
 
+from gusset.store import hashes
+
 
 def flip(path, offset=None):
     offset = path.stat().st_size // 2 if offset is None else offset
@@ -25,3 +27,13 @@ def spoil(path, damage):
     if path.exists():
         path.chmod(path.stat().st_mode | 0o200)
         damage(path)
+
+
+def flip_unseen(path, offset=None):
+    spoil(path, keeping_times(lambda path: flip(path, offset)))
+
+
+def rotten(fetcher, pin, offset=None):
+    """As a later process would find it."""
+    flip_unseen(fetcher.package(pin), offset)
+    hashes._known_good.clear()

@@ -11,6 +11,8 @@ from gusset.pexes.build import build
 from gusset.pexes.spec import PexRequest
 from gusset.store.files import sha256_of, walk
 from gusset.store.interpreters import ensure_interpreter
+from gusset.store.repairs import repairing
+from tests.support.damage import rotten
 from tests.support.native import chained_wheels
 from tests.support.stores import PYTHON, environment, fetcher_for, seeded_store
 from tests.support.wheels import wheel
@@ -26,7 +28,7 @@ def make(serve, store, tmp_path):
         path = directory / "dist/toy.pex"
         request = PexRequest("toy:pex", pins, "linux/amd64", "main", PYTHON, str(path), "")
         fetcher = fetcher_for(store, serve(*wheels).url)
-        build(fetcher, replace(request, **fields), directory / "code")
+        repairing(fetcher, lambda: build(fetcher, replace(request, **fields), directory / "code"))
         return path
 
     return make
@@ -99,3 +101,15 @@ def test_a_failed_build_leaves_the_last_pex(make):
     with pytest.raises(GussetError, match="different files at the same path"):
         make(*clashing)
     assert (pex / ".deps/one-1.0-py3-none-any.whl").exists()
+
+
+@pytest.mark.parametrize(
+    ("member", "omit"),
+    [(b"toy-1.0.dist-info/WHEEL", ()), (b"toy/__init__.py", ("*.txt",))],
+    ids=["unreadable", "trimmed"],
+)
+def test_a_wheel_whose_directory_rotted_is_fetched_again(make, serve, store, start, member, omit):
+    toy = wheel("toy")
+    rotten(fetcher_for(store, serve(toy).url), toy.pin(), toy.content.rindex(member))
+    result = start("python3.12", make(toy, code="import toy; print(toy.VERSION)", omit=omit))
+    assert result.stdout == "1.0\n", result.stderr

@@ -16,19 +16,9 @@ from gusset.stacks.sources.trees import check_out
 from gusset.store import conda_trees, hashes, zips
 from gusset.store.files import sha256_of, walk
 from gusset.store.repairs import repairing
-from tests.support.damage import flip, keeping_times, spoil
+from tests.support.damage import flip_unseen, rotten
 from tests.support.stores import PYTHON, fetcher_for
 from tests.support.wheels import Wheel, wheel
-
-
-def flip_unseen(path, offset=None):
-    spoil(path, keeping_times(lambda path: flip(path, offset)))
-
-
-def rotten(fetcher, pin, offset=None):
-    """As a later process would find it."""
-    flip_unseen(fetcher.package(pin), offset)
-    hashes._known_good.clear()
 
 
 def tar_of(content):

@@ -26,7 +26,7 @@ from gusset import codec
 from gusset.errors import GussetError
 from gusset.pexes.spec import PexRequest
 from gusset.pexes.trimming import trimmed
-from gusset.store import overlaps, parallel, wheels
+from gusset.store import hashes, overlaps, parallel, wheels
 from gusset.store.fetch import Fetcher
 from gusset.store.files import link_or_copy, walk
 from gusset.store.pins import Package, canonical_name
@@ -46,9 +46,13 @@ def build(fetcher: Fetcher, request: PexRequest, code: Path) -> dict[str, object
     paths = dict(zip(packages, parallel.each(fetcher.package, packages)))
     sources = {str(path.relative_to(code)): path for path in walk(code)} if code.exists() else {}
 
+    def plan(pin: Package) -> list[wheels.File]:
+        with hashes.checked_on_failure(paths[pin]):
+            return wheels.plan(paths[pin], pin, environment.interpreter)
+
     @functools.cache
     def plans() -> dict[Package, list[wheels.File]]:
-        return {pin: wheels.plan(paths[pin], pin, environment.interpreter) for pin in packages}
+        return {pin: plan(pin) for pin in packages}
 
     def check(mark: Path) -> None:
         overlaps.check(environment.stack, plans())

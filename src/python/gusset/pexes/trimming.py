@@ -10,7 +10,7 @@ import zipfile
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from gusset.store import zips
+from gusset.store import hashes, zips
 from gusset.store.layout import Store
 from gusset.store.pins import Package
 
@@ -24,7 +24,7 @@ def trimmed(store: Store, package: Package, wheel: Path) -> Path:
 
     def make(path: Path) -> None:
         with zipfile.ZipFile(path, "w") as archive:
-            for name, member in zips.members(wheel, package.filename).items():
+            for name, member in zips.members(hashes.checked(wheel), package.filename).items():
                 if re.fullmatch(r"[^/]+\.dist-info/RECORD", name):
                     rows = csv.reader(io.StringIO(member.read().decode()))
                     text = io.StringIO()
@@ -38,7 +38,6 @@ def trimmed(store: Store, package: Package, wheel: Path) -> Path:
 
 
 def _copy(member: zips.Member, archive: zipfile.ZipFile) -> None:
-    """zipfile can only compress what it writes, so a deflated member is written behind its back."""
     info = copy.copy(member.info)
     info.extra, info.flag_bits = b"", 0
     if not member.deflated:
@@ -46,9 +45,4 @@ def _copy(member: zips.Member, archive: zipfile.ZipFile) -> None:
         with archive.open(info, "w") as stream:
             stream.writelines(member.content())
         return
-    assert archive.fp
-    info.header_offset = archive.start_dir
-    archive.fp.write(info.FileHeader())
-    archive.fp.writelines(raw for raw, _ in member.raw_and_content())
-    archive.start_dir = archive.fp.tell()
-    archive.filelist.append(info)
+    zips.append_deflated(archive, info, (raw for raw, _ in member.raw_and_content()))

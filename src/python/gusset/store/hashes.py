@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gusset.errors import DamagedFile
@@ -22,3 +24,13 @@ def checked(blob: Path) -> Path:
             raise DamagedFile(blob, f"{blob} is damaged again. Check the disk.")
         note_good(blob)
     return blob
+
+
+@contextmanager
+def checked_on_failure(blob: Path) -> Iterator[None]:
+    """For reading that is not worth a hash. The disk may be to blame, and not the blob's maker."""
+    try:
+        yield
+    except Exception:
+        checked(blob)
+        raise

@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 from gusset import codec
-from gusset.errors import GussetError
 from gusset.store import bytecode, hashes, wheels, zips
 from gusset.store.fetch import Fetcher
 from gusset.store.interpreters import ensure_interpreter
@@ -23,11 +22,8 @@ def installed_files(fetcher: Fetcher, package: Package, compiler: Interpreter) -
     Bytecode depends on Python's minor version alone, so the wheel may be for another platform.
     """
     wheel = fetcher.package(package)
-    try:
+    with hashes.checked_on_failure(wheel):
         files = wheels.plan(wheel, package, compiler)
-    except (GussetError, OSError):
-        hashes.checked(wheel)  # The disk may be to blame, and not the wheel's maker.
-        raise
     sources = {
         file.path: file.source.read
         for file in files
