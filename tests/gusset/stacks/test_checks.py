@@ -90,10 +90,8 @@ def test_a_framework_that_falls_back_because_of_platform_tags(serve, store):
         spec = stack(requirement, accelerator="tpu", glibc=glibc)
         return versions(spec, lock(fetcher_for(store, index.url), spec))["jax"]
 
-    with pytest.raises(
-        GussetError,
-        match=r"fell back to jax 0\.5\.2, because 0\.8\.0.*glibc 2\.28 and Python 3\.12\.\d",
-    ):
+    cause = r"because 0\.8\.0.*glibc 2\.28 and Python 3\.12\.\d"
+    with pytest.raises(GussetError, match=rf"fell back to jax 0\.5\.2, {cause}"):
         locked("jax[tpu]", "2.28")
     assert (locked("jax[tpu]", "2.31"), locked("jax[tpu]==0.5.2", "2.28")) == ("0.8.0", "0.5.2")
 
