@@ -81,6 +81,13 @@ def test_an_unreachable_index_is_named_without_its_credentials(store, url):
     assert host in message and "CANARY" not in message
 
 
+def test_a_project_that_the_index_withholds_is_asked_for_once(serve, store):
+    index = serve(TOY)
+    index.faults["/simple/toy/"] = [403]
+    assert_refused(fetcher_for(store, index.url), TOY.pin(), "403: the server withholds this")
+    assert len(index.requests) == 1
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_credentials_from_the_url_or_netrc(serve, store, tmp_path, encoding):
     other = wheel("other")

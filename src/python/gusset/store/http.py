@@ -31,6 +31,10 @@ from gusset.store.urls import HttpError, origin
 RETRY_PAUSES = (0.5, 1.0, 2.0)
 _TIMEOUT_SECONDS = 120
 _TOO_LARGE = "Check that the server is the one you meant."
+_REFUSALS = {
+    401: "credentials are missing or were refused",
+    403: "the server withholds this, or wants other credentials",
+}
 
 
 @dataclass(frozen=True)
@@ -134,8 +138,8 @@ class _Attempts:
         """Wait before another try, or raise if there should be none."""
         status = error.code if isinstance(error, urllib.error.HTTPError) else 0
         cause = getattr(error, "reason", error)
-        if status in (401, 403):
-            raise HttpError(self._url, f"HTTP {status}: the credentials were refused", status)
+        if status in _REFUSALS:
+            raise HttpError(self._url, f"HTTP {status}: {_REFUSALS[status]}", status)
         if status and status < 500 and status not in (408, 429):
             raise HttpError(self._url, f"HTTP {status} {cause}", status)
         if isinstance(cause, FileNotFoundError):
