@@ -9,6 +9,8 @@ from pathlib import Path
 
 from harness import Checkout, checkout, disk_usage, row
 
+TESTS = ("tests/stacks:on-cpu", "tests/stacks/test_jax_on_cpu.py:on-cpu-nightly@stack=jax-tpu")
+
 
 def bytes_moved(port: int) -> int:
     """By a new checkout with an empty store, the launcher's downloads aside."""
@@ -23,10 +25,7 @@ def bytes_moved(port: int) -> int:
         }
         repo.run("./pants", "--version")
         before = disk_usage(store / "v1/blobs") + loopback_bytes()
-        stacks = ("cpu", "cuda", "tpu")
-        repo.run(
-            "./pants", "test", *(f"tests/stacks/test_jax_on_cpu.py@stack=jax-{s}" for s in stacks)
-        )
+        repo.run("./pants", "--gusset-nightly", "test", *TESTS)
         return disk_usage(store / "v1/blobs") + loopback_bytes() - before
 
 

@@ -1,17 +1,23 @@
-JAX = ["3rdparty:jax-cpu", "3rdparty:jax-cuda", "3rdparty:jax-tpu"]
-
 accelerator_tests(
-    stacks=JAX,
+    sources=["test_*.py", "!test_jax_on_cpu.py"],
+    stacks=["3rdparty:jax-cpu", "3rdparty:jax-cuda", "3rdparty:jax-tpu"],
     devices=2,
     timeout=300,
-    overrides={"test_jax_on_cpu.py": {"devices": 0}},
 )
 
-# Nightly, like most stacks below this directory: each downloads gigabytes more.
 accelerator_tests(
-    name="cuda12",
+    name="on-cpu",
     sources=["test_jax_on_cpu.py"],
-    stacks=["3rdparty:jax-cuda12"],
+    stacks=["3rdparty:jax-cpu", "3rdparty:jax-cuda"],
+    timeout=300,
+)
+
+# Nightly, like most stacks below this directory. CUDA 12 is gigabytes more to download, and some
+# mirrors of the package index do not serve libtpu.
+accelerator_tests(
+    name="on-cpu-nightly",
+    sources=["test_jax_on_cpu.py"],
+    stacks=["3rdparty:jax-cuda12", "3rdparty:jax-tpu"],
     timeout=300,
     tags=["nightly"],
 )
