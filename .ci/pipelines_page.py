@@ -67,7 +67,9 @@ def refreshed(page):
             files.setdefault(directory, []).append(statements(directory)[name][0])
         code = "\n\n".join(f"# In {d}/\n" + "\n".join(texts) for d, texts in files.items())
         above = lines(needed) - lines(new)
-        count = f"**{lines(needed)} lines**" + f", of which {above} are shown above" * bool(above)
+        count = f"**{lines(needed)} lines**" + (
+            f", of which {above} are shown above" if above else ""
+        )
         return f"{match[1]}{count}.\n\n```python\n{code}\n```\n{match[3]}"
 
     page = SECTION.sub(section, page)

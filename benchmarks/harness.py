@@ -51,12 +51,22 @@ class Checkout:
         stopping = ("sh", "-c", 'timeout "$@" || [ $? = 124 ]', "sh", f"{patience:.0f}")
         seconds = self.run(*stopping, *command, **variables)
         stopped = seconds >= round(patience)
-        row(f"{name}{', stopped unfinished after' * stopped}", seconds)
-        row(f"Gusset is faster by{' over' * stopped}", seconds / ours, "times", at_least=target)
+        row(f"{name}{', stopped unfinished after' if stopped else ''}", seconds)
+        row(
+            f"Gusset is faster by{' over' if stopped else ''}",
+            seconds / ours,
+            "times",
+            at_least=target,
+        )
 
     def edit(self, name: str) -> None:
         with (self.root / name).open("a") as file:
             file.write(f"# {time.time_ns()}\n")
+
+    def commit(self) -> None:
+        identity = "-c user.name=benchmark -c user.email=benchmark@example.com"
+        script = f"git init && git add . && git {identity} commit -m All"
+        self.run("sh", "-c", script, GIT_CONFIG_GLOBAL=os.devnull)
 
     def keep_only_downloads(self) -> Path:
         """Move to a store in which the launcher has run, and nothing is made from any stack."""
@@ -135,4 +145,4 @@ def row(
 ) -> None:
     target = f"≤ {at_most:g} {unit}" if at_most else f"≥ {at_least:g} {unit}" if at_least else ""
     missed = (at_least > 0 and value < at_least) or 0 < at_most < value
-    print(f"| {name} | {value:.2f} {unit} | {target}{' (missed)' * missed} |", flush=True)
+    print(f"| {name} | {value:.2f} {unit} | {target}{' (missed)' if missed else ''} |", flush=True)

@@ -5,11 +5,18 @@ from __future__ import annotations
 import argparse
 import os
 
+import adoption
+import against_release
+import cluster_tests
 import devices
+import editing
 import everyday
 import locking
+import new_runner
 import remote_cache
+import sandbox
 import scale
+import set_up
 import shipping
 import start
 import workloads
@@ -17,14 +24,23 @@ from harness import checkout
 
 PARTS = {
     "start": start.measure,
+    "set-up": set_up.measure,
     "everyday": everyday.measure,
+    "adoption": adoption.measure,
+    "adoption-optax": adoption.measure_optax,
+    "editing": editing.measure,
+    "sandbox": sandbox.measure,
     "locking": locking.measure,
     "shipping": shipping.measure,
+    "new-runner": new_runner.measure,
     "peers": shipping.compare,
     "scale": scale.measure,
+    "release": against_release.measure,
+    "release-scale": against_release.measure_at_scale,
     "devices": devices.measure,
     "cache": remote_cache.measure,
     "workloads": workloads.measure,
+    "cluster-tests": cluster_tests.measure,
 }
 # `peers` does all that `shipping` does.
 DEFAULT = [name for name in PARTS if name != "shipping"]
@@ -34,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="benchmarks/run",
         description=__doc__,
-        epilog="\n".join(f"{name:10} {part.__doc__}" for name, part in PARTS.items()),
+        epilog="\n".join(f"{name:15} {part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("parts", nargs="*", metavar="PART", choices=PARTS, help="default: all")

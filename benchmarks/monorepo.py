@@ -38,8 +38,7 @@ def generate(repo: Checkout, tests: int) -> None:
         shutil.rmtree(repo.root / directory)
     names = [f"stack{number}" for number in range(STACKS)]
     files = {
-        "stacks/BUILD": 'python_requirements(name="imports")\n' + "".join(map(STACK.format, names)),
-        "stacks/requirements.txt": "\n".join(PACKAGES),
+        "stacks/BUILD": "".join(map(STACK.format, names)),
         "src/python/monorepo/BUILD": "python_sources()\n",
         "src/python/monorepo/common.py": "BASE = 1\n",
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from harness import Checkout, checkout, high_water, median, row
@@ -38,16 +37,7 @@ def _edits(repo: Checkout) -> None:
     bare = median(lambda: repo.run(*pytest, PYTHONPATH="src/python"))
     row("Bare pytest on one file", bare)
 
-    author = {
-        f"GIT_{who}_{what}": "b" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
-    }
-    repo.run(
-        "sh",
-        "-c",
-        "git init && git add . && git commit -m All",
-        GIT_CONFIG_GLOBAL=os.devnull,
-        **author,
-    )
+    repo.commit()
     for arguments in ([*TEST, test], ["./pants", "--changed-since=HEAD", "test"], [*TEST, "::"]):
 
         def after_edit(command: list[str] = arguments) -> float:

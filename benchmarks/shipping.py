@@ -2,137 +2,135 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import shutil
 import sys
-import threading
 from dataclasses import dataclass
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-from uv import find_uv_bin
-
+from dockerfile import Dockerfile, new_node
 from harness import STORE, Checkout, disk_usage, median, row
-from tests.support.engines import engine
+from new_runner import new_machine
 from tests.support.registries import Registry
 from wheels import link_wheels
 
 BUMPED = "absl-py"  # It shares the largest of the small wheels' layers.
+EDITED = "src/python/models/train.py"
 BUILD = """\
 accelerator_stack(
     name="stack", accelerator="cuda13", python="3.12", platforms=["linux/amd64", "linux/arm64"],
     requirements=["jax[cuda13]", "flax", "optax"{more}],
 )
-accelerator_image(
-    name="image", stack=":stack", base="images:base", dependencies=["src/python/models"],
-)
+image = dict(stack=":stack", base="images:base", dependencies=["src/python/models"])
+accelerator_image(name="gzip", **image)
+accelerator_image(name="zstd", compression="zstd", **image)
 accelerator_pex(name="pex", stack=":stack", entry_point="models.train")
 accelerator_stack(name="bare", accelerator="cpu", python="3.12")
 accelerator_image(name="python", stack=":bare", base="images:base")
-"""
-DOCKERFILE = """\
-FROM {registry}/python
-COPY uv requirements.txt /tmp/
-RUN /tmp/uv pip install --no-cache --no-deps --no-index -f {wheels} -r /tmp/requirements.txt
-COPY models /app/models
 """
 
 
 @dataclass(frozen=True)
 class Ours:
     first: float
+    edit_on_a_new_machine: float
     bump: float
     pex: float
     requirements: tuple[str, str]  # Before and after the bump.
 
 
-def measure(repo: Checkout) -> Ours:
-    """Publishing an image and packaging a PEX, without the peers"""
+def _publish(
+    repo: Checkout, registry: Registry, name: str, tag: str, **variables: str
+) -> tuple[float, int]:
+    """Return the seconds that it took, and the bytes by which the registry grew."""
+    size, flags = (
+        disk_usage(registry.directory),
+        (f"--gusset-registry={registry.address}", f"--gusset-image-tags={tag}"),
+    )
+    seconds = repo.run("./pants", *flags, "publish", f"bench:{name}", **variables)
+    return seconds, disk_usage(registry.directory) - size
+
+
+def _ours(repo: Checkout, registry: Registry) -> Ours:
     shutil.copytree(repo.root / "3rdparty/locks/jax-cuda", repo.root / "bench/locks/stack")
     (repo.root / "bench/BUILD").write_text(BUILD.format(more=""))
-    repo.run("./pants", "package", "bench:image")  # Downloads whatever the store lacks.
+    repo.run("./pants", "package", "bench:gzip")  # Downloads whatever the store lacks.
     before = link_wheels(repo, "bench", "stack", STORE)
     shutil.rmtree(repo.root / "dist")
 
+    for_zstd = repo.keep_only_downloads()
+    seconds, size = _publish(repo, registry, "zstd", "before")
+    row("Gusset with zstd: first build and push", seconds)
+    row("Its size", size / 1e9, "GB")
     cold = repo.keep_only_downloads()
+    first, whole = _publish(repo, registry, "gzip", "before")
+    row("Gusset: first build and push", first)
+    row("Its size", whole / 1e9, "GB")
+    pex = repo.run("./pants", "package", "bench:pex")
+    row("Gusset: first PEX", pex)
 
-    with Registry(repo.scratch / "registry") as registry:
+    def after_edit(**variables: str) -> tuple[float, int]:
+        repo.edit(EDITED)
+        return _publish(repo, registry, "gzip", "edited", **variables)
 
-        def publish() -> tuple[float, int]:
-            size = disk_usage(registry.directory)
-            flag = f"--gusset-registry={registry.address}"
-            seconds = repo.run("./pants", flag, "publish", "bench:image")
-            return seconds, disk_usage(registry.directory) - size
+    def on_a_new_machine() -> float:
+        variables, _ = new_machine(repo)
+        return after_edit(**variables)[0]
 
-        first, whole = publish()
-        row("Gusset: first build and push", first)
-        pex = repo.run("./pants", "package", "bench:pex")
-        row("Gusset: first PEX", pex)
+    row("Gusset: after a source edit", median(lambda: after_edit()[0]), at_most=5)
+    row("Its growth of the registry", after_edit()[1] / 1e6, "MB", at_most=1)
+    anew = median(on_a_new_machine, 3)
+    row("Gusset: after a source edit, on a new machine", anew, at_most=10)
 
-        sent = []
-
-        def after_edit() -> float:
-            repo.edit("src/python/models/train.py")
-            seconds, size = publish()
-            sent.append(size)
-            return seconds
-
-        row("Gusset: after a source edit", median(after_edit), at_most=5)
-        row("Its growth of the registry", max(sent) / 1e6, "MB", at_most=1)
-
-        (old,) = (line for line in before.split() if line.startswith(f"{BUMPED}=="))
-        (repo.root / "bench/BUILD").write_text(BUILD.format(more=f', "{old.replace("==", "<")}"'))
-        repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", "--resolve=stack")
-        bump, size = publish()
-        row(f"Gusset: after bumping {BUMPED}", bump)
-        row("Its share of the image's bytes", 100 * size / whole, "%", at_most=3)
+    (old,) = (line for line in before.split() if line.startswith(f"{BUMPED}=="))
+    (repo.root / "bench/BUILD").write_text(BUILD.format(more=f', "{old.replace("==", "<")}"'))
+    repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", "--resolve=stack")
+    bump, size = _publish(repo, registry, "gzip", "after")
+    row(f"Gusset: after bumping {BUMPED}", bump)
+    row("Its share of the image's bytes", 100 * size / whole, "%", at_most=3)
+    _publish(repo, registry, "zstd", "after", GUSSET_CACHE=str(for_zstd))
     after = link_wheels(repo, "bench", "stack", cold)
     repo.environ["GUSSET_CACHE"] = str(STORE)
-    for directory in (registry.directory, cold, repo.root / "dist"):
+    for directory in (cold, for_zstd, repo.root / "dist"):
         shutil.rmtree(directory)
-    return Ours(first, bump, pex, (before, after))
+    return Ours(first, anew, bump, pex, (before, after))
 
 
-class QuietFiles(SimpleHTTPRequestHandler):
-    def log_message(self, *_: object) -> None:
-        pass
-
-
-def dockerfile(repo: Checkout, ours: Ours) -> None:
-    """It is given Debian and Python ready-made, and compiles no bytecode. Gusset does both."""
-    context = repo.scratch / "context"
-    shutil.copytree(repo.root / "src/python/models", context / "models")
-    shutil.copy(find_uv_bin(), context / "uv")
-    (repo.root / "bench/locks/bare").mkdir()
-    shutil.copy(
-        repo.root / "bench/locks/stack/python-linux-amd64.json", repo.root / "bench/locks/bare"
-    )
+def _dockerfile(repo: Checkout, registry: Registry, ours: Ours) -> None:
+    (bare := repo.root / "bench/locks/bare").mkdir()
+    shutil.copy(repo.root / "bench/locks/stack/python-linux-amd64.json", bare)
     repo.run("./pants", "--gusset-keep-pins", "generate-lockfiles", "--resolve=bare")
-    handler = functools.partial(QuietFiles, directory=str(repo.scratch / "wheels"))
-    cases = (("first build and push", ours.first, 6), (f"after bumping {BUMPED}", ours.bump, 25))
-    with (
-        ThreadingHTTPServer(("127.0.0.1", 0), handler) as files,
-        Registry(repo.scratch / "registry") as registry,
-        engine("docker") as docker,
+    _publish(repo, registry, "python", "latest")
+    peer, (before, after) = Dockerfile(repo, registry.address), ours.requirements
+
+    def after_edit() -> float:
+        repo.edit(EDITED)
+        shutil.copy(repo.root / EDITED, peer.context / "models")
+        return peer.build_and_push("edited", before)
+
+    for case, seconds, own, target in (
+        ("first build and push", peer.build_and_push("before", before), ours.first, 8),
+        ("after a source edit", median(after_edit, 3), ours.edit_on_a_new_machine, 2),
+        (f"after bumping {BUMPED}", peer.build_and_push("after", after), ours.bump, 25),
     ):
-        threading.Thread(target=files.serve_forever, daemon=True).start()
-        repo.run("./pants", f"--gusset-registry={registry.address}", "publish", "bench:python")
-        docker.call("pull", f"{registry.address}/python")
-        wheels, name = f"http://127.0.0.1:{files.server_port}/", f"{registry.address}/peer"
-        (context / "Dockerfile").write_text(
-            DOCKERFILE.format(registry=registry.address, wheels=wheels)
-        )
-        variables = {**docker.variables, "DOCKER_BUILDKIT": "1"}
-        script = 'docker build --network=host -t "$0" "$1" && docker push "$0"'
-        command = ("sh", "-c", script, name, context)
-        for requirements, (case, seconds, target) in zip(ours.requirements, cases):
-            (context / "requirements.txt").write_text(requirements)
-            repo.race(f"Dockerfile with uv: {case}", command, seconds, target, **variables)
-        files.shutdown()
-    shutil.rmtree(registry.directory)
+        row(f"Dockerfile on a new daemon: {case}", seconds)
+        row("Gusset is faster by", seconds / own, "times", at_least=target)
 
 
-def pex(repo: Checkout, ours: Ours) -> None:
+def _pulls(repo: Checkout, registry: Registry) -> None:
+    def timed(name: str) -> list[float]:
+        with new_node(repo) as start:
+            return [start(f"{registry.address}/{name}:{tag}") for tag in ("before", "after")]
+
+    cases, peers = (("cold", 1.5), ("after the bump", 20)), timed("peer")
+    for (case, _), seconds in zip(cases, peers):
+        row(f"From the pull to `import jax`, {case}: Dockerfile", seconds)
+    for name in ("gzip", "zstd"):
+        for (case, target), seconds, peer in zip(cases, timed(name), peers):
+            row(f"From the pull to `import jax`, {case}: Gusset with {name}", seconds)
+            row("Gusset is faster by", peer / seconds, "times", at_least=target)
+
+
+def _pex(repo: Checkout, ours: Ours) -> None:
     scratch = repo.scratch / "pex"
     local = ("--no-index", "--pre-resolved-dists", scratch / "wheels")
     cases = {
@@ -149,8 +147,17 @@ def pex(repo: Checkout, ours: Ours) -> None:
         shutil.rmtree(scratch)
 
 
+def measure(repo: Checkout) -> None:
+    """Publishing an image and packaging a PEX, without the peers"""
+    with Registry(repo.scratch / "registry") as registry:
+        _ours(repo, registry)
+
+
 def compare(repo: Checkout) -> None:
-    """The same beside a Dockerfile with uv, and Pex's command line; this needs root"""
-    ours = measure(repo)
-    dockerfile(repo, ours)
-    pex(repo, ours)
+    """The same, and pulling, beside a Dockerfile and Pex's command line; this needs root"""
+    with Registry(repo.scratch / "registry") as registry:
+        ours = _ours(repo, registry)
+        _dockerfile(repo, registry, ours)
+        _pulls(repo, registry)
+    shutil.rmtree(registry.directory)
+    _pex(repo, ours)

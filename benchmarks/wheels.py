@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gusset.platforms import AMD64
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
+from gusset.model.lockfile import Lock
+from gusset.model.platforms import AMD64
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Lockable
 from harness import Checkout
 
 

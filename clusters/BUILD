@@ -5,6 +5,7 @@ kubernetes_cluster(
     context="eks",
     accelerator="gpu",
     hardware="H100 EFA",
+    fast_network=True,
     registry="registry.example.com/ml",
     api="jobset",
     queue="gpu-queue",
@@ -34,6 +35,7 @@ kubernetes_cluster(
     context="gke-gpu",
     accelerator="gpu",
     hardware="H100 TCPXO",
+    fast_network=True,
     registry="registry.example.com/ml",
     api="jobset",
     queue="multislice-queue",
@@ -50,11 +52,19 @@ kubernetes_cluster(
                     "restartPolicy": "Always",
                     "securityContext": {"privileged": True},
                     "env": [LIBRARIES],
-                    "volumeMounts": [NVIDIA],
+                    "volumeMounts": [
+                        NVIDIA,
+                        {"name": "sys", "mountPath": "/hostsysfs"},
+                        {"name": "proc-sys", "mountPath": "/hostprocsysfs"},
+                    ],
                 }
             ],
             "containers": [{"name": "workload", "env": [LIBRARIES]}],
-            "volumes": [{"name": "nvidia", "hostPath": {"path": "/home/kubernetes/bin/nvidia"}}],
+            "volumes": [
+                {"name": "nvidia", "hostPath": {"path": "/home/kubernetes/bin/nvidia"}},
+                {"name": "sys", "hostPath": {"path": "/sys"}},
+                {"name": "proc-sys", "hostPath": {"path": "/proc/sys"}},
+            ],
         }
     },
 )
@@ -74,6 +84,7 @@ slurm_cluster(
     name="slurm",
     accelerator="gpu",
     hardware="H100 InfiniBand",
+    fast_network=True,
     registry="registry.example.com/ml",
     container="pyxis",
     sbatch_args=["--partition=h100", "--exclusive"],

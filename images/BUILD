@@ -1,9 +1,13 @@
+# It leaves out `security_updates`, whose files the mirrors soon drop: an example must go on building.
 debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])
 
 # Gusset's own tests build toy images on this base.
 files(name="base-lock", sources=["locks/base/*"])
 
 __defaults__({accelerator_image: dict(image_tags=["latest", "{date}"])})
+
+# Without it, NCCL cannot use InfiniBand or RoCE.
+RDMA = ["ibverbs-providers"]
 
 # JAX
 
@@ -19,6 +23,7 @@ accelerator_image(
     stack="3rdparty:jax-cuda",
     base=":base",
     dependencies=["src/python/models"],
+    system_packages=RDMA,
 )
 
 accelerator_image(
@@ -36,6 +41,7 @@ accelerator_image(
     stack="3rdparty:jax-cuda12",
     base=":base",
     dependencies=["src/python/models"],
+    system_packages=RDMA,
 )
 
 accelerator_image(
@@ -47,11 +53,11 @@ accelerator_image(
 
 # MaxText and Pax pin their own JAX, so they extend no other stack.
 
-accelerator_image(name="maxtext-cuda", stack="3rdparty:maxtext-cuda", base=":base")
+accelerator_image(name="maxtext-cuda", stack="3rdparty:maxtext-cuda", base=":base", system_packages=RDMA)
 
 accelerator_image(name="maxtext-tpu", stack="3rdparty:maxtext-tpu", base=":base")
 
-accelerator_image(name="pax", stack="3rdparty:pax", base=":base")
+accelerator_image(name="pax", stack="3rdparty:pax", base=":base", system_packages=RDMA)
 
 # PyTorch
 
@@ -60,6 +66,7 @@ accelerator_image(
     stack="3rdparty:torch-cuda",
     base=":base",
     dependencies=["src/python/torch_models"],
+    system_packages=["g++", *RDMA],  # `torch.compile` and Triton call a compiler.
 )
 
 accelerator_image(
@@ -68,7 +75,7 @@ accelerator_image(
     base=":torch-cuda",
     dependencies=["src/python/torch_models:zero"],
     # DeepSpeed compiles its operators when they are first used.
-    system_packages=["g++", "git", "git-lfs", "libaio-dev", "libaio1"],
+    system_packages=["git", "git-lfs", "libaio-dev", "libaio1"],
 )
 
 accelerator_image(

@@ -30,6 +30,12 @@ jobs:
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { persist-credentials: false }
+      - uses: ./.github/actions/set-up
+      # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
+      - if: runner.environment == 'github-hosted'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
+          sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - env:
           PANTS_GUSSET_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
         run: |
@@ -59,4 +65,8 @@ jobs:
           git push --force origin gusset/bump
           verb=(create --head=gusset/bump)
           [ -z "$(gh pr list --head=gusset/bump --json=number --jq='.[]')" ] || verb=(edit gusset/bump)
-          gh pr "${verb[@]}" --title="Bump the locks" --body-file=dist/bump/description.md
+          gh pr "${verb[@]}" --title="Bump the locks" --body-file=dist/bump/description.md || {
+            echo "::error::The branch gusset/bump is pushed. To have its pull request opened, set the" \
+              "secret BUMP_TOKEN, or allow Actions to create pull requests in the repository's settings."
+            exit 1
+          }

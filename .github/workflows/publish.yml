@@ -23,22 +23,36 @@ jobs:
 
   publish:
     needs: tests
+    permissions: { contents: read, packages: write }
     runs-on: ${{ fromJSON(vars.BUILD_RUNNER || '"ubuntu-24.04"') }}
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { persist-credentials: false }
+      - uses: ./.github/actions/set-up
+      # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
+      - if: runner.environment == 'github-hosted'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
+          sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - env:
           SOURCES: ${{ inputs.sources }}
           BASE: ${{ inputs.base }}
           # What is not main as it is locked must not move `latest`.
           TRIAL: ${{ inputs.sources || inputs.base || github.ref != 'refs/heads/main' || '' }}
-          PANTS_GUSSET_REGISTRY: ${{ vars.REGISTRY }}
+          REGISTRY: ${{ vars.REGISTRY || format('ghcr.io/{0}', github.repository) }}
           PANTS_GUSSET_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
           DOCKER_CONFIG: ${{ runner.temp }}/docker
-          USERNAME: ${{ secrets.REGISTRY_USERNAME }}
-          PASSWORD: ${{ secrets.REGISTRY_PASSWORD }}
+          USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
+          PASSWORD: ${{ secrets.REGISTRY_PASSWORD || (!vars.REGISTRY && github.token) || '' }}
+          HELPER: ${{ vars.REGISTRY_CREDENTIAL_HELPER }}
         run: |
-          docker login "${PANTS_GUSSET_REGISTRY%%/*}" "--username=$USERNAME" --password-stdin <<<"$PASSWORD"
+          export PANTS_GUSSET_REGISTRY=${REGISTRY,,}
+          if [ -n "$HELPER" ]; then # For registries whose passwords expire, such as ECR.
+            mkdir -p "$DOCKER_CONFIG"
+            jq -n --arg helper "$HELPER" '{credsStore: $helper}' >"$DOCKER_CONFIG/config.json"
+          else
+            docker login "${REGISTRY%%/*}" "--username=$USERNAME" --password-stdin <<<"$PASSWORD"
+          fi
           read -ra sources <<<"$SOURCES"
           tags='--gusset-image-tags=trial-{digest}'
           ./pants "${sources[@]/#/--gusset-source=}" ${BASE:+"--gusset-base=$BASE"} ${TRIAL:+"$tags"} \

@@ -27,6 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { fetch-depth: 0, persist-credentials: false }
+      - uses: ./.github/actions/set-up
       - id: plan
         env:
           SINCE: ${{ inputs.changed-since }}
@@ -35,8 +36,8 @@ jobs:
           IMAGE: ${{ inputs.image }}
         run: |
           read -ra targets <<<"$TARGETS"
-          ./gusset matrix "--changed-since=$SINCE" ${NIGHTLY:+--nightly} ${IMAGE:+--with-image} \
-            -- "${targets[@]}" >"$RUNNER_TEMP/lanes.json"
+          ./gusset matrix --declared-runners "--changed-since=$SINCE" ${NIGHTLY:+--nightly} \
+            ${IMAGE:+--with-image} -- "${targets[@]}" >"$RUNNER_TEMP/lanes.json"
           echo "matrix=$(cat "$RUNNER_TEMP/lanes.json")" >>"$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with: { name: results-lanes, path: "${{ runner.temp }}/lanes.json", overwrite: true }
@@ -52,6 +53,12 @@ jobs:
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { persist-credentials: false }
+      - uses: ./.github/actions/set-up
+      # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
+      - if: runner.environment == 'github-hosted'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
+          sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - env:
           LANE: ${{ toJSON(matrix) }}
           SOURCES: ${{ inputs.sources }}
@@ -78,6 +85,7 @@ jobs:
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { persist-credentials: false }
+      - uses: ./.github/actions/set-up
       - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with: { pattern: results-*, merge-multiple: true, path: results }
       - env:

@@ -33,7 +33,7 @@ def flip_unseen(path, offset=None):
     spoil(path, keeping_times(lambda path: flip(path, offset)))
 
 
-def rotten(fetcher, pin, offset=None):
+def rotten(context, pin, offset=None):
     """As a later process would find it."""
-    flip_unseen(fetcher.package(pin), offset)
+    flip_unseen(context.package(pin), offset)
     hashes._known_good.clear()

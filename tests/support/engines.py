@@ -29,7 +29,7 @@ class Engine:
 
 
 @contextmanager
-def engine(kind, *, in_memory=False):
+def engine(kind, *, in_memory=False, **options):
     """Containers have no network. The engine itself can pull from a registry on loopback."""
     require(kind)
     if os.getuid():
@@ -39,7 +39,7 @@ def engine(kind, *, in_memory=False):
         if in_memory:  # It spares syncing and deleting the many files of a large image.
             subprocess.run(["mount", "-t", "tmpfs", "tmpfs", name], check=True)
         try:
-            with {"podman": _podman, "docker": _docker}[kind](Path(name)) as variables:
+            with {"podman": _podman, "docker": _docker}[kind](Path(name), **options) as variables:
                 yield Engine(kind, {**variables, "PANTS_GUSSET_CONTAINER_RUNTIME": kind})
         finally:
             _unmount(name)
@@ -65,7 +65,7 @@ def _podman(directory):
 
 
 @contextmanager
-def _docker(directory):
+def _docker(directory, containerd_store=False):
     variables = {"DOCKER_HOST": f"unix://{directory}/socket"}
     settings = {
         "hosts": [variables["DOCKER_HOST"]],
@@ -74,6 +74,7 @@ def _docker(directory):
         "pidfile": f"{directory}/pid",
         "containerd": f"{directory}/containerd",
         "bridge": "none",
+        "features": {"containerd-snapshotter": containerd_store},
         **dict.fromkeys(("iptables", "ip6tables", "ip-forward", "ip-masq"), False),
     }
     (directory / "daemon.json").write_text(json.dumps(settings))

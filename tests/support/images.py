@@ -6,7 +6,7 @@ import json
 import subprocess
 import tarfile
 
-from tests.support.tools import require, unavailable
+from tests.support.tools import require, require_namespaces
 
 
 def read(layout):
@@ -31,25 +31,35 @@ def unpack(layout, tag, bundle):
     return bundle
 
 
-def run(bundle, *command):
-    """Run in the image, read-only, with no network and nothing but the image's variables."""
-    sandbox = [require("bwrap"), "--unshare-all", "--ro-bind", bundle / "rootfs", "/", "--clearenv"]
-    sandbox += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    if subprocess.run([*sandbox, "/bin/true"], capture_output=True).stderr.count(b"namespace"):
-        unavailable("bubblewrap cannot make namespaces here")
+def sandbox(bundle):
+    """Runs in the image, read-only, with no network and nothing but the image's variables."""
+    command = [
+        require_namespaces(),
+        "--unshare-all",
+        "--ro-bind",
+        bundle / "rootfs",
+        "/",
+        "--clearenv",
+    ]
+    command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
     process = json.loads((bundle / "config.json").read_text())["process"]
     for variable in process["env"]:
-        sandbox += ["--setenv", *variable.split("=", 1)]
-    result = subprocess.run(
-        [*sandbox, "--chdir", process["cwd"], *command], capture_output=True, text=True
-    )
+        command += ["--setenv", *variable.split("=", 1)]
+    return [*command, "--chdir", process["cwd"]]
+
+
+def run(bundle, *command, user=None):
+    as_user = ("--uid", str(user)) if user else ()
+    result = subprocess.run([*sandbox(bundle), *as_user, *command], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result
 
 
 def skopeo(*arguments):
     command = [require("skopeo"), "--insecure-policy", *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, env={"no_proxy": "*"})
+    # Or it would look for logins in /run/containers, which root may have made unreadable.
+    environ = {"no_proxy": "*", "XDG_RUNTIME_DIR": "/usr"}
+    result = subprocess.run(command, capture_output=True, text=True, env=environ)
     assert result.returncode == 0, result.stderr
     return result.stdout
 

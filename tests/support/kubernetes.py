@@ -10,11 +10,11 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from gusset import codec
-from gusset.store.files import sha256_of
-from gusset.store.interpreters import link_packages
-from gusset.store.pins import Interpreter
-from tests.support.stores import OUTER, fetcher_for
+from gusset.files import sha256_of
+from gusset.model import codec
+from gusset.model.pins import Interpreter
+from gusset.store.interpreters import link_conda
+from tests.support.stores import OUTER, context_for
 from tests.support.tools import require, unavailable, wait_for
 
 HERE = Path(__file__).absolute().parent
@@ -42,12 +42,11 @@ class Cluster:
 
 def _programs():
     pins = codec.loads(Interpreter, (HERE / "kubernetes-programs.json").read_text())
-    return (
-        OUTER.ensure(
-            "programs", pins.key, lambda path: link_packages(fetcher_for(OUTER), pins, path, "/")
-        )
-        / "bin"
-    )
+
+    def make(path):
+        link_conda(context_for(OUTER), "Kubernetes", pins.packages, path, "/")
+
+    return OUTER.ensure("programs", pins.key, make) / "bin"
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 """Locking toy stacks without Pants."""
 
-from gusset.platforms import AMD64, ARM64
-from gusset.stacks import lockfile
+from gusset.model import lockfile
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
+from gusset.model.platforms import AMD64, ARM64
+from gusset.model.stacks import Stack
 from gusset.stacks.generate import generate
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Policy
-from gusset.stacks.spec import Stack
 from tests.support.stores import PYTHON
 
 
@@ -14,13 +14,13 @@ def stack(*requirements, name="toy", accelerator="cpu", **fields):
     return Stack("3rdparty", name, accelerator, "3.12", requirements, **fields)
 
 
-def lock(fetcher, spec, old=None, upgrade=(), **options):
+def lock(context, spec, old=None, upgrade=(), **options):
     """Keeps pins, and starts from the store's interpreter so that conda-forge is not asked."""
     files = dict(old.files) if old else {}
     for platform in (AMD64, ARM64):
         files[lockfile.interpreter_file(platform)] = lockfile.render_json(spec, PYTHON)
     policy = Policy(tuple(upgrade), keep_pins=True)
-    return generate(fetcher, spec, Lock(spec, files, must_be_fresh=False), policy, **options)
+    return generate(context, spec, Lock(spec, files, must_be_fresh=False), policy, **options)
 
 
 def pins(spec, generated, platform=AMD64):

@@ -1,4 +1,4 @@
-"""Wheels whose shared libraries find each other as NVIDIA's do, by `$ORIGIN` alone."""
+"""Shared libraries from a real linker."""
 
 import subprocess
 
@@ -12,7 +12,10 @@ value = ctypes.CDLL(str(pathlib.Path(__file__).with_name("libchain_a.so"))).chai
 
 
 def chained_wheels(directory):
-    """`chain_a` links `chain_b`, which links `chain_c`. `chain_a.value` is then 111."""
+    """`chain_a` links `chain_b`, which links `chain_c`. `chain_a.value` is then 111.
+
+    They find each other as NVIDIA's do, by `$ORIGIN` alone.
+    """
     compiler = require("gcc")
     wheels, below = [], None
     for name, digit in (("chain_c", 100), ("chain_b", 10), ("chain_a", 1)):
@@ -31,3 +34,21 @@ def chained_wheels(directory):
         wheels.append(wheel(name, files=files, requires=[below] if below else []))
         below = name
     return wheels
+
+
+def shared_object(directory, soname, *needed):
+    """The bytes of an empty library that needs others by these names."""
+    command = [
+        require("gcc"),
+        "-shared",
+        "-fPIC",
+        "-xc",
+        "/dev/null",
+        "-xnone",
+        "-Wl,--no-as-needed",
+    ]
+    for name, inputs in [*((name, ()) for name in needed), (soname, needed)]:
+        subprocess.run(
+            [*command, f"-Wl,-soname,{name}", "-o", name, *inputs], cwd=directory, check=True
+        )
+    return (directory / soname).read_bytes()

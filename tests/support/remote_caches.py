@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from tests.support.stores import OUTER
-from tests.support.tools import free_port, require
+from tests.support.tools import free_port, require, wait_for
 
 
 class CacheServer:
@@ -26,22 +26,23 @@ class CacheServer:
         )
         flags = [f"--port={self.port}", f"--directory={self.directory}", "--tokens"]
         flags += [f"--tls-cert={self.certificate}", f"--tls-key={key}"]
-        log = directory / "server.log"
+        self._command = [repo.root / "gusset", "cache", "serve", *flags]
+        self._log = directory / "server.log"
         # Installed in the outer store, so that it is downloaded once.
-        environ = {
+        self._environ = {
             **repo.environ,
             "GUSSET_CACHE": str(OUTER.root.parent),
             "PANTS_GUSSET_INDEX_URL": "",
         }
-        with log.open("w") as output:
+        self.start()
+
+    def start(self, *flags):
+        with self._log.open("w") as output:
             self._process = subprocess.Popen(
-                [repo.root / "gusset", "cache", "serve", *flags],
-                env=environ,
-                stdout=output,
-                stderr=output,
+                [*self._command, *flags], env=self._environ, stdout=output, stderr=output
             )
         while not _listens(self.port):
-            assert self._process.poll() is None, log.read_text()
+            assert self._process.poll() is None, self._log.read_text()
             time.sleep(0.1)
 
     def token(self, role):
@@ -53,6 +54,7 @@ class CacheServer:
     def stop(self):
         self._process.kill()
         self._process.wait()
+        wait_for(lambda: not _listens(self.port), "the server to end", 20)
 
 
 def _listens(port):

@@ -2,16 +2,21 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import textwrap
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 from tests.support.stores import OUTER, seeded_store
+
+BASE = 'debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])'
+OTHER_PANTS = os.environ.get("GUSSET_TEST_PANTS", "")
 
 
 @dataclass(frozen=True)
@@ -37,12 +42,27 @@ def copy_gusset(root):
         shutil.copy(file, root)
 
 
+def use_the_chosen_pants(root):
+    """If GUSSET_TEST_PANTS names a Pants, make ./pants a script that starts it as it is."""
+    if not OTHER_PANTS:
+        return
+    settings = (root / "pants.toml").read_text().replace('pants_version = "2.17.1"\n', "")
+    if "pythonpath" not in settings:
+        settings = settings.replace(
+            "[GLOBAL]", '[GLOBAL]\npythonpath = ["%(buildroot)s/src/python"]'
+        )
+    (root / "pants.toml").write_text(settings)
+    variables = 'NO_SCIE_WARNING=1 REMOTE_CACHE_TOKEN="${REMOTE_CACHE_TOKEN-}"'
+    (root / "pants").write_text(f'#!/bin/sh\n{variables} exec {shlex.quote(OTHER_PANTS)} "$@"\n')
+
+
 class Repo:
     """Each test writes under `toy/`, which is emptied in between. The daemon stays."""
 
     def __init__(self, directory):
         self.root = directory / "a repo é"
         copy_gusset(self.root)
+        use_the_chosen_pants(self.root)
         self.store = seeded_store(directory / "a store")
         (self.store.root / "runtimes").mkdir()
         for runtime in (OUTER.root / "runtimes").iterdir():
@@ -58,6 +78,7 @@ class Repo:
             "PATH": f"{self.bin}:{os.environ['PATH']}",
             "no_proxy": "127.0.0.1",
             "PANTS_COLORS": "false",
+            "PANTS_GUSSET_SANDBOX": "off",
         }
         self.write({".gitignore": "/.pants.d\n/.pids\n/dist\n/.pants.workdir*\n"})
         self.git("init", "-q")
@@ -127,10 +148,30 @@ class Repo:
         resolves = (f"--resolve={name}" for name in names)
         return self.pants("--gusset-keep-pins", "generate-lockfiles", *resolves)
 
+    def declare(self, files, requirements=(), targets="accelerator_tests(stacks=[':cpu'])"):
+        """A stack `toy:cpu` and some files below `toy/`, with targets for those that have none."""
+        stack = (
+            f"accelerator_stack(name='cpu', accelerator='cpu', requirements={list(requirements)})"
+        )
+        # Pants's cache outlives a test, so make each test's sources its own.
+        unique = f"\n# {uuid.uuid4()}\n"
+        self.write(
+            {
+                "toy/BUILD": f"{stack}\n{textwrap.dedent(targets)}",
+                **{
+                    f"toy/{n}": textwrap.dedent(t) + unique * ("test_" in n)
+                    for n, t in files.items()
+                },
+            }
+        )
+        self.lock("cpu")
+        self.pants("tailor", "toy::")
+
     def copy_base_lock(self):
+        """Put the lock of BASE in `toy/`."""
         shutil.copytree("images/locks/base", self.root / "toy/locks/base")
 
     def stop(self):
-        for file in self.root.glob(".pids/*/pantsd/pid"):
+        for file in self.root.glob(".p*/**/pantsd/pid"):
             with suppress(ProcessLookupError):
                 os.kill(int(file.read_text()), signal.SIGKILL)

@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
-from gusset.store.pins import canonical_name
+from gusset.model.pins import canonical_name
 
 
 class _Server(ThreadingHTTPServer):
@@ -25,6 +25,7 @@ class FileServer:
         # For a path, what goes wrong on its next requests: "truncate", or an HTTP status.
         self.faults = {}
         self.redirects = {}
+        self.challenge = 'Basic realm="test"'
         self.headers = {}
         self.before_reply = lambda path: None
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -42,6 +43,9 @@ class FileServer:
     def stop(self):
         self._server.shutdown()
         self._server.server_close()
+
+    def answer(self, path, headers):
+        """A subclass may return a whole reply: a status, headers and a body."""
 
     def lookup(self, path):
         return self.files.get(path), "application/octet-stream"
@@ -99,10 +103,12 @@ class _Handler(BaseHTTPRequestHandler):
         owner.requests.append((path, self.headers))
         owner.before_reply(path)
         fault = owner.faults[path].pop(0) if owner.faults.get(path) else None
+        if not isinstance(fault, int) and (reply := owner.answer(path, self.headers)):
+            return self._reply(*reply, truncate=fault == "truncate")
         body, content_type = owner.lookup(path)
         expected = owner.login and f"Basic {base64.b64encode(owner.login.encode()).decode()}"
         if expected and self.headers["Authorization"] != expected:
-            return self._reply(401, {"WWW-Authenticate": 'Basic realm="test"'})
+            return self._reply(401, {"WWW-Authenticate": owner.challenge})
         if path in owner.redirects:
             return self._reply(302, {"Location": owner.redirects[path]})
         if isinstance(fault, int) or body is None:

@@ -43,16 +43,21 @@ def cluster():
             "MpiDefault": "none",
             "SlurmdParameters": "config_overrides",
             "SchedulerParameters": "batch_sched_delay=0",
+            "SelectType": "select/cons_tres",
+            "GresTypes": "gpu",
             "KillWait": 2,
             "WaitTime": 1,
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
         for each in "ab":
             lines.append(
-                f"NodeName={each} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()}"
+                f"NodeName={each} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} "
+                "Gres=gpu:2"
             )
         lines.append("PartitionName=all Nodes=a,b Default=YES")
         (directory / "slurm.conf").write_text("\n".join(lines) + "\n")
+        # Any two devices will do for Slurm to hand out.
+        (directory / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
         made = Cluster(directory / "slurm.conf")
         files = (f"--{kind}-file={name}/{kind}" for kind in ("key", "pid", "seed", "log"))
         commands = [

@@ -4,14 +4,15 @@ import os
 import sys
 from pathlib import Path
 
-from gusset.platforms import AMD64
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
-from gusset.store.fetch import Fetcher
+from gusset.model.lockfile import Lock
+from gusset.model.machine import network_variables
+from gusset.model.pins import Environment
+from gusset.model.platforms import AMD64
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Lockable
+from gusset.store.context import Context
 from gusset.store.layout import Store
-from gusset.store.machine import Machine, network_variables
-from gusset.store.pins import Environment
+from gusset.store.machine import Machine
 from gusset.store.progress import Progress
 from tests.support.wheels import Wheel
 
@@ -30,7 +31,7 @@ def runner_wheels():
 
 def own_wheels(name):
     pins = Slicer(OWN_LOCK.packages(AMD64)).of([name])
-    return [real_wheel(pin) for pin in pins if fetcher_for(OUTER, "").package(pin)]
+    return [real_wheel(pin) for pin in pins if context_for(OUTER, "").package(pin)]
 
 
 def seeded_store(directory):
@@ -43,10 +44,10 @@ def seeded_store(directory):
     return store
 
 
-def fetcher_for(store, index_url="http://127.0.0.1:9/simple", variables=None, **options):
+def context_for(store, index_url="http://127.0.0.1:9/simple", variables=None, **options):
     environ = {**os.environ, "no_proxy": "127.0.0.1", **(variables or {})}
     machine = Machine(network_variables(environ), index_url, **options)
-    return Fetcher(store, machine, Progress(sys.stderr.write))
+    return Context(store, machine, Progress(sys.stderr.write))
 
 
 def environment(*wheels):

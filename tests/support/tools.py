@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import time
 
 import pytest
@@ -18,6 +19,14 @@ def unavailable(reason):
 def require(program):
     path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
     return shutil.which(program, path=path) or unavailable(f"{program} is not installed")
+
+
+def require_namespaces():
+    """Returns bubblewrap, if this machine lets it work."""
+    command = [require("bwrap"), "--unshare-all", "--dev-bind", "/", "/", "--proc", "/proc", "true"]
+    if subprocess.run(command, capture_output=True).returncode:
+        unavailable("bubblewrap cannot make namespaces here")
+    return command[0]
 
 
 def free_port():

@@ -7,7 +7,7 @@ import tarfile
 from gusset.images import oci
 from gusset.images.layers import Entry, write_layers
 from gusset.images.layouts import write_layout
-from gusset.platforms import AMD64
+from gusset.model.platforms import AMD64
 
 
 def glibc(version="2.39"):

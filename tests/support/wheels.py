@@ -6,7 +6,7 @@ import io
 import zipfile
 from dataclasses import dataclass
 
-from gusset.store.pins import Package, canonical_name
+from gusset.model.pins import Package, canonical_name
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ def wheel(
     *,
     requires=(),
     scripts=None,
+    entry_points="",
     tag="py3-none-any",
     compression=zipfile.ZIP_DEFLATED,
     executable=(),
@@ -48,7 +49,9 @@ def wheel(
     members.setdefault(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
     if scripts:
         lines = "".join(f"{script} = {target}\n" for script, target in scripts.items())
-        members[f"{info}/entry_points.txt"] = f"[console_scripts]\n{lines}"
+        entry_points += f"[console_scripts]\n{lines}"
+    if entry_points:
+        members[f"{info}/entry_points.txt"] = entry_points
     members = {k: v.encode() if isinstance(v, str) else v for k, v in members.items()}
     record = "".join(f"{path},{_hash(body)},{len(body)}\n" for path, body in members.items())
     members[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()

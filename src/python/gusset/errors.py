@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import difflib
 import errno
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 
 class GussetError(Exception):
     """A problem that the user can mend. The message says what is wrong, where, and the fix."""
+
+    @property
+    def problem(self) -> Problem:
+        """The message's first line, which gives the cause, and the lines that give the fix."""
+        return Problem(*str(self).partition("\n")[::2])
 
 
 class DamagedFile(GussetError):
@@ -19,6 +26,13 @@ class DamagedFile(GussetError):
     def __init__(self, path: Path, message: str) -> None:
         super().__init__(message)
         self.path = path
+
+
+class Problem(NamedTuple):
+    """What is wrong and how to mend it. A lock rule writes both without a full stop."""
+
+    cause: str
+    fix: str
 
 
 def choices(name: str, known: Iterable[str]) -> str:
@@ -49,3 +63,15 @@ def explained_os_errors() -> Iterator[None]:
                 "that you can write to."
             ) from error
         raise
+
+
+def exit_status(program: Callable[[], int | None], prefix: str = "") -> int:
+    """Run a program's work, and show its errors without a traceback."""
+    try:
+        with explained_os_errors():
+            return program() or 0
+    except GussetError as error:
+        print(f"{prefix}{error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

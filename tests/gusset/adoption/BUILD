@@ -1,6 +1,9 @@
+python_test_utils(name="conftest")
+
 accelerator_tests(
     dependencies=["src/python/gusset:as-files"],
     overrides={
-        "test_tutorial.py": {"dependencies": ["//:packaging", "docs:tutorial"], "timeout": 1200}
+        "test_init.py": {"dependencies": ["//:git-attributes"]},
+        "test_tutorial.py": {"dependencies": ["//:packaging", "docs:tutorial"], "timeout": 1200},
     },
 )

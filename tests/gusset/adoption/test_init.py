@@ -2,48 +2,17 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import tomllib
 
 from gusset.adoption import pants_toml, project, release
 from gusset.cli import installed
-from gusset.cli.main import main, parser
-from gusset.stacks import own_locks
+from gusset.cli.main import parser
+from gusset.model import own_locks
+from tests.support.adoption import snapshot, targets
 from tests.support.repo import copy_gusset
 from tests.support.stores import OUTER
-
-
-def snapshot(root):
-    return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
-
-
-@pytest.fixture
-def init(tmp_path, capsys):
-    """Writes some files, runs `gusset init`, and checks that it changed none that was there."""
-
-    def run(files=None, *flags, status=0):
-        for name, text in (files or {}).items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        before = snapshot(tmp_path)
-        assert main(Path(), ["init", str(tmp_path), *flags]) == status
-        after = snapshot(tmp_path)
-        assert (
-            after == before if status else "--upgrade" in flags or before.items() <= after.items()
-        )
-        return "".join(capsys.readouterr())
-
-    return run
-
-
-def targets(build_file):
-    found = {}
-    aliases = ("accelerator_stack", "python_requirements", "accelerator_tests")
-    scope = {alias: lambda alias=alias, **f: found.update({alias: f}) for alias in aliases}
-    exec(build_file.read_text(), scope)
-    return found
 
 
 def test_it_links_the_requirements_and_a_second_run_writes_nothing(init, tmp_path):
@@ -67,8 +36,7 @@ def test_it_links_the_requirements_and_a_second_run_writes_nothing(init, tmp_pat
         "requirement_files": ["../requirements.in"],
         "pins_from": "../requirements.txt",
     }
-    names = (tmp_path / "3rdparty/requirements.txt").read_text().splitlines()[1:]
-    assert names == ["jax", "py-yaml", "pytest"]
+    assert not (tmp_path / "3rdparty/requirements.txt").exists()
     assert "  /.pids/" in output and "/dist/" not in output
     assert os.access(tmp_path / "pants", os.X_OK)
     assert "Wrote" not in init()
@@ -87,8 +55,7 @@ def test_lines_that_a_stack_cannot_take_are_named_and_the_rest_are_copied(init, 
     assert stack["requirements"] == ["numpy>=2", 'rich; python_version > "3.8"']
     assert all(f"requirements.txt:{number}" in output for number in (1, 2, 4))
     assert "canary" not in output
-    test = targets(tmp_path / "tests/smoke/BUILD")["accelerator_tests"]
-    assert test["dependencies"] == ["3rdparty:imports#numpy"]
+    assert 'metadata.files("numpy")' in (tmp_path / "tests/smoke/test_stack.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -104,8 +71,9 @@ def test_lines_that_a_stack_cannot_take_are_named_and_the_rest_are_copied(init, 
 def test_the_accelerator_follows_the_requirements(tmp_path, dependencies, accelerator):
     text = f'[project]\nrequires-python = "<3.11"\ndependencies = {dependencies}'
     (tmp_path / "pyproject.toml").write_text(text)
-    found = project.inspect(tmp_path)
-    assert (found.accelerator, found.python, found.file) == (accelerator, "3.10", "pyproject.toml")
+    found = project.inspect(tmp_path, project.Choices())
+    assert (found.accelerator, found.python) == (accelerator, "3.10")
+    assert found.linked == ["pyproject.toml"]
 
 
 @pytest.mark.parametrize(
@@ -116,7 +84,7 @@ def test_the_accelerator_follows_the_requirements(tmp_path, dependencies, accele
             "2.26.0, which Gusset does not supp",
         ),
         ({"pants.toml": "[GLOBAL"}, "pants.toml is not TOML"),
-        ({"pants.toml": "GLOBAL = 1"}, "GLOBAL is not a table"),
+        ({"pants.toml": "GLOBAL = 1"}, "`GLOBAL` is not a table"),
         ({"pyproject.toml": "[project]\ndependencies = 1"}, "is not a list"),
         ({"gusset/notes.txt": ""}, "gusset is in the way"),
         ({"images": ""}, "images is a file"),
@@ -130,11 +98,15 @@ def test_what_is_in_the_way_stops_it_before_it_writes(init, files, message):
 def test_a_repository_with_pants_is_told_what_to_add(init, tmp_path):
     settings = '[GLOBAL]\npants_version = "2.17.1"\nbackend_packages.add = ["pants.backend.python"]'
     output = init({"pants.toml": settings, "pants": "#!/bin/sh", "BUILD": "python_requirements()"})
-    assert 'backend_packages: add "gusset.backend"\n' in output and "Move ./pants away" in output
-    assert "Wrote" not in output
+    assert 'backend_packages: add "gusset.backend"\n' in output and "pythonpath: add" in output
+    assert "Wrote gusset\n" in output and "Wrote pants" not in output
 
     (tmp_path / "pants").unlink()
-    assert "Wrote tests/smoke/BUILD" in init({"pants.toml": pants_toml.new(beside_bazel=False)})
+    settings = pants_toml.new(beside_bazel=False)
+    output = init({"pants.toml": settings.replace("[python]", "[python]\nenable_resolves = true")})
+    assert "pants generate-lockfiles --resolve=cpu --resolve=base\n" in output
+    assert "Wrote tests/smoke/BUILD" in output and "\n  pants test ::" in output
+    assert "already has this Gusset" in init({}, "--upgrade")
     assert list(targets(tmp_path / "3rdparty/BUILD")) == ["accelerator_stack"]
 
 
@@ -152,6 +124,8 @@ def test_upgrading_replaces_only_the_pinned_gusset(init, tmp_path):
     init()
     new = snapshot(tmp_path)
     assert "pin another Gusset" in init({release.ARCHIVE: "old", "pants": new["pants"] + b"#"})
+    unsupported = {"pants.toml": '[GLOBAL]\npants_version = "2.20.0"'}
+    assert "Pants 2.20.0, which Gusset does not" in init(unsupported, "--upgrade", status=1)
     init({"pants.toml": "# Theirs"}, "--upgrade")
     assert snapshot(tmp_path) == {**new, "pants.toml": b"# Theirs"}
 
@@ -161,18 +135,64 @@ def test_the_installed_command_knows_every_command():
     assert set(listed) == {"init", *installed.IN_A_REPOSITORY}
 
 
-def test_a_clone_runs_the_pinned_archive_and_no_other(tmp_path):
-    checkout, clone, store = tmp_path / "checkout", tmp_path / "a clone é", tmp_path / "store"
+@pytest.fixture
+def gusset(tmp_path):
+    store = tmp_path / "store"
     (store / "v1/runtimes").mkdir(parents=True)
     for runtime in (OUTER.root / "runtimes").glob("[0-9a-f]*"):
         (store / "v1/runtimes" / runtime.name).symlink_to(runtime)
 
-    def gusset(root, *arguments):
+    def run(root, *arguments):
         environ = {"PATH": os.environ["PATH"], "GUSSET_CACHE": str(store)}
         return subprocess.run(
             [root / "gusset", *arguments], env=environ, capture_output=True, text=True
         )
 
+    return run
+
+
+def clone_with_crlf(origin):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    for command in (
+        ("init", "-q"),
+        ("add", "-A"),
+        (*identity, "commit", "-qm", "All"),
+        ("clone", "-q", ".", "../a clone", "--config=core.autocrlf=true"),
+    ):
+        git = ["git", "-c", "core.autocrlf=true", *command]
+        subprocess.run(git, cwd=origin, check=True, capture_output=True)
+    return origin.parent / "a clone"
+
+
+@pytest.mark.parametrize("attributes", [True, False])
+def test_a_clone_with_crlf_runs(gusset, tmp_path, attributes):
+    checkout, origin, patch = tmp_path / "checkout", tmp_path / "origin", b"+++ b/a\n+line\r\n"
+    copy_gusset(checkout)
+    assert gusset(checkout, "init", origin).returncode == 0
+    (origin / "a.patch").write_bytes(patch)
+    if not attributes:
+        (origin / ".gitattributes").unlink()
+    clone = clone_with_crlf(origin)
+    assert b"\r\n" in (clone / "gusset").read_bytes()
+    assert gusset(clone, "--version").stdout == f"{release.VERSION}\n"
+    assert "already has this Gusset" in gusset(clone, "init", "--upgrade", clone).stdout
+    assert ((clone / "a.patch").read_bytes() == patch) == attributes
+
+
+def test_a_clone_of_gusset_keeps_its_line_ends_or_says_how_to(gusset, tmp_path):
+    copy_gusset(tmp_path / "origin")
+    shutil.copy(".gitattributes", tmp_path / "origin")
+    clone = clone_with_crlf(tmp_path / "origin")
+    assert gusset(clone, "--version").stdout == f"{release.VERSION}\n"
+    (clone / "gusset").write_bytes((clone / "gusset").read_bytes().replace(b"\n", b"\r\n"))
+    (message,) = gusset(clone, "--version").stderr.splitlines()
+    assert "has CRLF line ends" in message
+    subprocess.run(message.rpartition("run: ")[2], shell=True, cwd=clone, check=True)
+    assert gusset(clone, "--version").returncode == 0
+
+
+def test_a_clone_runs_the_pinned_archive_and_no_other(gusset, tmp_path):
+    checkout, clone, store = tmp_path / "checkout", tmp_path / "a clone é", tmp_path / "store"
     copy_gusset(checkout)
     assert gusset(checkout, "init", clone).returncode == 0
     shutil.rmtree(checkout)

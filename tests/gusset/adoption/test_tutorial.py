@@ -14,7 +14,7 @@ import pytest
 from uv import find_uv_bin
 
 from gusset.adoption.release import ARCHIVE
-from tests.support.repo import Result, copy_gusset
+from tests.support.repo import Result, copy_gusset, use_the_chosen_pants
 from tests.support.stores import OUTER
 
 
@@ -54,7 +54,7 @@ class Terminal:
 @pytest.fixture
 def terminal(tmp_path):
     yield Terminal(tmp_path)
-    for file in tmp_path.glob("work/*/.pids/*/pantsd/pid"):
+    for file in tmp_path.glob("work/*/.p*/**/pantsd/pid"):
         with suppress(ProcessLookupError):
             os.kill(int(file.read_text()), signal.SIGKILL)
 
@@ -88,6 +88,7 @@ def test_the_tutorial(terminal):
     assert ARCHIVE in written(demo)
     for gone in (terminal.checkout, terminal.work / "other"):
         shutil.rmtree(gone)
+    use_the_chosen_pants(demo)
 
     terminal.run(lock, demo)
     result = terminal.run(test, demo)

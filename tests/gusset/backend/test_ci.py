@@ -83,6 +83,7 @@ def test_a_change_starts_only_the_lanes_that_it_needs(repo, tmp_path):
     assert "fetch-depth" in repo.gusset("matrix", "--changed-since=nowhere", fails=True).output
 
     repo.write({"toy/test_gpu.py": "def test_it(): pass"})
+    assert lanes("--declared-runners", "--changed-since=HEAD").keys() == {"cpu"}
     (lane,) = lanes("--changed-since=HEAD").values()
     assert (lane["runner"], lane["targets"]) == (["self-hosted", "gpu"], [GPU])
     expected = f"--lanes={tmp_path / 'lanes.json'}"

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from tests.support import images
-from tests.support.debian import use_debian_base
 from tests.support.native import chained_wheels
 from tests.support.registries import Proxy, Registry
 from tests.support.stores import seeded_store
@@ -27,7 +26,7 @@ def registry(tmp_path):
 
 @pytest.fixture
 def declare(repo, index):
-    use_debian_base(repo)
+    repo.copy_base_lock()
 
     def write(*wheels):
         index.add(*wheels)

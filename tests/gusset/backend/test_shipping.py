@@ -12,11 +12,11 @@ from gusset.images import oci
 from gusset.images.layers import Layer
 from gusset.images.layouts import write_layout
 from gusset.images.record import RECORD_PATH
-from gusset.platforms import AMD64, ARM64
+from gusset.model.platforms import AMD64, ARM64
 from tests.support import engines, images
-from tests.support.debian import BASE, use_debian_base
 from tests.support.projects import Upstream, project
 from tests.support.registries import PASSWORD, USER, Proxy, Registry, docker_config
+from tests.support.repo import BASE
 from tests.support.toy_images import glibc, installed, system_python, toy_layout
 from tests.support.wheels import wheel
 
@@ -39,7 +39,7 @@ def publish_vendor_image(repo, tmp_path, name, *options, jax="0.8", platforms=(A
 
 
 def test_a_chain_runs_and_serves_as_a_vendors_image(repo, index, registry, tmp_path):
-    use_debian_base(repo)
+    repo.copy_base_lock()
     index.add(wheel("jax"), wheel("te"), wheel("flax", requires=["jax"]))
     declared = f"""
         {BASE}
@@ -103,7 +103,7 @@ def test_a_chain_runs_and_serves_as_a_vendors_image(repo, index, registry, tmp_p
         code = "import jax, os; print(os.environ['CUDA_VERSION'], os.environ['PATH'])"
         command = (f"--gusset-base={registry.address}/cuda", "run", "toy:jax-image", "--")
         result = repo.pants(*command, "python", "-c", code, **engine.variables)
-        assert result.stdout == "13 /opt/venv/bin:/cuda:/usr/bin\n"
+        assert result.stdout == "13 /opt/venv/bin:/cuda:/usr/bin:/usr/local/nvidia/bin\n"
 
     repo.write({"toy/BUILD": declared.replace("libaio1", "cowsay")})
     output = repo.pants("package", "toy:te-image", fails=True).output

@@ -1,3 +1,4 @@
+import json
 import time
 import uuid
 
@@ -28,13 +29,11 @@ def declare(repo, files, fields="", requirements=("app", "other"), names=("app",
 
 def test_slices_caching_and_selection(repo, index):
     index.add(wheel("app", requires=["lib"]), wheel("lib"), wheel("other"))
-    only_its_slice = (
-        "import importlib.util, toy.library\n"
-        "def test_a():\n"
-        "    assert importlib.util.find_spec('lib') and not importlib.util.find_spec('other')"
-    )
+    own = "import toy.library\ndef test_a(): pass"
     other = "import other\ndef test_b(): assert other.VERSION"
-    declare(repo, {"library.py": "import app", "test_a.py": only_its_slice, "test_b.py": other})
+    declare(
+        repo, {"library.py": "import app", "test_a.py": own, "test_b.py": other}, "slice_stack=True"
+    )
 
     def outcomes(*arguments):
         result = repo.pants(*arguments)
@@ -129,7 +128,7 @@ def test_an_import_that_the_stack_lacks(repo, index):
     assert "./pants generate-lockfiles --resolve=cpu" in output
     assert repo.pants("test", B).outcome(B) == "ran"
     output = repo.pants("test", "toy/test_c.py", fails=True).output
-    assert "`import unheard_of` failed: it is not in the part of the stack toy:cpu" in output
+    assert "toy/test_c.py:1 imports unheard_of, but the stack toy:cpu does not provide" in output
 
 
 def test_imports_that_pants_alone_would_miss(repo, index):
@@ -143,17 +142,20 @@ try:
 except ImportError:
     pass
 # import os, unused
-def test_a(): assert not importlib.util.find_spec("unused")
+def test_a(): pass
 """
     names = ("app", "other", "unused")
     declare(
         repo,
         {"test_a.py": test, "test_b.py": "import lib\ndef test_b(): pass"},
-        "",
+        "slice_stack=True",
         names,
         (*names, "absent"),
     )
-    assert repo.pants("test", "--output=all", "toy:").output.count("1 passed") == 2
+    output = repo.pants("test", "--report", "--output=all", "toy:").output
+    assert output.count("1 passed") == 2 and "whole stack" not in output
+    record, _ = json.loads(max(repo.root.glob("dist/results/*")).read_text())["tests"]
+    assert set(record["slice"]) & {*names} == {"app", "other"}
 
 
 def test_tags_and_tests_whose_hardware_is_missing(repo):

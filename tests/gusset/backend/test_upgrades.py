@@ -18,7 +18,7 @@ BUILD = """
         requirements=["fine", "breaks", "kernel", "idle"],
         git_sources=[":lib"],
     )
-    accelerator_tests(stacks=[":gpu"], overrides={"test_gpu.py": {"devices": 1}})
+    accelerator_tests(stacks=[":gpu"], slice_stack=True, overrides={"test_gpu.py": {"devices": 1}})
 """
 FILES = {
     "toy/requirements.txt": "fine\nbreaks\nkernel\nlib\n",
@@ -74,7 +74,7 @@ def test_bump_and_then_bisect_what_it_held_back(repo, index, tmp_path):
     command = ("bisect", "--good=HEAD~1", "--bad=HEAD", "--json", "toy/test_breaks.py")
     killed = repo.start("./gusset", *command)
     assert any("The bad end fails" in line for line in killed.stdout)
-    (pid,) = repo.store.root.glob("tmp/scratch-*/checkout/.pids/*/pantsd/pid")
+    (pid,) = repo.store.root.glob("tmp/scratch-*/checkout/.p*/**/pantsd/pid")
     daemon = Path("/proc", pid.read_text().strip(), "cwd")
     os.kill(killed.pid, signal.SIGKILL)
     killed.wait()

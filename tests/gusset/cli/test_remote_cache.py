@@ -7,12 +7,14 @@ import uuid
 
 import pytest
 
+from gusset.cli import cache_services
 from tests.support.gpus import gpus, nvidia_smi
 from tests.support.projects import sdist
 from tests.support.remote_caches import CacheServer, Proxy
 from tests.support.repo import Repo
 from tests.support.servers import Index
 from tests.support.stores import runner_wheels
+from tests.support.tools import wait_for
 from tests.support.wheels import wheel
 
 TESTS = [f"toy/test_{name}.py@stack=cuda" for name in ("cpu", "gpu")]
@@ -80,6 +82,8 @@ def team(tmp_path_factory):
         team.ci.lock("cuda")
         team.ci.pants("test", "toy:")
         team.ci.stop()
+        team.server.stop()  # By SIGKILL, so that every hit below has outlasted one.
+        team.server.start()
         shutil.copytree(team.ci.root / "toy", team.developer.root / "toy")
         yield team
     finally:
@@ -119,11 +123,30 @@ def test_an_edit_after_a_hit_runs_with_the_wheel_that_ci_built(team):
     assert len(team.server.blobs()) == before
 
 
-def test_a_result_whose_blobs_are_gone_is_made_again(team):
-    for path in team.server.blobs():
-        path.unlink()
+def test_a_result_whose_blobs_were_evicted_is_made_again(team):
+    team.server.stop()
+    team.server.start("--max-size=0")
+    wait_for(lambda: not team.server.blobs(), "the sweep", 20)
+    team.server.stop()
+    team.server.start()
     spare = "toy/test_spare.py@stack=cuda"
     assert team.developer.pants("test", spare).outcome(spare) == "ran"
+
+
+def test_a_sweep_keeps_the_blobs_that_were_used_last(tmp_path):
+    blobs = [tmp_path / f"cas/objects/00/{number}" for number in range(10)]
+    blobs[0].parent.mkdir(parents=True)
+    for number, path in enumerate(blobs):
+        path.write_bytes(os.urandom(1 << 16))
+        os.utime(path, (100 if number == 0 else number, number))
+    cache_services.sweep(tmp_path, 10 << 16)
+    assert all(map(os.path.exists, blobs))
+    cache_services.sweep(tmp_path, 4 << 16)
+    assert [path.name for path in blobs if path.exists()] == ["0", "8", "9"]
+    (tmp_path / "tmp").mkdir()
+    os.link(blobs[9], tmp_path / "tmp/killed")
+    cache_services.delete_unfinished(tmp_path)
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] in (["0", "8"], ["8", "0"])
 
 
 def cache_check(repo, **options):

@@ -12,12 +12,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gusset import codec
 from gusset.devices import leases
-from gusset.devices.host import SLOTS, DevicesBusy, Host
-from gusset.devices.inventory import Device, Inventory, Need
+from gusset.devices.host import Host
 from gusset.devices.scheduling import PATIENCE, Ticket, schedule
 from gusset.errors import GussetError
+from gusset.model import codec
+from gusset.model.handoff import SLOTS
+from gusset.model.hardware import Device, Hardware, Inventory, Need
+from gusset.model.requests import StartAgain
 from tests.support.properties import examples
 
 TWO = ("a", "b")
@@ -133,15 +135,15 @@ def test_a_tpu_host_admits_one_test_whatever_it_asks_for(tmp_path):
     host = Host({"GUSSET_LEASES": str(tmp_path / "leases")}, tmp_path, said.append)
 
     def second():
-        with host.lease("second", Need("tpu", 1), "TPU v5e") as granted:
+        with host.lease("second", Need("tpu", 1), Hardware("TPU v5e")) as granted:
             return granted
 
     with ThreadPoolExecutor() as pool:
-        with host.lease("first", Need("tpu", 1), "TPU v5e"):
-            with pytest.raises(DevicesBusy):
+        with host.lease("first", Need("tpu", 1), Hardware("TPU v5e")):
+            with pytest.raises(StartAgain):
                 second()
             waiting = pool.submit(second)
-            with host.lease("on the CPU", Need("tpu", 0), "") as granted:
+            with host.lease("on the CPU", Need("tpu", 0), None) as granted:
                 assert granted == ()
             time.sleep(0.7)
             assert not waiting.done()
@@ -149,7 +151,7 @@ def test_a_tpu_host_admits_one_test_whatever_it_asks_for(tmp_path):
     assert said == ["second is waiting for 1 x TPU v5e"]
 
 
-@pytest.mark.parametrize(("spare", "raised"), [(2, KeyboardInterrupt), (1, DevicesBusy)])
+@pytest.mark.parametrize(("spare", "raised"), [(2, KeyboardInterrupt), (1, StartAgain)])
 def test_a_waiting_test_keeps_its_slot_while_each_core_has_another(tmp_path, spare, raised):
     (tmp_path / "inventory.json").write_text(codec.dumps(Inventory((Device("tpu", "a", "TPU"),))))
     slots = len(os.sched_getaffinity(0)) + spare
@@ -158,11 +160,11 @@ def test_a_waiting_test_keeps_its_slot_while_each_core_has_another(tmp_path, spa
         raise KeyboardInterrupt
 
     host = Host({"GUSSET_LEASES": str(tmp_path / "leases"), SLOTS: str(slots)}, tmp_path, interrupt)
-    with host.lease("ended, so not counted", Need("tpu", 1), "TPU"):
+    with host.lease("ended, so not counted", Need("tpu", 1), Hardware("TPU")):
         pass
     with (
-        host.lease("first", Need("tpu", 1), "TPU"),
+        host.lease("first", Need("tpu", 1), Hardware("TPU")),
         pytest.raises(raised),
-        host.lease("second", Need("tpu", 1), "TPU"),
+        host.lease("second", Need("tpu", 1), Hardware("TPU")),
     ):
         pass

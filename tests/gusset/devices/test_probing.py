@@ -1,8 +1,11 @@
 import pytest
 
-from gusset.devices import nvidia, tpu
-from gusset.devices.inventory import Need, driver_problem
-from gusset.devices.variables import variables
+from gusset.devices.host import Host
+from gusset.devices.placement import candidates, on_this_machine
+from gusset.model.hardware import Need
+from gusset.vendors import tpu
+from gusset.vendors.nvidia import VENDOR
+from gusset.vendors.registry import variables
 from tests.support.gpus import gpus, nvidia_smi
 
 
@@ -11,9 +14,13 @@ def probe(tmp_path):
     def run(script, **environ):
         (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "nvidia-smi").chmod(0o755)
-        return nvidia.probe({"PATH": f"{tmp_path}:/usr/bin:/bin", **environ})
+        return VENDOR.probe({"PATH": f"{tmp_path}:/usr/bin:/bin", **environ})
 
     return run
+
+
+def shortfall(need, inventory):
+    return on_this_machine(need, inventory, "toy:stack").shortfall
 
 
 def ids(devices):
@@ -25,19 +32,19 @@ def ids(devices):
 )
 def test_a_card_has_the_memory_that_it_is_sold_with(probe, model, memory, capability):
     inventory = probe(nvidia_smi(gpus(model)))
-    assert not Need("cuda13", 1, memory, capability).shortfall(inventory)
-    assert f"at least {memory + 8} GB" in Need("cuda13", 1, memory + 8).shortfall(inventory)
-    assert f"compute capability {capability})" in Need("cuda13", 1, 0, "10.0").shortfall(inventory)
+    assert not shortfall(Need("cuda13", 1, memory, capability), inventory)
+    assert f"at least {memory + 8} GB" in shortfall(Need("cuda13", 1, memory + 8), inventory)
+    assert f"compute capability {capability})" in shortfall(Need("cuda13", 1, 0, "10.0"), inventory)
 
 
 def test_a_test_gets_one_model(probe):
     cards = gpus("H100", "L4", "A100", "A100")
     inventory = probe(nvidia_smi(cards))
-    assert ids(Need("cuda12", 1).candidates(inventory)) == [c["uuid"] for c in cards[2:]]
-    assert ids(Need("cuda12", 1, 0, "8.9").candidates(inventory)) == [cards[1]["uuid"]]
-    assert "devices of one model" in Need("cuda12", 3).shortfall(inventory)
-    assert "needs 9 GPUs, but this machine has 1 x NVIDIA H100" in Need("cuda12", 9).shortfall(
-        inventory
+    assert ids(candidates(Need("cuda12", 1), inventory)) == [c["uuid"] for c in cards[2:]]
+    assert ids(candidates(Need("cuda12", 1, 0, "8.9"), inventory)) == [cards[1]["uuid"]]
+    assert "devices of one model" in shortfall(Need("cuda12", 3), inventory)
+    assert "needs 9 GPUs, but this machine has 1 x NVIDIA H100" in shortfall(
+        Need("cuda12", 9), inventory
     )
 
 
@@ -50,8 +57,8 @@ def test_mig_instances_stand_in_for_their_gpu(probe):
     cards[2]["mig.mode.current"] = "Enabled"
     inventory = probe(nvidia_smi(cards))
     assert {d.id: d.memory_gb for d in inventory.devices} == {"MIG-a": 20, "MIG-b": 5, "MIG-c": 20}
-    assert ids(Need("cuda13", 1, 10).candidates(inventory)) == ["MIG-a", "MIG-c"]
-    assert "GPU 2 is in MIG mode and has no instance" in Need("cuda13", 2).shortfall(inventory)
+    assert ids(candidates(Need("cuda13", 1, 10), inventory)) == ["MIG-a", "MIG-c"]
+    assert "GPU 2 is in MIG mode and has no instance" in shortfall(Need("cuda13", 2), inventory)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +70,7 @@ def test_an_inherited_choice_of_devices(probe, setting, visible):
         nvidia_smi(cards), CUDA_VISIBLE_DEVICES=setting.format(uuid=cards[2]["uuid"][:12])
     )
     assert ids(inventory.devices) == [cards[index]["uuid"] for index in visible]
-    assert "CUDA_VISIBLE_DEVICES hides" in Need("cuda13", 3).shortfall(inventory)
+    assert "CUDA_VISIBLE_DEVICES hides" in shortfall(Need("cuda13", 3), inventory)
 
 
 def test_what_nvidia_smi_does_not_know_meets_no_minimum(probe):
@@ -73,9 +80,9 @@ def test_what_nvidia_smi_does_not_know_meets_no_minimum(probe):
     inventory = probe(
         f"{script}\necho 'WARNING: infoROM is corrupted at gpu 0000:00:04.0'; exit 14"
     )
-    assert not Need("cuda13", 1).shortfall(inventory)
-    assert "memory unknown" in Need("cuda13", 1, 1).shortfall(inventory)
-    assert "compute capability unknown" in Need("cuda13", 1, 0, "7.0").shortfall(inventory)
+    assert not shortfall(Need("cuda13", 1), inventory)
+    assert "memory unknown" in shortfall(Need("cuda13", 1, 1), inventory)
+    assert "compute capability unknown" in shortfall(Need("cuda13", 1, 0, "7.0"), inventory)
 
 
 @pytest.mark.parametrize(
@@ -91,14 +98,16 @@ def test_what_nvidia_smi_does_not_know_meets_no_minimum(probe):
 )
 def test_a_broken_nvidia_smi_is_the_reason_for_not_running(probe, monkeypatch, script, reason):
     if script.startswith("sleep"):
-        monkeypatch.setattr(nvidia, "TIMEOUT_SECONDS", 0.3)
-    assert reason in Need("cuda13", 1).shortfall(probe(script))
+        monkeypatch.setattr("gusset.vendors.nvidia_smi.TIMEOUT_SECONDS", 0.3)
+    assert reason in shortfall(Need("cuda13", 1), probe(script))
 
 
 def test_the_driver_must_be_as_new_as_the_cuda_major():
-    assert not driver_problem("cuda12", "550.54.15") and not driver_problem("cuda13", "580.65.06")
-    assert 'accelerator="cuda12"' in driver_problem("cuda13", "550.54.15")
-    assert driver_problem("cuda12", "470.1").endswith("Upgrade the driver.")
+    assert not VENDOR.driver_problem("cuda12", "550.54.15") and not VENDOR.driver_problem(
+        "cuda13", "580.65.06"
+    )
+    assert 'accelerator="cuda12"' in VENDOR.driver_problem("cuda13", "550.54.15").fix
+    assert VENDOR.driver_problem("cuda12", "470.1").fix == "Upgrade the driver"
 
 
 def test_tpu_chips_are_told_from_googles_other_devices(tmp_path):
@@ -106,9 +115,9 @@ def test_tpu_chips_are_told_from_googles_other_devices(tmp_path):
         (directory := tmp_path / f"0000:00:0{number}.0").mkdir()
         (directory / "vendor").write_text("0x1ae0\n")
         (directory / "device").write_text(f"{device}\n")
-    inventory = tpu.probe(tmp_path)
-    assert [device.hardware for device in inventory.devices] == ["TPU v6e"] * 4
-    assert "needs 8 TPU chips" in Need("tpu", 8).shortfall(inventory)
+    inventory = tpu.chips_on(tmp_path)
+    assert [str(device.hardware) for device in inventory.devices] == ["TPU v6e"] * 4
+    assert "needs 8 TPU chips" in shortfall(Need("tpu", 8), inventory)
     assert variables(Need("tpu", 2), ids(inventory.devices))["TPU_VISIBLE_CHIPS"] == "0,1"
     assert "TPU_VISIBLE_CHIPS" not in variables(Need("tpu", 4), ids(inventory.devices))
 
@@ -119,9 +128,34 @@ def test_a_chip_with_two_pci_functions_is_one_chip(tmp_path, device, model):
         (directory := tmp_path / f"0000:00:04.{function}").mkdir()
         (directory / "vendor").write_text("0x1ae0\n")
         (directory / "device").write_text(f"{device}\n")
-    assert [each.model for each in tpu.probe(tmp_path).devices] == [model]
+    assert [each.model for each in tpu.chips_on(tmp_path).devices] == [model]
 
 
 def test_a_share_overrides_both_of_jaxs_names_for_it():
     environ = {"XLA_CLIENT_MEM_FRACTION": "0.95", **variables(Need("cuda13", 0.5), ["GPU-a"])}
     assert {text for name, text in environ.items() if "_MEM_FRACTION" in name} == {"", "0.45"}
+
+
+@pytest.mark.parametrize(("model", "bounds"), [("TPU v6e", "2,1,1"), ("TPU v5p", "1,2,1")])
+def test_two_tpu_chips_are_a_row_or_a_column_by_model(model, bounds):
+    assert variables(Need("tpu", 2), "0123", model)["TPU_CHIPS_PER_PROCESS_BOUNDS"] == bounds
+
+
+def test_only_a_tpu_test_gets_the_pods_description_of_its_chips(tmp_path):
+    host = Host({"TPU_WORKER_ID": "0", "TPU_TOPOLOGY": "2x2", "OTHER": "1"}, tmp_path, print)
+    names = host.environ.keys()
+    assert host.variables(Need("tpu", 4), ()).keys() & names == {"TPU_WORKER_ID", "TPU_TOPOLOGY"}
+    assert not host.variables(Need("tpu", 0), ()).keys() & names
+
+
+def test_a_card_too_old_for_the_stack_is_named_or_passed_over(probe):
+    cards = gpus("V100", "V100", "L4")
+    problem = on_this_machine(Need("cuda13", 2), probe(nvidia_smi(cards)), "toy:stack").problem
+    assert "compute capability 7.5 or later" in problem and 'accelerator="cuda12"' in problem
+    assert ids(candidates(Need("cuda13", 1), probe(nvidia_smi(cards)))) == [cards[2]["uuid"]]
+
+
+def test_a_vendors_image_may_suit_an_older_driver(probe):
+    inventory = probe(nvidia_smi(gpus("H100", driver="550.54.15")))
+    assert on_this_machine(Need("cuda13", 1), inventory, "toy:stack").problem
+    assert not on_this_machine(Need("cuda13", 1, image_checks_driver=True), inventory, "").problem

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from gusset import codec
-from gusset.images.references import Reference
-from gusset.images.spec import CODE, Base, ImageRequest, Stage, Variant
-from gusset.store.files import remove
+from gusset.files import remove
+from gusset.model import codec
+from gusset.model.images import CODE, Base, ImageRequest, Stage, Variant
+from gusset.model.references import Reference
 from tests.support import images
 from tests.support.registries import Registry
 from tests.support.stores import PYTHON, environment, seeded_store
@@ -42,7 +42,7 @@ class Bench:
         layout = toy_layout(store, directory / "base", [*glibc(), *system_python()])
         images.push(layout.directory, name)
         pinned = replace(Reference.parse(name, "test"), digest=registry.tags("vendor")["1"])
-        base = Base("toy:base", image=(pinned,), python="python3")
+        base = Base("toy:base", pinned, python="python3")
         variant = Variant("linux/amd64", base, (environment(*self.wheels),))
         stage = Stage("toy:image", code_digest="code")
         self.request = ImageRequest("image", "cpu", (stage,), (variant,), PYTHON, "tests")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from gusset.store.files import walk
+from gusset.files import walk
 from tests.support.damage import flip, keeping_times, spoil
 from tests.support.stores import leftovers
 from tests.support.tools import require, unavailable

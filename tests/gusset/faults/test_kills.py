@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from gusset.store.files import remove
+from gusset.files import remove
 from tests.support import images
 from tests.support.kills import SEED, kills_of
 from tests.support.stores import leftovers

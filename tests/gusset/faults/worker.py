@@ -13,18 +13,18 @@ import sys
 import threading
 from pathlib import Path
 
-from gusset import codec
 from gusset.errors import GussetError, explained_os_errors
+from gusset.files import sha256_of, walk
 from gusset.images.build import build
 from gusset.images.layouts import Layout, write_layout
-from gusset.images.references import Reference
 from gusset.images.registry.push import push
-from gusset.images.registry.spec import PushRequest
-from gusset.images.spec import ImageRequest
+from gusset.model import codec
+from gusset.model.bases import PushRequest
+from gusset.model.images import ImageRequest
+from gusset.model.references import Reference
 from gusset.store import cleanup, parallel
+from gusset.store.context import Context
 from gusset.store.environments import ensure_environment
-from gusset.store.fetch import Fetcher
-from gusset.store.files import sha256_of, walk
 from gusset.store.layout import Store
 from gusset.store.machine import Machine
 from gusset.store.progress import Progress
@@ -33,29 +33,29 @@ from gusset.store.repairs import repairing
 USES = ("open", "os.", "fcntl.", "socket.connect", "http.", "subprocess.")
 
 
-def download(fetcher, request, output):
-    paths = parallel.each(fetcher.package, request.variants[0].environments[0].packages)
+def download(context, request, output):
+    paths = parallel.each(context.package, request.variants[0].environments[0].packages)
     return codec.digest([sha256_of(path) for path in paths])
 
 
-def install(fetcher, request, output):
-    venv = ensure_environment(fetcher, request.variants[0].environments[0])
+def install(context, request, output):
+    venv = ensure_environment(context, request.variants[0].environments[0])
     return codec.digest([(str(p.relative_to(venv)), sha256_of(p)) for p in walk(venv / "lib")])
 
 
-def package(fetcher, request, output):
-    images = build(fetcher, request, output / "inputs").images
-    return write_layout(fetcher.store, images, "image", output / "image").root.digest
+def package(context, request, output):
+    images = build(context, request, output / "inputs").images
+    return write_layout(context.store, images, "image", output / "image").root.digest
 
 
-def publish(fetcher, request, output):
+def publish(context, request, output):
     destination = Reference.parse(os.environ["DESTINATION"], "test")
     digest = Layout(output / "image").root.digest
-    return push(fetcher, PushRequest("image", str(output / "image"), digest, destination, ("t",)))
+    return push(context, PushRequest("image", str(output / "image"), digest, destination, ("t",)))
 
 
-def collect(fetcher, request, output):
-    return cleanup.collect(fetcher.store, 0).entries
+def collect(context, request, output):
+    return cleanup.collect(context.store, 0).entries
 
 
 def main(job, store, index_url, request, output, kill_at, delay):
@@ -70,10 +70,10 @@ def main(job, store, index_url, request, output, kill_at, delay):
             threading.Timer(float(delay), die).start() if float(delay) else die()
 
     sys.addaudithook(watch)
-    fetcher = Fetcher(Store(Path(store), Path(os.environ["NOTES"])), machine, Progress(len))
+    context = Context(Store(Path(store), Path(os.environ["NOTES"])), machine, Progress(len))
     try:
         with explained_os_errors():
-            result = repairing(fetcher, lambda: globals()[job](fetcher, request, Path(output)))
+            result = repairing(context, lambda: globals()[job](context, request, Path(output)))
     except GussetError as error:
         sys.exit(str(error))
     print(result, next(uses))

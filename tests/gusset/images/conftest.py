@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
-from gusset.store.machine import container_variables
+from gusset.model.machine import container_variables
 from gusset.store.progress import Progress
 from tests.support.registries import Proxy, Registry
-from tests.support.stores import fetcher_for
+from tests.support.stores import context_for
 
 
 @pytest.fixture
@@ -41,14 +41,14 @@ def said():
 
 @pytest.fixture
 def client(store, said, tmp_path):
-    """Makes a fetcher that sees none of this machine's logins, and whose progress is in `said`."""
+    """Makes a context that sees none of this machine's logins, and whose progress is in `said`."""
 
     def make(variables=(), store=store, **options):
         variables = {"HOME": str(tmp_path), "XDG_CONFIG_HOME": "", **dict(variables)}
         options["container_variables"] = container_variables(variables)
         variables.setdefault("PATH", os.environ["PATH"])
         return replace(
-            fetcher_for(store, variables=variables, **options), progress=Progress(said.append)
+            context_for(store, variables=variables, **options), progress=Progress(said.append)
         )
 
     return make

@@ -16,9 +16,9 @@ from gusset.images.build import MAX_LAYERS, build
 from gusset.images.grouping import group_chain
 from gusset.images.layers import Entry
 from gusset.images.layouts import write_layout
-from gusset.images.references import Reference
-from gusset.images.spec import Base, ImageRequest, Settings, Source, Stage, Variant
-from gusset.store.pins import Environment
+from gusset.model.images import Base, ImageRequest, PackageOrigin, Settings, Stage, Variant
+from gusset.model.pins import Environment
+from gusset.model.references import Reference
 from tests.support import images
 from tests.support.stores import PYTHON
 from tests.support.toy_images import glibc, installed, system_python, toy_layout
@@ -30,13 +30,13 @@ REQUIRED = "-r requirements"
 
 class Builder:
     def __init__(self, client, registry, index, tmp_path):
-        self.fetcher = client(index_url=index.url)
+        self.context = client(index_url=index.url)
         self.registry, self.index, self.directory = registry, index, tmp_path
         self.bases = 0
 
     def base(self, *layers, python="python3", options=(), **settings):
         self.bases += 1
-        name, store = f"{self.registry.address}/vendor:{self.bases}", self.fetcher.store
+        name, store = f"{self.registry.address}/vendor:{self.bases}", self.context.store
         images.push(
             toy_layout(store, self.directory / "base", *layers, **settings).directory,
             name,
@@ -44,7 +44,7 @@ class Builder:
         )
         digest = self.registry.tags("vendor")[str(self.bases)]
         reference = replace(Reference.parse(name, "test"), digest=digest)
-        return Base("toy:base", image=(reference,), python=python)
+        return Base("toy:base", reference, python=python)
 
     def stack(self, *wheels):
         """Each is a wheel, or a wheel and the names of those that require it."""
@@ -54,11 +54,12 @@ class Builder:
 
     def build(self, base, *stacks, stages=(), sources=(), accelerator="cpu", **fields):
         stages = stages or tuple(Stage("toy:image") for _ in stacks)
+        stages = (*stages[:-1], replace(stages[-1], settings=fields.pop("settings", Settings())))
         variants = (Variant("linux/amd64", base, stacks, sources),)
         request = ImageRequest("image", accelerator, stages, variants, PYTHON, "tests", **fields)
-        self.built = build(self.fetcher, request, self.directory / "inputs")
+        self.built = build(self.context, request, self.directory / "inputs")
         (self.image,) = self.built.images
-        layout = write_layout(self.fetcher.store, [self.image], "image", self.directory / "image")
+        layout = write_layout(self.context.store, [self.image], "image", self.directory / "image")
         return layout.directory
 
     def unpacked(self, layout):
@@ -210,7 +211,7 @@ def test_settings_and_extra_files(builder, plain, tmp_path):
     script.write_text("#!/bin/sh")
     script.chmod(0o700)
     stage = Stage("toy:image", files=(("/bin/start", "toy/start"), ("/tmp/x", "toy/start")))
-    settings = Settings((("start",),), (), (("A", "$B c"),), (("team", "ml"),), "1234:5", "/work")
+    settings = Settings(("start",), None, (("A", "$B c"),), (("team", "ml"),), "1234:5", "/work")
     stack = builder.stack(wheel("flax"))
     layout = builder.build(plain, stack, stages=(stage,), settings=settings, accelerator="cuda13")
 
@@ -229,7 +230,7 @@ def test_settings_and_extra_files(builder, plain, tmp_path):
     }
     assert expected <= set(config["Env"])
     assert config["Labels"]["team"] == "ml"
-    assert config["Labels"]["org.opencontainers.image.base.digest"] == plain.image[0].digest
+    assert config["Labels"]["org.opencontainers.image.base.digest"] == plain.source.digest
     last = {member.name: member for member, _ in images.listing(layout)}
     assert last["bin"].type == tarfile.SYMTYPE and last["usr/bin/start"].mode == 0o755
     assert last["tmp"].mode == 0o1777
@@ -242,7 +243,7 @@ def test_the_record_and_the_sbom(builder):
     base = builder.base([*glibc(), *system_python(), *installed("jax", "0.8+nv")])
     t5x = wheel("t5x")
     stack = builder.stack(t5x, (wheel("seqio"), "t5x"))
-    source = Source("t5x", "https://git.test/t5x", "c" * 40, (("pull/1/head", "d" * 64),))
+    source = PackageOrigin("t5x", "https://git.test/t5x", "c" * 40, (("pull/1/head", "d" * 64),))
     layout = builder.build(base, stack, sources=(source,))
     files = {f"/{member.name}": content for member, content in images.listing(layout)}
 
@@ -260,7 +261,7 @@ def test_the_record_and_the_sbom(builder):
     sbom = json.loads(outer)
     assert {each["purl"] for each in sbom["components"] if "purl" in each} == {
         *("pkg:pypi/jax@0.8%2Bnv", "pkg:pypi/seqio@1.0", "pkg:pypi/t5x@1.0"),
-        "pkg:deb/ubuntu/libc6@2?distro=ubuntu-24.04",
+        "pkg:deb/ubuntu/libc6@2?distro=ubuntu-24.04&upstream=libc6%402",
     }
     edge = {"ref": "linux/amd64/pypi/t5x", "dependsOn": ["linux/amd64/pypi/seqio"]}
     assert edge in sbom["dependencies"]

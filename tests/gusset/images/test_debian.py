@@ -1,16 +1,17 @@
 import hashlib
+import itertools
 import lzma
 import subprocess
 
 import pytest
 
 from gusset.errors import GussetError
-from gusset.images.debian import lock, mirror
-from gusset.images.debian.spec import DebianBase, DebianPins
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Policy
+from gusset.images.debian import control, lock, mirror
+from gusset.model.bases import DebianBase, DebianPackage, DebianPins
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
 from gusset.store.machine import Machine
-from tests.support.stores import fetcher_for
+from tests.support.stores import context_for
 from tests.support.tools import require
 
 PACKAGES = {
@@ -24,22 +25,23 @@ PACKAGES = {
 }
 
 
-def publish(server, version="1", sign=lambda release: release):
+def publish(server, version="1", sign=lambda release: release, at="/dists/toy", only=PACKAGES):
     listing = lzma.compress(
         "\n".join(
             f"Package: {name}\nVersion: {version}\nFilename: pool/{name}.deb\nSHA256: 00\n{rest}"
             for name, rest in PACKAGES.items()
+            if name in only
         ).encode()
     )
     name = "main/binary-amd64/Packages.xz"
     release = f"SHA256:\n {hashlib.sha256(listing).hexdigest()} {len(listing)} {name}\n"
-    server.files = {f"/dists/toy/{name}": listing, "/dists/toy/InRelease": sign(release.encode())}
+    server.files |= {f"{at}/{name}": listing, f"{at}/InRelease": sign(release.encode())}
 
 
 def generate(store, server, *packages, old=None, keep=False, keyring="none"):
     base = DebianBase("images", "base", "toy", packages, ("linux/amd64",))
-    fetcher = fetcher_for(store, debian_mirror_option=server.origin, debian_keyring_option=keyring)
-    files = lock.generate(fetcher, base, Lock(base, old or {}, False), Policy(keep_pins=keep)).files
+    context = context_for(store, debian_mirror_option=server.origin, debian_keyring_option=keyring)
+    files = lock.generate(context, base, Lock(base, old or {}, False), Policy(keep_pins=keep)).files
     pins = Lock(base, files).json("debian-linux-amd64.json", DebianPins)
     return files, {package.name: package.version for package in pins.packages}
 
@@ -59,11 +61,11 @@ def test_essential_packages_and_dependencies_are_pinned_without_the_mirror(serve
 def test_what_images_add_is_pinned_apart_from_the_base(serve, store):
     server = serve(plain=True)
     publish(server)
-    fetcher = fetcher_for(store, debian_mirror_option=server.origin, debian_keyring_option="none")
+    context = context_for(store, debian_mirror_option=server.origin, debian_keyring_option="none")
     before, versions = generate(store, server)
     base = DebianBase("images", "base", "toy", (), ("linux/amd64",), optional=("git", "libc6"))
     assert Lock(base, before).is_fresh("debian-linux-amd64.json")
-    files = lock.generate(fetcher, base, Lock(base, before, False), Policy(keep_pins=True)).files
+    files = lock.generate(context, base, Lock(base, before, False), Policy(keep_pins=True)).files
     pins = Lock(base, files).json("debian-linux-amd64.json", DebianPins)
     assert {package.name for package in pins.packages} == set(versions)
     assert [package.name for package in pins.added_by(["git"])] == ["git", "perl"]
@@ -78,7 +80,6 @@ def test_an_unknown_package_gets_a_suggestion(serve, store):
 
 
 def test_the_mirrors_signature_is_checked(serve, store, tmp_path):
-    require("gpgv")
     gpg = [require("gpg"), "--batch", "--quiet", f"--homedir={tmp_path}", "--passphrase="]
 
     def run(*arguments, stdin=b""):
@@ -98,21 +99,85 @@ def test_the_mirrors_signature_is_checked(serve, store, tmp_path):
         generate(store, server, keyring=str(keyring))
 
 
-def test_the_mirror_comes_from_either_format_of_apt_sources(tmp_path):
-    (tmp_path / "sources.list.d").mkdir()
-    with pytest.raises(GussetError, match="PANTS_GUSSET_DEBIAN_MIRROR"):
-        mirror.mirror_url(Machine(), "bookworm", tmp_path)
+def test_a_mirror_with_its_own_key_is_refused_on_any_host(serve, store):
+    server = serve(plain=True)
+    publish(server)
+    with pytest.raises(GussetError, match=r"(?s)not signed by a key.*debian_keyring"):
+        generate(store, server, keyring="")
+
+
+def test_security_updates_win_where_they_are_newer(serve, store):
+    server = serve(plain=True)
+    publish(server, "2", at="/debian/dists/toy")
+    publish(server, "2+u1", at="/debian/dists/toy-updates", only=["mawk"])
+    publish(server, "2~old", at="/debian-security/dists/toy-security", only=["dash"])
+    context = context_for(
+        store, debian_mirror_option=f"{server.origin}/debian", debian_keyring_option="none"
+    )
+
+    def versions(security_updates):
+        base = DebianBase("images", "base", "toy", (), ("linux/amd64",), (), security_updates)
+        files = lock.generate(context, base, Lock(base, {}, False), Policy()).files
+        pins = Lock(base, files).json("debian-linux-amd64.json", DebianPins)
+        return {package.name: package.version for package in pins.packages}
+
+    assert versions(True) == {"dash": "2", "libc6": "2", "mawk": "2+u1"}
+    publish(server, "1:0", at="/debian-security/dists/toy-security", only=["libc6"])
+    assert versions(True)["libc6"] == "1:0"
+    assert set(versions(False).values()) == {"2"}
+
+
+def test_a_dropped_file_names_both_fixes_and_comes_from_an_archive(serve, store):
+    current, archive = serve(plain=True), serve(plain=True)
+    pin = DebianPackage("a", "1", "pool/updates/a.deb", hashlib.sha256(b"deb").hexdigest())
+    archive.files = {f"/{pin.path}": b"deb"}
+    options = {"debian_mirror_option": f"{current.origin}/debian"}
+    with pytest.raises(GussetError, match=r"(?s)a\.deb.*generate-lockfiles.*debian_archives"):
+        mirror.download(context_for(store, **options), pin)
+    context = context_for(store, **options, debian_archives_option=(archive.origin,))
+    assert mirror.download(context, pin).read_bytes() == b"deb"
+
+
+def test_versions_are_ordered_as_dpkg_orders_them():
+    versions = [
+        "1",
+        "1.0",
+        "1.0-1",
+        "1.0~rc1",
+        "1.0~",
+        "1.0+b1",
+        "1.0a",
+        "1:0.1",
+        "1.00",
+        "1.10",
+        "1.9-1~bpo",
+        "1.9-1",
+        "2-3-4",
+    ]
+    for first, second in itertools.product(versions, repeat=2):
+        command = [require("dpkg"), "--compare-versions", first, "lt", second]
+        assert (control.compare_versions(first, second) < 0) == (subprocess.call(command) == 0)
+
+
+def test_only_debians_own_sources_are_taken_for_its_mirror(tmp_path):
+    assert mirror.mirror_url(Machine(), tmp_path) == mirror.default_url()
     (tmp_path / "sources.list").write_text(
         "# deb http://old.test/debian bookworm main\n"
+        "deb http://ubuntu.test/ubuntu noble main\n"
+        "deb http://ubuntu.test/ubuntu noble-updates main\n"
+        "deb https://yarn.test/debian/ stable main\n"
         "deb [arch=amd64] http://vendor.test/apt bookworm main\n"
     )
-    assert mirror.mirror_url(Machine(), "bookworm", tmp_path) == "http://vendor.test/apt"
+    assert mirror.mirror_url(Machine(), tmp_path) == mirror.default_url()
+    assert mirror.security_url(Machine(), tmp_path) == f"{mirror.default_url()}-security"
+    (tmp_path / "sources.list.d").mkdir()
     (tmp_path / "sources.list.d/debian.sources").write_text(
-        "Types: deb\n# A remark\nURIs: http://mirror.test/debian\n"
-        "Suites: bookworm\nComponents: main\n"
+        "Types: deb\n# A remark\nURIs: http://mirror.test/apt\n"
+        "Suites: bookworm bookworm-updates\nComponents: main\n\n"
+        "Types: deb\nURIs: http://fixes.test\nSuites: bookworm-security\nComponents: main\n"
     )
-    for suite in ("bookworm", "trixie"):
-        assert mirror.mirror_url(Machine(), suite, tmp_path) == "http://mirror.test/debian"
+    assert mirror.mirror_url(Machine(), tmp_path) == "http://mirror.test/apt"
+    assert mirror.security_url(Machine(), tmp_path) == "http://fixes.test"
 
 
 def test_apt_sources_are_read_as_apt_reads_them(tmp_path):
@@ -124,6 +189,6 @@ def test_apt_sources_are_read_as_apt_reads_them(tmp_path):
         f"Types: deb\nURIs: http://off.test/debian\nEnabled: False\n{rest}\n"
         f"types: deb\nUris: mirror+file://{tmp_path}/mirrors\n{rest}"
     )
-    assert mirror.mirror_url(Machine(), "bookworm", tmp_path) == "http://listed.test/debian"
+    assert mirror.mirror_url(Machine(), tmp_path) == "http://listed.test/debian"
     (tmp_path / "sources.list").write_text('deb "http://q.test/debian" bookworm main', "utf-8-sig")
-    assert mirror.mirror_url(Machine(), "bookworm", tmp_path) == "http://q.test/debian"
+    assert mirror.mirror_url(Machine(), tmp_path) == "http://q.test/debian"

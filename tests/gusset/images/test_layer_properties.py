@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
+from gusset.files import walk
 from gusset.images.bases.sites import Site
 from gusset.images.layers import write_layers
 from gusset.images.packages import installed_entry
 from gusset.store import wheels
-from gusset.store.files import walk
 from tests.support.properties import examples
 from tests.support.stores import PYTHON
 from tests.support.wheels import wheel

@@ -1,6 +1,7 @@
 import gzip
 import hashlib
 import io
+import os
 import random
 import subprocess
 import tarfile
@@ -8,6 +9,7 @@ import tracemalloc
 import zipfile
 
 import pytest
+from backports import zstd
 
 from gusset.errors import GussetError
 from gusset.images import grouping
@@ -43,6 +45,16 @@ def test_a_layer_is_a_valid_tar_gz_of_the_wheel(store, tmp_path, method):
     ).stdout
     assert layer.diff_id == f"sha256:{hashlib.sha256(tar).hexdigest()}"
     assert layer.unpacked_size == len(tar)
+
+
+def test_zstd_layers_hold_the_same_tar_and_keep_within_their_size(store, tmp_path):
+    files = {"text": TEXT, **{name: os.urandom(600_000) for name in "ab"}}
+    (plain,) = write_layers(store, "toy", entries_of(tmp_path, files), 10**9)
+    (layer,) = write_layers(store, "toy", entries_of(tmp_path, files), 10**9, "zstd")
+    tar = zstd.decompress(blob(store, layer).read_bytes())
+    assert layer.diff_id == plain.diff_id == f"sha256:{hashlib.sha256(tar).hexdigest()}"
+    parts = write_layers(store, "toy", entries_of(tmp_path, files), 1_200_000, "zstd")
+    assert len(parts) > 1 and all(part.size <= 1_200_000 for part in parts)
 
 
 def test_a_wheels_compressed_bytes_are_reused_as_they_are(store, tmp_path):

@@ -6,12 +6,12 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.images.layers import Entry
-from gusset.images.references import Reference
 from gusset.images.registry import pull
-from gusset.images.registry.spec import RegistryBase, RegistryPin
-from gusset.platforms import AMD64, ARM64
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Policy
+from gusset.model.bases import RegistryBase, RegistryPin
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
+from gusset.model.platforms import AMD64, ARM64
+from gusset.model.references import Reference
 from tests.support import images
 from tests.support.registries import PASSWORD, USER, Proxy, docker_config
 from tests.support.stores import seeded_store
@@ -34,15 +34,15 @@ def publish(tmp_path):
     return make
 
 
-def lock(fetcher, name, platforms=BOTH, old=None, **policy):
+def lock(context, name, platforms=BOTH, old=None, **policy):
     base = RegistryBase("images", "cuda", Reference.parse(name, "test"), platforms)
-    files = pull.generate(fetcher, base, Lock(base, old or {}, False), Policy(**policy)).files
+    files = pull.generate(context, base, Lock(base, old or {}, False), Policy(**policy)).files
     return files, {name: Lock(base, files).json(name, RegistryPin).digest for name in files}
 
 
-def pinned(fetcher, name):
+def pinned(context, name):
     reference = Reference.parse(name, "test")
-    return reference.at(pull.resolve(fetcher, reference, (AMD64.name,), "test")[AMD64.name].digest)
+    return reference.at(pull.resolve(context, reference, (AMD64.name,), "test")[AMD64.name].digest)
 
 
 def test_a_lock_pins_each_platform_and_reads_no_layer(client, registry, proxy, publish):
@@ -105,8 +105,8 @@ def test_a_storage_service_gets_no_credentials(client, start_registry, publish, 
     (digest,) = layer_digests(publish(f"{registry.address}/a:1", f"--dest-creds={USER}:{PASSWORD}"))
     storage.files["/blob"] = registry.blob(digest).read_bytes()
     proxy.fail(f"GET .*{digest}", (307, {"Location": f"{storage.origin}/blob?signature=1"}))
-    fetcher = client(docker_config(tmp_path / "docker", proxy.address))
-    pull.pull(fetcher, pinned(fetcher, f"{proxy.address}/a:1"), "test")
+    context = client(docker_config(tmp_path / "docker", proxy.address))
+    pull.pull(context, pinned(context, f"{proxy.address}/a:1"), "test")
     proxy.stop()
     assert [headers["Authorization"] for _, headers in storage.requests] == [None]
 
@@ -119,7 +119,7 @@ def test_a_public_image_needs_only_an_anonymous_token(client, start_registry, pu
 
 def test_a_mirror_stands_in_for_a_registry(client, registry, proxy, publish):
     layout = publish(f"{registry.address}/cache/cuda:13")
-    fetcher = client(registry_mirrors_option=((proxy.address, f"{registry.address}/cache"),))
-    reference = pinned(fetcher, f"{proxy.address}/cuda:13")
+    context = client(registry_mirrors_option=((proxy.address, f"{registry.address}/cache"),))
+    reference = pinned(context, f"{proxy.address}/cuda:13")
     assert reference == replace(reference, registry=proxy.address, digest=layout.root.digest)
-    assert pull.pull(fetcher, reference, "test").layers and not proxy.requests
+    assert pull.pull(context, reference, "test").layers and not proxy.requests

@@ -9,10 +9,10 @@ import pytest
 from gusset.errors import GussetError
 from gusset.images import oci
 from gusset.images.layers import Entry
-from gusset.images.references import Reference
 from gusset.images.registry.push import push
-from gusset.images.registry.spec import PushRequest
-from gusset.platforms import AMD64, ARM64
+from gusset.model.bases import PushRequest
+from gusset.model.platforms import AMD64, ARM64
+from gusset.model.references import Reference
 from tests.support import images
 from tests.support.registries import PASSWORD, REFRESH_TOKEN, USER, docker_config
 from tests.support.stores import seeded_store
@@ -114,11 +114,11 @@ def test_logins_over_tls(client, start_registry, image, said, tmp_path, auth):
 
 def test_tokens_are_renewed_and_cover_mounts(client, start_registry, image, said, tmp_path):
     registry = start_registry(auth="token")
-    fetcher = client(docker_config(tmp_path / "docker", registry.address))
+    context = client(docker_config(tmp_path / "docker", registry.address))
     registry.tokens.lifetimes = [-3600]
-    push(fetcher, request(image(), f"{registry.address}/one"))
+    push(context, request(image(), f"{registry.address}/one"))
     forbidden = (Reference(registry.address, "secret"),)
-    push(fetcher, request(image(b"2"), f"{registry.address}/two", relatives=forbidden))
+    push(context, request(image(b"2"), f"{registry.address}/two", relatives=forbidden))
     assert "2 pushed" in said[-1] and "1 mounted (3.0 MB)" in said[-1]
 
 
@@ -128,21 +128,21 @@ def test_credential_helpers(client, start_registry, image, tmp_path, username, s
     job = request(image(), f"{registry.address}/toy")
     config = {"credsStore": "absent", "credHelpers": {registry.address: "toy"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    fetcher = client({"DOCKER_CONFIG": str(tmp_path), "PATH": str(tmp_path), "AWS_PROFILE": "ml"})
+    context = client({"DOCKER_CONFIG": str(tmp_path), "PATH": str(tmp_path), "AWS_PROFILE": "ml"})
     with pytest.raises(GussetError, match="docker-credential-toy, which is not on PATH"):
-        push(fetcher, job)
+        push(context, job)
 
     helper = tmp_path / "docker-credential-toy"
     answer = json.dumps({"Username": username, "Secret": secret})
     helper.write_text(f"#!/bin/sh\necho '{answer}'; exit 1\n")
     helper.chmod(0o755)
     with pytest.raises(GussetError, match="gave no credentials") as caught:
-        push(fetcher, job)
+        push(context, job)
     assert "canary" not in str(caught.value)
 
     asked = f'[ "$1 $host $AWS_PROFILE" = "get {registry.address} ml" ]'
     helper.write_text(f"#!/bin/sh\nread -r host\n{asked} && echo '{answer}'\n")
-    push(fetcher, job)
+    push(context, job)
     assert registry.tags("toy") == {"1": job.digest}
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.images import tags
-from gusset.images.references import DEFAULT_REGISTRY, Reference, local_name
+from gusset.model import tags
+from gusset.model.references import DEFAULT_REGISTRY, Reference, local_name
 
 DIGEST = "sha256:" + "ab" * 32
 CHECKOUT = tags.Checkout("2026-01-31", "c" * 40, False)

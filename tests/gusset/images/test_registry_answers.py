@@ -9,8 +9,8 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.images import oci
-from gusset.images.references import DEFAULT_REGISTRY, Reference
 from gusset.images.registry import credentials, pull
+from gusset.model.references import DEFAULT_REGISTRY, Reference
 
 AMD64 = {"os": "linux", "architecture": "amd64"}
 CONFIG = oci.Document.of(oci.CONFIG, {**AMD64, "rootfs": {"diff_ids": ["sha256:0"]}})

@@ -10,16 +10,18 @@ from pathlib import Path
 
 import pytest
 
-from gusset.launcher.runtime import DEPENDENCIES
-from gusset.platforms import AMD64
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
-from gusset.store import seals
-from gusset.store.files import remove, sha256_of, walk
+from gusset import bootstrap
+from gusset.files import remove, sha256_of, walk
+from gusset.model.lockfile import Lock
+from gusset.model.own_locks import LIBRARIES
+from gusset.model.platforms import AMD64
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Lockable
+from gusset.store import integrity
 from tests.support.kills import SEED, kills_of
 from tests.support.repo import copy_gusset
 from tests.support.stores import OUTER, real_wheel
+from tests.support.wheels import Wheel
 
 
 class Launcher:
@@ -27,14 +29,16 @@ class Launcher:
         copy_gusset(root)
         self.root, self.index, self.conda = root, serve(), serve(plain=True)
         self.wheels = {}
-        for name, roots in (("pants", ["pantsbuild-pants"]), ("gusset", DEPENDENCIES.values())):
+        for name, roots in (("pants", ["pantsbuild-pants"]), ("gusset", LIBRARIES.values())):
             lock = Lock.read(Lockable("3rdparty", name), Path())
             self.wheels |= {
                 pin.filename: real_wheel(pin) for pin in Slicer(lock.packages(AMD64)).of(roots)
             }
             for pin in lock.interpreter(AMD64).packages:
                 self.conda.files[f"/conda-forge/{pin.path}"] = OUTER.blob(pin.sha256).read_bytes()
-        self.index.add(*self.wheels.values())
+        content = OUTER.blob(bootstrap.UNPACKER_SHA256).read_bytes()
+        self.served = [*self.wheels.values(), Wheel("py-rattler", "", bootstrap.UNPACKER, content)]
+        self.index.add(*self.served)
 
     @property
     def store(self):
@@ -90,7 +94,7 @@ def test_after_kills_two_launchers_install_once_and_mend_damage_with_no_network(
     outputs = [process.communicate()[1] for process in processes]
     assert [process.returncode for process in processes] == [0, 0], outputs
     assert sum("Setting up" in stderr for stderr in outputs) == 1
-    missing = [name for name, each in launcher.wheels.items() if each.pin().sha256 not in fetched]
+    missing = [each.filename for each in launcher.served if each.pin().sha256 not in fetched]
     assert sorted(launcher.index.downloads()) == sorted(missing)
     entries = list(launcher.store.glob("wheels/*"))
     assert len(entries) >= len(launcher.wheels)
@@ -106,17 +110,21 @@ def test_after_kills_two_launchers_install_once_and_mend_damage_with_no_network(
         file.chmod(0o644)
         file.write_text("raise SystemExit('damaged')")
     assert launcher.start("./pants").communicate()[0] == "2.17.1\n"
-    assert launcher.start().communicate()[1] == "" and seals.is_intact(runtime / "gusset")
+    assert launcher.start().communicate()[1] == "" and integrity.is_intact(runtime / "gusset")
+    for kind in ("blobs", "wheels"):  # The workflows' set-up step saves neither.
+        remove(launcher.store / kind)
+    assert launcher.start("./pants").communicate() == ("2.17.1\n", "")
 
 
 def listing(root):
     return {str(path.relative_to(root)): sha256_of(path) for path in walk(root)}
 
 
-def test_a_tampered_wheel_stops_the_launcher(launcher):
-    six = next(wheel for wheel in launcher.wheels.values() if wheel.name == "six")
-    launcher.index.add(replace(six, content=b"something else"))
+@pytest.mark.parametrize("name", ["isal", "six"])  # The bootstrap fetches the first.
+def test_a_tampered_wheel_stops_the_launcher(launcher, name):
+    tampered = next(wheel for wheel in launcher.wheels.values() if wheel.name == name)
+    launcher.index.add(replace(tampered, content=b"something else"))
     process = launcher.start()
     stderr = process.communicate()[1]
     assert process.returncode == 1
-    assert f"Hash mismatch: {six.filename}" in stderr and "Traceback" not in stderr
+    assert f"Hash mismatch: {tampered.filename}" in stderr and "Traceback" not in stderr

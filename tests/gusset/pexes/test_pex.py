@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
+from gusset.files import sha256_of, walk
+from gusset.model.pexes import PexRequest
 from gusset.pexes.build import build
-from gusset.pexes.spec import PexRequest
-from gusset.store.files import sha256_of, walk
 from gusset.store.interpreters import ensure_interpreter
 from gusset.store.repairs import repairing
 from tests.support.damage import rotten
 from tests.support.native import chained_wheels
-from tests.support.stores import PYTHON, environment, fetcher_for, seeded_store
+from tests.support.stores import PYTHON, context_for, environment, seeded_store
 from tests.support.wheels import wheel
 
 
@@ -27,8 +27,8 @@ def make(serve, store, tmp_path):
         pins = replace(pins, packages=tuple(replace(pin, omitted=omit) for pin in pins.packages))
         path = directory / "dist/toy.pex"
         request = PexRequest("toy:pex", pins, "linux/amd64", "main", PYTHON, str(path), "")
-        fetcher = fetcher_for(store, serve(*wheels).url)
-        repairing(fetcher, lambda: build(fetcher, replace(request, **fields), directory / "code"))
+        context = context_for(store, serve(*wheels).url)
+        repairing(context, lambda: build(context, replace(request, **fields), directory / "code"))
         return path
 
     return make
@@ -37,7 +37,7 @@ def make(serve, store, tmp_path):
 @pytest.fixture
 def start(store, tmp_path):
     """As on a machine that has only a bare Python."""
-    python = ensure_interpreter(fetcher_for(store), PYTHON)
+    python = ensure_interpreter(context_for(store), PYTHON)
 
     def start(*command):
         environ = {"PATH": f"{python.parent}:/usr/bin:/bin", "PEX_ROOT": str(tmp_path / "cache")}
@@ -110,6 +110,6 @@ def test_a_failed_build_leaves_the_last_pex(make):
 )
 def test_a_wheel_whose_directory_rotted_is_fetched_again(make, serve, store, start, member, omit):
     toy = wheel("toy")
-    rotten(fetcher_for(store, serve(toy).url), toy.pin(), toy.content.rindex(member))
+    rotten(context_for(store, serve(toy).url), toy.pin(), toy.content.rindex(member))
     result = start("python3.12", make(toy, code="import toy; print(toy.VERSION)", omit=omit))
     assert result.stdout == "1.0\n", result.stderr

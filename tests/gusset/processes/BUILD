@@ -1,1 +1,1 @@
-accelerator_tests()
+accelerator_tests(dependencies=["src/python/gusset:as-files"])

@@ -1,9 +1,9 @@
 import pytest
 
-from gusset.devices.inventory import Need
 from gusset.errors import GussetError
+from gusset.model.hardware import Need
+from gusset.model.queries import CiTest
 from gusset.reports import lanes
-from gusset.reports.lanes import Candidate
 
 CPU = {"cpu": {"labels": ["ubuntu"]}}
 RUNNERS = {
@@ -32,7 +32,7 @@ RUNNERS = {
     ],
 )
 def test_a_test_goes_to_the_smallest_runner_that_suits_it(need, nodes, lane):
-    test = Candidate("t", "s", need, nodes)
+    test = CiTest("t", "s", need, nodes)
     (chosen,), unsuited = lanes.divide([test], lanes.parse_runners(RUNNERS), 40, 8)
     assert (chosen.name, chosen.targets) == (lane or "cpu", ("t",))
     assert unsuited == ([] if lane else [test])
@@ -40,7 +40,7 @@ def test_a_test_goes_to_the_smallest_runner_that_suits_it(need, nodes, lane):
 
 def test_shards_hold_each_test_once_and_keep_stacks_and_batches_together():
     tests = [
-        Candidate(f"t{n}", f"stack{n % 4}", Need("cpu", 0), batch="b" * (n % 4 == 0))
+        CiTest(f"t{n}", f"stack{n % 4}", Need("cpu", 0), batch="b" * (n % 4 == 0))
         for n in range(100)
     ]
     runners = lanes.parse_runners(CPU)

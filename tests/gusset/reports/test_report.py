@@ -7,14 +7,16 @@ from html.parser import HTMLParser
 
 import pytest
 
-from gusset import codec, quoting
+from gusset import quoting
 from gusset.cli.main import main
+from gusset.model import codec
+from gusset.model.findings import Series
+from gusset.model.results import Outcome, Record, Run
 from gusset.reports import lanes
-from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED, Record, Run, Series
 
-CPU = Record("a.py", "jax", "cpu", outcome=PASSED, seconds=100, cache="local")
-GPU = Record("b.py", "jax", "gpu", 8, PASSED, "H100", "remote", 30)
-SKIPPED = Record("b.py", "jax", "gpu", 8, NOT_RUN, detail="It needs 8 GPUs.")
+CPU = Record("a.py", "jax", "cpu", outcome=Outcome.PASSED, seconds=100, cache="local")
+GPU = Record("b.py", "jax", "gpu", 8, Outcome.PASSED, "H100", "remote", 30)
+SKIPPED = Record("b.py", "jax", "gpu", 8, Outcome.NOT_RUN, detail="It needs 8 GPUs.")
 HOSTILE = "</pre></code>\"'><script>alert(1)</script> | `x` [a](b) *b* \x1b[31m\0\ud800\n# h\n```\n"
 
 
@@ -26,7 +28,7 @@ class Results:
 
     def add(self, *tests, **fields):
         self.count += 1
-        succeeded = all(test.outcome != FAILED for test in tests)
+        succeeded = all(test.outcome != Outcome.FAILED for test in tests)
         run = Run(str(self.count), self.count, "laptop", "", "c0ffee", succeeded, tests)
         path = self.directory / f"{self.count}.json"
         path.write_text(codec.dumps(replace(run, **fields)))
@@ -79,7 +81,7 @@ def test_a_machine_with_the_hardware_completes_one_without(results, tmp_path, mo
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "summary"))
     summary.write_text("Earlier\n")
     status = results.report("--check")
-    assert outcomes(status) == [("a.py", "CPU", PASSED), ("b.py", "H100", PASSED)]
+    assert outcomes(status) == [("a.py", "CPU", Outcome.PASSED), ("b.py", "H100", Outcome.PASSED)]
     assert status["cache_hits"] == {"local": 1, "remote": 1}
     assert status["device_seconds_saved"] == 8 * 30
     assert results.green_badges() == {"tests", "cpu", "gpu", "stack-jax"}
@@ -89,18 +91,18 @@ def test_a_machine_with_the_hardware_completes_one_without(results, tmp_path, mo
 
 
 def test_a_pass_hides_neither_another_machine_s_failure_nor_a_later_commit(results):
-    results.add(replace(CPU, outcome=FAILED), SKIPPED, host="server", commit="new")
+    results.add(replace(CPU, outcome=Outcome.FAILED), SKIPPED, host="server", commit="new")
     results.add(CPU, GPU)
     assert outcomes(results.report()) == [
-        ("a.py", "CPU", FAILED),
-        ("b.py", "GPU", NOT_RUN),
-        ("b.py", "H100", PASSED),
+        ("a.py", "CPU", Outcome.FAILED),
+        ("b.py", "GPU", Outcome.NOT_RUN),
+        ("b.py", "H100", Outcome.PASSED),
     ]
     assert "several commits" in results.said and not results.green_badges()
 
 
 def test_a_lane_that_passes_when_run_again_is_flaky_and_a_mended_test_is_not(results):
-    for outcome in (FAILED, PASSED):
+    for outcome in (Outcome.FAILED, Outcome.PASSED):
         results.add(replace(GPU, outcome=outcome), lane="gpu", host=outcome)
         results.add(replace(CPU, outcome=outcome))
     assert [test["flaky"] for test in results.report("--check")["tests"]] == [False, True]
@@ -111,7 +113,7 @@ def test_a_lane_that_never_reported_is_never_green(results):
     results.add(GPU, lane="gpu").rename(results.root / "lost")
     flags = (results.expect(cpu="a.py", gpu="b.py"), "--check", "--allow-not-run")
     status = results.report(*flags, status=1)
-    assert outcomes(status)[1] == ("b.py", "GPU", NO_RESULT)
+    assert outcomes(status)[1] == ("b.py", "GPU", Outcome.NO_RESULT)
     assert "The lane gpu never reported" in results.said and not results.green_badges()
     results.report(results.directory, results.root / "lost", *flags)
 
@@ -121,7 +123,7 @@ def test_no_tests_and_a_failed_run_are_not_green(results):
     results.report(results.expect(), "--check")
     assert "No test needed to run" in results.said and not results.green_badges()
     results.add(CPU, succeeded=False)
-    assert results.report("--check", status=1)["state"] == FAILED
+    assert results.report("--check", status=1)["state"] == Outcome.FAILED
     assert "tests" not in results.green_badges()
 
 
@@ -139,7 +141,7 @@ def test_the_badge_of_a_stack_that_is_gone_does_not_stay_green(results):
     [
         (lambda text: text[:-20], "is cut short or damaged"),
         (lambda text: "", "is cut short or damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer Gusset"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "needs a newer Gusset"),
         (lambda text: text.replace('"passed"', '"fine"'), "has no known outcome"),
         (lambda text: text.replace('"id": "2"', '"id": "1"'), "other results than"),
     ],
@@ -150,7 +152,7 @@ def test_a_bad_file_is_named_and_the_rest_is_reported(results, damage, message):
     path.write_text(damage(path.read_text()))
     status = results.report(status=1)
     assert f"{path} " in results.said and message in results.said
-    assert outcomes(status) == [("a.py", "CPU", PASSED)]
+    assert outcomes(status) == [("a.py", "CPU", Outcome.PASSED)]
     assert status["state"] == "incomplete" and not results.green_badges()
 
 
@@ -163,8 +165,12 @@ def test_a_duplicate_counts_once(results):
 
 def test_names_and_logs_stay_text(results):
     series = (Series(HOSTILE, HOSTILE, 0, (1, 2), (1, 2), ()),)
-    test = Record(HOSTILE, HOSTILE, "gpu", 1, FAILED, HOSTILE, detail=HOSTILE, series=series)
-    results.add(test, replace(test, target="c", outcome=NOT_RUN), lane=HOSTILE, commit=HOSTILE)
+    test = Record(
+        HOSTILE, HOSTILE, "gpu", 1, Outcome.FAILED, HOSTILE, detail=HOSTILE, series=series
+    )
+    results.add(
+        test, replace(test, target="c", outcome=Outcome.NOT_RUN), lane=HOSTILE, commit=HOSTILE
+    )
     results.report()
     elements, text = results.elements()
     assert "script" not in dict(elements) and "<script>alert(1)</script>" in text
@@ -178,7 +184,10 @@ def test_names_and_logs_stay_text(results):
 
 def test_a_summary_stays_within_what_github_takes(results):
     results.add(
-        *(replace(CPU, target=str(n), outcome=FAILED, detail="é" * 9000) for n in range(300))
+        *(
+            replace(CPU, target=str(n), outcome=Outcome.FAILED, detail="é" * 9000)
+            for n in range(300)
+        )
     )
     results.report()
     summary = (results.output / "summary.md").read_bytes()
@@ -219,7 +228,36 @@ def test_it_follows_pants_s_distdir(results, tmp_path, monkeypatch):
     (tmp_path / "out/workloads").mkdir()
     (tmp_path / "out/workloads/theirs.json").write_text("{")
     results.output = tmp_path / "out/report"
-    assert results.report()["state"] == PASSED
+    assert results.report()["state"] == Outcome.PASSED
     monkeypatch.setenv("PANTS_DISTDIR", "elsewhere")
     results.report(status=1)
     assert "elsewhere/results" in results.said
+
+
+def test_a_run_with_another_source_replaces_no_result(results):
+    trial = replace(CPU, altered="--gusset-source")
+    results.add(trial)
+    assert results.report("--check", "--allow-not-run", status=1)["counts"]["no result"] == 1
+    results.add(replace(CPU, outcome=Outcome.FAILED))
+    results.add(trial)
+    assert results.report("--check", status=1)["state"] == "failed"
+    results.add(CPU)
+    results.add(replace(trial, outcome=Outcome.FAILED))
+    assert results.report("--check")["state"] == "passed" and "replace no others: 1" in results.said
+
+
+def test_a_lane_may_be_given_another_image_but_not_fewer_cases(results):
+    results.add(replace(CPU, altered="--gusset-test-image"), lane="cpu")
+    assert results.report("--check")["state"] == "passed"
+    results.add(replace(CPU, altered="other arguments for pytest", partial=True), lane="cpu")
+    assert results.report("--check", status=1)["state"] == "incomplete"
+
+
+def test_results_of_format_1_are_read(results):
+    (results.directory / "old.json").write_text(
+        '{"commit": "c0ffee", "finished": 1.5, "format": 1, "host": "laptop", "id": "old", '
+        '"kind": "gusset-results", "lane": "", "left_out": [], "succeeded": true, "tests": '
+        '[{"cache": "", "detail": "", "devices": 0, "flaky": false, "hardware": "", "kind": "cpu", '
+        '"outcome": "passed", "seconds": 0.1, "series": [], "stack": "jax", "target": "a.py"}]}'
+    )
+    assert results.report("--check")["state"] == "passed"

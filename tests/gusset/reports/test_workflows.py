@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from rattler.package_streaming import extract
 
-from gusset.store.pins import CondaPackage
-from tests.support.stores import OUTER, fetcher_for
+from gusset.model.pins import CondaPackage
+from tests.support.stores import OUTER, context_for
 
 ACTIONLINT = CondaPackage(
     "actionlint",
@@ -30,16 +30,16 @@ def scripts(path):
 def test_actionlint_accepts_them(tmp_path):
     channel = os.environ.get("PANTS_GUSSET_CONDA_CHANNEL", "")
     archive = tmp_path / "actionlint.conda"
-    archive.symlink_to(fetcher_for(OUTER, conda_channel_option=channel).conda_package(ACTIONLINT))
+    archive.symlink_to(context_for(OUTER, conda_channel_option=channel).conda_package(ACTIONLINT))
     extract(archive, tmp_path / "tool")
-    assert len(WORKFLOWS) == 5
+    assert len(WORKFLOWS) == 6
     done = subprocess.run(
         [tmp_path / "tool/bin/actionlint", *WORKFLOWS], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("path", WORKFLOWS, ids=str)
+@pytest.mark.parametrize("path", sorted(Path(".github").rglob("*.yml")), ids=str)
 def test_actions_are_pinned_and_no_script_has_an_expression(path):
     for action in re.findall(r"uses: (\S+)", path.read_text()):
         assert re.fullmatch(r"\./.*|[\w/-]+@[0-9a-f]{40}", action)

@@ -3,13 +3,14 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
-from gusset.platforms import AMD64, ARM64
+from gusset.model.lock_rules import COMMON_RULES, ResolvedLock
+from gusset.model.pins import Interpreter, Package
+from gusset.model.platforms import AMD64, ARM64
 from gusset.stacks import checks
-from gusset.stacks.unrestricted import Unrestricted
-from gusset.stacks.uv import Problem, Uv
-from gusset.store.pins import Interpreter, Package
+from gusset.stacks.resolver import NewestPossible
+from gusset.stacks.uv import ResolverInput, Uv
 from tests.support.locking import lock, stack, versions
-from tests.support.stores import PYTHON, fetcher_for
+from tests.support.stores import PYTHON, context_for
 from tests.support.wheels import wheel
 
 JAX = "jax=0.8.1 jaxlib=0.8.1<jax"
@@ -24,7 +25,7 @@ def check(accelerator, pins, waive=()):
         name, version = pin.split("=")
         packages[name] = Package(name, version, f"{name}.whl", "", (cause or "-r requirements",))
     spec = stack(accelerator=accelerator, waive=waive)
-    checks.check(checks.Subject(spec, "linux/amd64", "3.12.0", packages, lambda _: {}))
+    checks.check(ResolvedLock(spec, "linux/amd64", "3.12.0", packages, lambda _: {}))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_wrong_lock_is_refused_unless_its_rule_is_waived(rule, accelerator, pi
     ("accelerator", "pins"),
     [
         ("cpu", "jax=0.5.2 jaxlib=0.5.1"),
-        ("cpu", "torch=2.14.1 torchvision=0.29.1 torchaudio=2.11.0 nvidia-cublas=13.1<torch"),
+        ("cpu", "torch=2.16.0 torchvision=0.29.1 torchaudio=2.11.0 nvidia-cublas=13.1<torch"),
         ("cuda13", f"{JAX} {PLUGIN} torch=2.9.0+cpu"),
         ("cuda12", "torch=2.7.1+cu126 lib=1 jax=0.8.1<lib"),
         ("tpu", "torch=2.9.0 torch-xla=2.9.0 libtpu=0.0.21<torch-xla nvidia-nccl-cu12=2<torch"),
@@ -88,7 +89,7 @@ def test_a_framework_that_falls_back_because_of_platform_tags(serve, store):
 
     def locked(requirement, glibc):
         spec = stack(requirement, accelerator="tpu", glibc=glibc)
-        return versions(spec, lock(fetcher_for(store, index.url), spec))["jax"]
+        return versions(spec, lock(context_for(store, index.url), spec))["jax"]
 
     cause = r"because 0\.8\.0.*glibc 2\.28 and Python 3\.12\.\d"
     with pytest.raises(GussetError, match=rf"fell back to jax 0\.5\.2, {cause}"):
@@ -102,27 +103,31 @@ def test_one_platform_falls_back_while_a_dependency_holds_back_both(serve, store
         wheel("plugin", "0.5.2"),
         wheel("plugin", "0.7.0", tag="py3-none-manylinux_2_27_x86_64"),
     )
-    fetcher, both = fetcher_for(store, index.url), ("linux/amd64", "linux/arm64")
+    context, both = context_for(store, index.url), ("linux/amd64", "linux/arm64")
 
     with pytest.raises(GussetError, match=r"fell back to jax 0\.5\.2, because 0\.7\.0.*arm64"):
-        lock(fetcher, stack("jax", platforms=both))
+        lock(context, stack("jax", platforms=both))
     spec = stack("jax!=0.7.0", platforms=both)
-    assert versions(spec, lock(fetcher, spec))["jax"] == "0.5.2"
+    assert versions(spec, lock(context, spec))["jax"] == "0.5.2"
 
 
 def test_platforms_with_different_pythons_share_one_unrestricted_resolution(
     serve, store, tmp_path, monkeypatch
 ):
     index = serve(wheel("jax", "0.7.0"), wheel("jax", "0.8.0"))
-    amd64 = Uv(fetcher_for(store, index.url), stack("jax"), AMD64, PYTHON, PYTHON, tmp_path)
+    amd64 = Uv(context_for(store, index.url), stack("jax"), AMD64, PYTHON, PYTHON, tmp_path)
     older = Interpreter(tuple(replace(pin, version="3.12.0") for pin in PYTHON.packages))
     arm64 = replace(amd64, platform=ARM64, interpreter=older)
     solved, solve = [], Uv.solve
     monkeypatch.setattr(Uv, "solve", lambda uv, asked: solved.append(asked) or solve(uv, asked))
-    unrestricted, pins = Unrestricted(), [Package("jax", "0.7.0", "jax.whl", "")]
+    possible, pins = NewestPossible(), [Package("jax", "0.7.0", "jax.whl", "")]
 
     def newest(uv, requirement):
-        return unrestricted.versions(uv, Problem((requirement,)), pins)["jax"]
+        return possible.versions(uv, ResolverInput((requirement,)), pins)["jax"]
 
     assert (newest(amd64, "jax"), newest(arm64, "jax"), len(solved)) == ("0.8.0", "0.8.0", 1)
     assert (newest(arm64, "jax<0.8"), len(solved)) == ("0.7.0", 2)
+
+
+def test_waive_knows_every_rule():
+    assert set(COMMON_RULES) == set(checks.RULES)

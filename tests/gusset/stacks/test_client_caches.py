@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from gusset.errors import GussetError
-from gusset.store.files import walk
+from gusset.files import walk
 from gusset.store.layout import Store
 from tests.support.locking import lock, stack
-from tests.support.stores import fetcher_for
+from tests.support.stores import context_for
 from tests.support.wheels import wheel
 
 
@@ -25,7 +25,7 @@ def lock_and_exit(store, sandbox, url, largest_file, client):
     # The old lock has Python 3.12, so only another one is asked of the channel.
     spec = replace(stack("app"), python={"uv": "3.12", "rattler": "3.11"}[client])
     try:
-        lock(fetcher_for(Store(Path(store)), url, conda_channel_option=url), spec)
+        lock(context_for(Store(Path(store)), url, conda_channel_option=url), spec)
     except GussetError as error:
         print(error, flush=True)
     os._exit(0)

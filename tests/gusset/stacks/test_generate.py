@@ -4,14 +4,14 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
-from gusset.platforms import AMD64, ARM64
+from gusset.files import walk
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
+from gusset.model.platforms import AMD64, ARM64
 from gusset.stacks.generate import generate
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Policy
 from gusset.store.environments import ensure_environment
-from gusset.store.files import walk
 from tests.support.locking import lock, pins, stack, versions
-from tests.support.stores import PYTHON, environment, fetcher_for, seeded_store
+from tests.support.stores import PYTHON, context_for, environment, seeded_store
 from tests.support.tools import free_port
 from tests.support.wheels import wheel
 
@@ -21,20 +21,20 @@ NEW = [wheel("app", "2.0", requires=["lib>=2"]), wheel("lib", "2.0"), wheel("oth
 
 def test_newest_upgrade_and_keep(serve, store):
     index = serve(*OLD, wheel("added"))
-    fetcher, spec = fetcher_for(store, index.url), stack("app", "other")
-    old = lock(fetcher, spec)
+    context, spec = context_for(store, index.url), stack("app", "other")
+    old = lock(context, spec)
     index.add(*NEW)
 
     grown = stack("added", "app", "other")
-    kept = lock(fetcher, grown, old)
+    kept = lock(context, grown, old)
     assert set(versions(grown, kept).values()) == {"1.0"}
     assert kept.report == "3rdparty:toy (linux/amd64): 1 changed\n  + added 1.0"
 
-    upgraded = lock(fetcher, spec, old, upgrade=["app"])
+    upgraded = lock(context, spec, old, upgrade=["app"])
     assert versions(spec, upgraded) == {"app": "2.0", "lib": "2.0", "other": "1.0"}
     assert "app 1.0 -> 2.0" in upgraded.report
 
-    newest = generate(fetcher, spec, Lock(spec, old.files), Policy())
+    newest = generate(context, spec, Lock(spec, old.files), Policy())
     assert set(versions(spec, newest).values()) == {"2.0"}
     assert Lock(spec, newest.files).interpreter(AMD64).minor_version == "3.12"
 
@@ -45,14 +45,14 @@ def test_each_platform_gets_its_own_best_wheel_and_dependencies(serve, store):
     builds = [wheel("app", tag=f"cp312-cp312-{tag}", requires=requires) for tag in tags]
     index = serve(*builds, wheel("app", requires=requires), wheel("lib"))
     spec = stack("app", platforms=("linux/amd64", "linux/arm64"))
-    generated = lock(fetcher_for(store, index.url), spec)
+    generated = lock(context_for(store, index.url), spec)
     assert pins(spec, generated) == {"app": builds[1].pin(), "lib": wheel("lib").pin("app")}
     assert pins(spec, generated, ARM64) == {"app": builds[3].pin()}
 
 
 def test_locking_does_not_download_wheels(serve, store):
     index = serve(wheel("large", files={"large/weights": os.urandom(30_000_000)}))
-    assert versions(stack("large"), lock(fetcher_for(store, index.url), stack("large")))
+    assert versions(stack("large"), lock(context_for(store, index.url), stack("large")))
     assert index.sent < 1_000_000
 
 
@@ -60,40 +60,40 @@ def test_a_lock_is_the_same_through_any_mirror_and_installs_through_another(serv
     first = serve(*OLD, prefix="/CANARY", login="me:CANARY")
     second = serve(*OLD, prefix="/other/path", html=True, hashes=False)
     spec = stack("app")
-    locked = lock(fetcher_for(store, first.url), spec)
-    assert lock(fetcher_for(store, second.url), spec).files == locked.files
+    locked = lock(context_for(store, first.url), spec)
+    assert lock(context_for(store, second.url), spec).files == locked.files
     stored = [path.read_bytes() for path in walk(store.root) if not path.is_symlink()]
     for content in (*locked.files.values(), *stored):
         assert b"CANARY" not in content and b"127.0.0.1" not in content
 
     first.stop()
-    fetcher = fetcher_for(seeded_store(tmp_path / "empty"), second.url)
+    context = context_for(seeded_store(tmp_path / "empty"), second.url)
     venv = ensure_environment(
-        fetcher, replace(environment(), packages=tuple(pins(spec, locked).values()))
+        context, replace(environment(), packages=tuple(pins(spec, locked).values()))
     )
     assert (venv / PYTHON.site_packages / "lib/__init__.py").exists()
 
 
 def test_unsatisfiable_requirements(serve, store):
     with pytest.raises(GussetError, match=r"(?s)3rdparty:toy.*app==2.0.*lib>=2.*`requirements`"):
-        lock(fetcher_for(store, serve(*OLD, *NEW).url), stack("app==2.0", "lib<2"))
+        lock(context_for(store, serve(*OLD, *NEW).url), stack("app==2.0", "lib<2"))
 
 
 def test_an_unreachable_index(store):
     url = f"http://me:CANARY@127.0.0.1:{free_port()}/CANARY/simple?token=CANARY"
     with pytest.raises(GussetError, match="can be reached") as caught:
-        lock(fetcher_for(store, url), stack("app"))
+        lock(context_for(store, url), stack("app"))
     assert "CANARY" not in str(caught.value)
 
 
 def test_a_python_that_does_not_exist(serve, store):
     with pytest.raises(GussetError, match=r"has no Python 3\.77"):
-        lock(fetcher_for(store, serve(*OLD).url), replace(stack("app"), python="3.77"))
+        lock(context_for(store, serve(*OLD).url), replace(stack("app"), python="3.77"))
 
 
 def test_the_pins_of_a_damaged_lock_are_not_silently_dropped(serve, store):
-    fetcher, spec = fetcher_for(store, serve(*OLD).url), stack("app")
-    old = lock(fetcher, spec)
+    context, spec = context_for(store, serve(*OLD).url), stack("app")
+    old = lock(context, spec)
     damaged = replace(old, files={"linux-amd64.txt": old.files["linux-amd64.txt"] + b"=======\n"})
     with pytest.raises(GussetError, match=r"(?s)merge conflict.*pins cannot be kept"):
-        lock(fetcher, spec, damaged)
+        lock(context, spec, damaged)

@@ -1,13 +1,10 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.platforms import ARM64
-from gusset.stacks.requirement_files import (
-    included_files,
-    parse_pyproject,
-    parse_text,
-    pinned_versions,
-)
+from gusset.model.platforms import ARM64
+from gusset.stacks import pyprojects
+from gusset.stacks.foreign_locks import read_pins
+from gusset.stacks.requirement_files import included_files, parse_text
 
 TEXT = """\
 # A remark
@@ -19,6 +16,14 @@ ml_dtypes==0.5 \\
     --hash=sha256:11
 t5x @ git+https://host.test/t5x#egg=t5x
 """
+
+
+def parse_pyproject(path, document, selected, supplied):
+    return pyprojects.requirements_of(pyprojects.read(path, document), selected, supplied)
+
+
+def pinned_versions(*arguments):
+    return read_pins("requirements.txt", *arguments).versions
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -101,4 +106,44 @@ def test_only_the_pins_that_apply_are_taken():
 
 
 def test_includes_are_found_among_lines_that_cannot_be_taken():
-    assert included_files("a/r.txt", b"-e .\n-r ../x.lst\n-c y\n") == ["x.lst", "a/y"]
+    assert included_files("a/r.txt", b"-e .\n-r ../x.lst\n-c y\n") == [
+        ("x.lst", False),
+        ("a/y", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("declared", "requirements"),
+    [
+        ("^2.1", ["a<3,>=2.1"]),
+        ("^0.4.26", ["a<0.5,>=0.4.26"]),
+        ("^0.0.3", ["a<0.0.4,>=0.0.3"]),
+        ("^0.0", ["a<0.1,>=0.0"]),
+        ("~1.2.3", ["a<1.3,>=1.2.3"]),
+        ("~1", ["a<2,>=1"]),
+        ("~=1.2", ["a~=1.2"]),
+        ("1.2.*", ["a==1.2.*"]),
+        ("2.1.0+cpu", ["a==2.1.0+cpu"]),
+        (">= 1.2 < 1.5, != 1.3", ["a!=1.3,<1.5,>=1.2"]),
+        ("*", ["a"]),
+        ({"version": "1", "optional": True}, []),
+        ({"extras": ["x"], "platform": "linux"}, ['a[x]; sys_platform == "linux"']),
+        (
+            [{"version": "1", "python": "<3.10"}, {"version": "2", "python": ">=3.10.2"}],
+            ['a==1; python_version < "3.10"', 'a==2; python_full_version >= "3.10.2"'],
+        ),
+    ],
+)
+def test_poetrys_dependencies(declared, requirements):
+    document = {"tool": {"poetry": {"dependencies": {"python": "^3.9", "A": declared}}}}
+    assert parse_pyproject("pyproject.toml", document, [], ()) == requirements
+
+
+def test_a_sibling_project_is_replaced_by_the_extras_that_are_asked_of_it():
+    def project(name, *dependencies, **extras):
+        table = {"name": name, "dependencies": list(dependencies), "optional-dependencies": extras}
+        return pyprojects.read(f"{name}/pyproject.toml", {"project": table})
+
+    app, core = project("app", "Core[fast]>=1", "rich"), project("core", fast=["numba"], slow=["x"])
+    assert pyprojects.requirements_of(app, [], (), [core]) == ["numba", "rich"]
+    assert pyprojects.requirements_of(app, [], ()) == ["core[fast]>=1", "rich"]

@@ -7,14 +7,14 @@ import piptools
 import pytest
 
 from gusset.errors import GussetError
-from gusset.platforms import AMD64
-from gusset.stacks.inheritance import check_pins, inherit
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import GitSource
+from gusset.model.inheritance import check_pins, inherit
+from gusset.model.lockfile import Lock
+from gusset.model.platforms import AMD64
+from gusset.model.slices import Slicer
+from gusset.model.stacks import GitSource
 from tests.support.locking import lock, pins, stack, versions
 from tests.support.projects import Upstream, project
-from tests.support.stores import OUTER, OWN_LOCK, PYTHON, fetcher_for
+from tests.support.stores import OUTER, OWN_LOCK, PYTHON, context_for
 from tests.support.wheels import wheel
 
 
@@ -22,7 +22,7 @@ from tests.support.wheels import wheel
 def resolve(serve, store):
     def run(wheels, *requirements, **fields):
         spec = stack(*requirements, **fields)
-        return pins(spec, lock(fetcher_for(store, serve(*wheels).url), spec))
+        return pins(spec, lock(context_for(store, serve(*wheels).url), spec))
 
     return run
 
@@ -57,7 +57,7 @@ def test_a_cut_off_date(serve, store):
     index = serve(wheel("app"))
     index.add(wheel("app", "2.0"), uploaded="2024-06-01T00:00:00Z")
     spec = stack("app", exclude_newer="2024-05-31T23:59:59+00:00")
-    assert versions(spec, lock(fetcher_for(store, index.url), spec)) == {"app": "1.0"}
+    assert versions(spec, lock(context_for(store, index.url), spec)) == {"app": "1.0"}
 
 
 @pytest.mark.parametrize("index", ["", "cpu", "cu128"])
@@ -77,31 +77,31 @@ def test_each_stack_takes_its_own_build_and_the_rest_from_the_main_index(serve, 
         f"UV_INDEX_{index.upper()}_PASSWORD": "CANARY",
     }
     named = tuple((name, f"{server.origin}/simple") for name, server in others.items())
-    fetcher = fetcher_for(store, main.url, login, indexes_option=named)
+    context = context_for(store, main.url, login, indexes_option=named)
     spec = stack("app", package_indexes=(("idle", index), ("toy", index)) if index else ())
-    locked = lock(fetcher, spec)
+    locked = lock(context, spec)
     assert versions(spec, locked) == {"app": "1.0", "toy": toy(index).version, "util": "2.0"}
-    assert fetcher.package(pins(spec, locked)["toy"]).read_bytes() == toy(index).content
+    assert context.package(pins(spec, locked)["toy"]).read_bytes() == toy(index).content
     assert b"CANARY" not in locked.files["linux-amd64.txt"]
 
 
 def test_a_private_index_through_netrc(serve, store, tmp_path):
     index, spec = serve(wheel("app"), login="me:CANARY"), stack("app")
     netrc = tmp_path / "netrc"
-    fetcher = fetcher_for(store, f"{index.origin}/simple", {"NETRC": str(netrc)})
+    context = context_for(store, f"{index.origin}/simple", {"NETRC": str(netrc)})
     netrc.write_text("machine 127.0.0.1 login me password WRONG")
     with pytest.raises(GussetError, match=r"(?s)401.*credentials"):
-        lock(fetcher, spec)
+        lock(context, spec)
     netrc.write_text("machine 127.0.0.1 login me password CANARY")
-    assert versions(spec, lock(fetcher, spec)) == {"app": "1.0"}
+    assert versions(spec, lock(context, spec)) == {"app": "1.0"}
 
 
 def test_an_unknown_index_name(serve, store):
-    fetcher = fetcher_for(store, serve().url, indexes_option=(("pytorch-cu126", "unused"),))
+    context = context_for(store, serve().url, indexes_option=(("pytorch-cu126", "unused"),))
     with pytest.raises(
         GussetError, match=r"not in \[gusset\].indexes.*Did you mean 'pytorch-cu126'"
     ):
-        lock(fetcher, stack("toy", package_indexes=(("toy", "pytorch-cu128"),)))
+        lock(context, stack("toy", package_indexes=(("toy", "pytorch-cu128"),)))
 
 
 def test_a_first_lock_starts_from_pip_tools_output(serve, store, tmp_path):
@@ -110,20 +110,20 @@ def test_a_first_lock_starts_from_pip_tools_output(serve, store, tmp_path):
     )
     index = serve(*(wheel(name, version) for name in ("app", "new") for version in ("1.0", "2.0")))
     spec = stack("app", "new", pins_from="old.txt")
-    locked = lock(fetcher_for(store, index.url, build_root=str(tmp_path)), spec)
+    locked = lock(context_for(store, index.url, build_root=str(tmp_path)), spec)
     assert versions(spec, locked) == {"app": "1.0", "new": "2.0"}
 
 
 def test_a_child_keeps_its_parents_pins_unless_it_overrides_them(serve, store):
     index = serve(wheel("app", requires=["lib"]), wheel("lib"))
-    fetcher, parent = fetcher_for(store, index.url), stack("app", name="parent")
-    parent_lock = Lock(parent, lock(fetcher, parent).files)
+    context, parent = context_for(store, index.url), stack("app", name="parent")
+    parent_lock = Lock(parent, lock(context, parent).files)
     index.add(wheel("app", "2.0"), wheel("lib", "2.0"), wheel("more", requires=["lib"]))
     index.add(wheel("needy", requires=["lib>=2"]))
 
     def child(*requirements, **fields):
         spec = inherit(parent, stack(*requirements, **fields))
-        return spec, pins(spec, lock(fetcher, spec, parent=parent_lock))
+        return spec, pins(spec, lock(context, spec, parent=parent_lock))
 
     spec, found = child("more")
     assert {pin.version for pin in found.values()} == {"1.0"} and len(found) == 3
@@ -138,7 +138,7 @@ def test_a_child_keeps_its_parents_pins_unless_it_overrides_them(serve, store):
 def test_pip_and_pip_sync_install_a_locks_index_packages(serve, store, tmp_path, tool):
     index = serve(wheel("app", requires=["lib"]), wheel("lib"))
     source = GitSource("tip", Upstream(tmp_path / "tip", project("tip")).url, "main")
-    locked = lock(fetcher_for(store, index.url), stack("app", git_sources=(source,)))
+    locked = lock(context_for(store, index.url), stack("app", git_sources=(source,)))
     (tmp_path / "lock.txt").write_bytes(locked.files["linux-amd64.txt"])
     python = tmp_path / "venv/bin/python"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)

@@ -3,7 +3,7 @@ import subprocess
 import sys
 import threading
 
-from gusset import codec
+from gusset.model import codec
 from gusset.store import cleanup, environments, users
 from gusset.store.layout import Store
 from tests.support.stores import environment, leftovers
@@ -12,12 +12,12 @@ from tests.support.wheels import wheel
 # In other processes, because what a process has used stays until it exits.
 USE = f"""
 import pathlib, subprocess, sys
-from gusset import codec
-from gusset.store import fetch, layout, machine, pins, progress
+from gusset.model import codec, pins
+from gusset.store import context, layout, machine, progress
 from {environments.__name__} import ensure_environment
 store = layout.Store(pathlib.Path(sys.argv[1]))
-fetcher = fetch.Fetcher(store, machine.Machine((), sys.argv[2]), progress.Progress(len))
-venv = ensure_environment(fetcher, codec.loads(pins.Environment, sys.argv[3]))
+context = context.Context(store, machine.Machine((), sys.argv[2]), progress.Progress(len))
+venv = ensure_environment(context, codec.loads(pins.Environment, sys.argv[3]))
 with store.scratch():
     print("ready", flush=True)
     sys.stdin.read()

@@ -13,10 +13,10 @@ from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 
 from gusset.errors import GussetError, explained_os_errors
+from gusset.files import walk
 from gusset.store.environments import ensure_environment
-from gusset.store.files import walk
 from tests.support.native import chained_wheels
-from tests.support.stores import PYTHON, environment, fetcher_for, leftovers, seeded_store
+from tests.support.stores import PYTHON, context_for, environment, leftovers, seeded_store
 from tests.support.wheels import wheel
 
 SITE = PYTHON.site_packages
@@ -25,7 +25,7 @@ SITE = PYTHON.site_packages
 @pytest.fixture
 def install(serve, store):
     return lambda *wheels: ensure_environment(
-        fetcher_for(store, serve(*wheels).url), environment(*wheels)
+        context_for(store, serve(*wheels).url), environment(*wheels)
     )
 
 
@@ -83,11 +83,18 @@ def test_files_land_where_pypa_installer_puts_them(install, tmp_path, method):
     assert recorded(ours) == recorded(theirs)
 
 
+def test_entry_points_may_repeat_a_name_and_hold_a_percent_sign(install):
+    points = "[toy.plugins]\na = toy:one\na = toy:two [100%]\n"
+    assert (
+        install(wheel("toy", scripts={"s": "toy:main"}, entry_points=points)) / "bin/s"
+    ).exists()
+
+
 def test_scripts_run_from_a_store_whose_path_has_spaces(serve, tmp_path):
     files = {"toy.py": "def main(): print('entry')", "toy-1.0.data/scripts/s": "#!python\nprint(1)"}
     toy = wheel("toy", files=files, scripts={"toy": "toy:main"})
-    fetcher = fetcher_for(seeded_store(tmp_path / "a $tore é"), serve(toy).url)
-    venv = ensure_environment(fetcher, environment(toy))
+    context = context_for(seeded_store(tmp_path / "a $tore é"), serve(toy).url)
+    venv = ensure_environment(context, environment(toy))
     assert (run(venv / "bin/toy").stdout, run(venv / "bin/s").stdout) == ("entry\n", "1\n")
 
 
@@ -123,7 +130,7 @@ def test_different_bytes_at_one_path_name_both_packages_and_their_causes(serve, 
     cu12, cu13 = (wheel(f"nccl-{n}", files={"nvidia/libnccl.so": n}) for n in ("cu12", "cu13"))
     pins = replace(environment(), packages=(cu12.pin("torch"), cu13.pin())[::step])
     with pytest.raises(GussetError) as caught:
-        ensure_environment(fetcher_for(store, serve(cu12, cu13).url), pins)
+        ensure_environment(context_for(store, serve(cu12, cu13).url), pins)
     assert (
         "nccl-cu12 1.0 (required by torch) and nccl-cu13 1.0 (required by the stack) install "
         "different files at the same path:\n  nvidia/libnccl.so"

@@ -9,25 +9,25 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.store import parallel
-from tests.support.stores import fetcher_for, leftovers
+from tests.support.stores import context_for, leftovers
 from tests.support.tools import free_port, require
 from tests.support.wheels import wheel
 
 TOY = wheel("toy", files={"toy/data": random.Random(0).randbytes(3_000_000)})
 
 
-def assert_refused(fetcher, pin, message):
+def assert_refused(context, pin, message):
     with pytest.raises(GussetError, match=message) as caught:
-        fetcher.package(pin)
-    assert not fetcher.store.blob(pin.sha256).exists()
-    assert not leftovers(fetcher.store)
+        context.package(pin)
+    assert not context.store.blob(pin.sha256).exists()
+    assert not leftovers(context.store)
     return str(caught.value)
 
 
 @pytest.mark.parametrize("html", [False, True])
 def test_a_file_is_downloaded_once_and_is_then_read_only(serve, store, html):
     index = serve(TOY, html=html)
-    paths = parallel.each(fetcher_for(store, index.url).package, [TOY.pin()] * 8)
+    paths = parallel.each(context_for(store, index.url).package, [TOY.pin()] * 8)
     assert paths[0].read_bytes() == TOY.content
     assert paths[0].stat().st_mode & 0o222 == 0
     assert index.downloads() == [TOY.filename]
@@ -37,7 +37,7 @@ def test_files_are_downloaded_in_parallel(serve, store):
     wheels = [wheel(f"toy{number}") for number in range(4)]
     index, together = serve(*wheels), threading.Barrier(4)
     index.before_reply = lambda path: together.wait(10)
-    parallel.each(fetcher_for(store, index.url).package, [each.pin() for each in wheels])
+    parallel.each(context_for(store, index.url).package, [each.pin() for each in wheels])
     assert not together.broken
 
 
@@ -45,25 +45,25 @@ def test_files_are_downloaded_in_parallel(serve, store):
 def test_a_flaky_server_is_retried_and_a_cut_download_resumed(serve, store, ranges):
     index = serve(TOY, ranges=ranges)
     index.faults = {"/simple/toy/": [429], index.path_of(TOY): [503, "truncate"]}
-    assert fetcher_for(store, index.url).package(TOY.pin()).read_bytes() == TOY.content
+    assert context_for(store, index.url).package(TOY.pin()).read_bytes() == TOY.content
     assert (index.sent < 1.1 * len(TOY.content)) == ranges
 
 
 def test_a_download_that_is_always_truncated(serve, store):
     index = serve(TOY)
     index.faults = {index.path_of(TOY): ["truncate"] * 9}
-    assert_refused(fetcher_for(store, index.url), TOY.pin(), f"{TOY.filename}.*truncated")
+    assert_refused(context_for(store, index.url), TOY.pin(), f"{TOY.filename}.*truncated")
 
 
 def test_a_hash_mismatch(serve, store):
     pin = replace(TOY.pin(), sha256="0" * 64)
-    message = assert_refused(fetcher_for(store, serve(TOY).url), pin, "Hash mismatch")
+    message = assert_refused(context_for(store, serve(TOY).url), pin, "Hash mismatch")
     assert TOY.pin().sha256 in message and pin.sha256 in message
 
 
 def test_a_file_that_the_index_lacks(serve, store):
-    fetcher = fetcher_for(store, serve(wheel("toy", "2.0")).url)
-    assert_refused(fetcher, TOY.pin(), "(?s)not this file.*generate-lockfiles")
+    context = context_for(store, serve(wheel("toy", "2.0")).url)
+    assert_refused(context, TOY.pin(), "(?s)not this file.*generate-lockfiles")
 
 
 @pytest.mark.parametrize(
@@ -77,14 +77,14 @@ def test_a_file_that_the_index_lacks(serve, store):
 )
 def test_an_unreachable_index_is_named_without_its_credentials(store, url):
     host = f"127.0.0.1:{free_port()}"
-    message = assert_refused(fetcher_for(store, url.format(host=host)), TOY.pin(), "index_url")
+    message = assert_refused(context_for(store, url.format(host=host)), TOY.pin(), "index_url")
     assert host in message and "CANARY" not in message
 
 
 def test_a_project_that_the_index_withholds_is_asked_for_once(serve, store):
     index = serve(TOY)
     index.faults["/simple/toy/"] = [403]
-    assert_refused(fetcher_for(store, index.url), TOY.pin(), "403: the server withholds this")
+    assert_refused(context_for(store, index.url), TOY.pin(), "403: the server withholds this")
     assert len(index.requests) == 1
 
 
@@ -93,19 +93,19 @@ def test_credentials_from_the_url_or_netrc(serve, store, tmp_path, encoding):
     other = wheel("other")
     index = serve(TOY, other, login="me:secret")
     anonymous = f"{index.origin}/simple"
-    assert_refused(fetcher_for(store, anonymous), TOY.pin(), "401")
-    assert fetcher_for(store, index.url).package(TOY.pin()).exists()
+    assert_refused(context_for(store, anonymous), TOY.pin(), "401")
+    assert context_for(store, index.url).package(TOY.pin()).exists()
     (tmp_path / "netrc").write_text(
         "# é\r\nmachine 127.0.0.1 login me password secret\r\n", encoding
     )
-    fetcher = fetcher_for(store, anonymous, {"NETRC": str(tmp_path / "netrc")})
-    assert fetcher.package(other.pin()).exists()
+    context = context_for(store, anonymous, {"NETRC": str(tmp_path / "netrc")})
+    assert context.package(other.pin()).exists()
 
 
 def test_credentials_do_not_follow_a_redirect_to_another_server(serve, store):
     index, bucket = serve(TOY, login="me:secret"), serve(TOY)
     index.redirects[index.path_of(TOY)] = bucket.origin + bucket.path_of(TOY)
-    fetcher_for(store, index.url).package(TOY.pin())
+    context_for(store, index.url).package(TOY.pin())
     assert [headers["Authorization"] for _, headers in bucket.requests] == [None]
 
 
@@ -113,8 +113,8 @@ def test_a_proxy_is_used_unless_no_proxy_says_otherwise(serve, store):
     other = wheel("other")
     proxy, index = serve(TOY), serve(other)
     proxied = {"http_proxy": proxy.origin, "no_proxy": ""}
-    fetcher_for(store, index.url, proxied).package(TOY.pin())
-    fetcher_for(store, index.url, {**proxied, "no_proxy": "127.0.0.1"}).package(other.pin())
+    context_for(store, index.url, proxied).package(TOY.pin())
+    context_for(store, index.url, {**proxied, "no_proxy": "127.0.0.1"}).package(other.pin())
     assert (proxy.downloads(), index.downloads()) == ([TOY.filename], [other.filename])
 
 
@@ -126,15 +126,15 @@ def test_a_private_certificate_authority(serve, store, tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)
     url = serve(TOY, tls=context).url
-    assert_refused(fetcher_for(store, url), TOY.pin(), "SSL_CERT_FILE")
-    assert fetcher_for(store, url, {"PIP_CERT": str(certificate)}).package(TOY.pin()).exists()
+    assert_refused(context_for(store, url), TOY.pin(), "SSL_CERT_FILE")
+    assert context_for(store, url, {"PIP_CERT": str(certificate)}).package(TOY.pin()).exists()
 
 
 def test_an_index_that_is_a_directory(store, tmp_path):
     (tmp_path / "toy").mkdir()
     (tmp_path / "toy" / TOY.filename).write_bytes(TOY.content)
     (tmp_path / "toy/index.html").write_text(f'<a href="{TOY.filename}">x</a>')
-    assert fetcher_for(store, tmp_path.as_uri()).package(TOY.pin()).read_bytes() == TOY.content
+    assert context_for(store, tmp_path.as_uri()).package(TOY.pin()).read_bytes() == TOY.content
 
 
 def test_a_page_may_be_gzipped_and_have_a_base_and_raw_spaces(serve, store):
@@ -142,10 +142,10 @@ def test_a_page_may_be_gzipped_and_have_a_base_and_raw_spaces(serve, store):
     page = f'<base href="/é files/"><a href=" {TOY.filename}#md5=0 ">{TOY.filename}</a>'
     server.files = {"/toy/": gzip.compress(page.encode()), f"/é files/{TOY.filename}": TOY.content}
     server.headers = {"Content-Encoding": "gzip"}
-    assert fetcher_for(store, server.origin).package(TOY.pin()).read_bytes() == TOY.content
+    assert context_for(store, server.origin).package(TOY.pin()).read_bytes() == TOY.content
 
 
 def test_a_later_major_version_of_the_simple_api_is_refused(serve, store):
     server = serve(plain=True)
     server.files["/toy/"] = b'<meta name="pypi:repository-version" content="2.0">'
-    assert_refused(fetcher_for(store, server.origin), TOY.pin(), "version 2.0 of the simple API")
+    assert_refused(context_for(store, server.origin), TOY.pin(), "version 2.0 of the simple API")

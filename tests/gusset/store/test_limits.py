@@ -13,18 +13,18 @@ from pathlib import Path
 
 import pytest
 
-from gusset import limits
 from gusset.errors import GussetError
-from gusset.stacks import lockfile
+from gusset.model import limits, lockfile
 from gusset.store import tars, wheels
-from tests.support.stores import PYTHON, fetcher_for, leftovers
+from tests.support.stores import PYTHON, context_for, leftovers
 from tests.support.wheels import wheel
 
 PRELUDE = f"""
 import pathlib, sys, tarfile
 from gusset.errors import GussetError
-from gusset.stacks.spec import Lockable
-from gusset.store import http, machine, pins
+from gusset.model import pins
+from gusset.model.stacks import Lockable
+from gusset.store import http, machine
 from {lockfile.__name__} import Lock
 from {tars.__name__} import bounded_headers
 from {wheels.__name__} import plan
@@ -107,5 +107,5 @@ def test_a_download(serve, store, monkeypatch):
     monkeypatch.setattr(limits, "ARCHIVE", limits.Limit(2_000_000, "bytes"))
     toy = wheel("toy", files={"toy/data": os.urandom(3_000_000)})
     with pytest.raises(GussetError, match=r"toy-.*whl from .* has over 2,000,000 bytes"):
-        fetcher_for(store, serve(toy).url).package(toy.pin())
+        context_for(store, serve(toy).url).package(toy.pin())
     assert not leftovers(store)

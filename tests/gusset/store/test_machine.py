@@ -1,7 +1,8 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.store.machine import Machine, network_variables
+from gusset.model.machine import network_variables
+from gusset.store.machine import Machine
 
 
 def machine(option="", **variables):

@@ -1,5 +1,4 @@
 import io
-import os
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +9,16 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, ZipFile, ZipI
 import pytest
 
 from gusset.errors import GussetError
+from gusset.files import sha256_of, walk
 from gusset.images.debian import debs
-from gusset.stacks.sources.spec import Tree
+from gusset.model.sources import Archive, SourceTree
 from gusset.stacks.sources.trees import check_out
-from gusset.store import conda_trees, hashes, zips
-from gusset.store.files import sha256_of, walk
+from gusset.store import hashes, zips
+from gusset.store.interpreters import link_conda
+from gusset.store.layout import Store
 from gusset.store.repairs import repairing
 from tests.support.damage import flip_unseen, rotten
-from tests.support.stores import PYTHON, fetcher_for
+from tests.support.stores import OUTER, PYTHON, context_for
 from tests.support.wheels import Wheel, wheel
 
 
@@ -31,68 +32,49 @@ def tar_of(content):
 
 def test_an_sdist_that_rotted_is_fetched_again(serve, store, tmp_path):
     sdist = Wheel("toy", "1", "toy-1.tar.gz", tar_of(b"sound"))
-    fetcher = fetcher_for(store, serve(sdist).url)
-    rotten(fetcher, sdist.pin(), 512)
+    context = context_for(store, serve(sdist).url)
+    rotten(context, sdist.pin(), 512)
 
     def unpack():
         return check_out(
-            fetcher, Tree("toy", archive=fetcher.package(sdist.pin()).name), tmp_path / "tree"
+            context,
+            SourceTree("toy", Archive(context.package(sdist.pin()).name)),
+            tmp_path / "tree",
         )
 
-    assert (repairing(fetcher, unpack).project / "file").read_text() == "sound"
+    assert (repairing(context, unpack).project / "file").read_text() == "sound"
 
 
 def test_a_debian_package_that_rotted_is_fetched_again(serve, store):
     data = tar_of(b"sound")
     start = b"!<arch>\n%-48s%-10d`\n" % (b"data.tar", len(data))
     deb = Wheel("toy", "1", "toy.deb", start + data)
-    fetcher = fetcher_for(store, serve(deb).url)
-    rotten(fetcher, deb.pin(), len(start) + 512)
+    context = context_for(store, serve(deb).url)
+    rotten(context, deb.pin(), len(start) + 512)
 
     def read():
-        with debs.open_part(fetcher.package(deb.pin()), "data", "toy") as archive:
-            return archive.extractfile(archive.next()).read()
+        entries = debs.entries(context.package(deb.pin()), "toy")
+        return b"".join(chunk for entry in entries for chunk in entry.content())
 
-    assert repairing(fetcher, read) == b"sound"
-
-
-def rot_largest_file(tree):
-    flip_unseen(max(walk(tree), key=lambda path: os.lstat(path).st_size))
+    assert repairing(context, read) == b"sound"
 
 
-def rot_a_listed_name(tree):
-    (listing,) = tree.glob("listing-*")
-    flip_unseen(listing, listing.read_bytes().index(b"lib/libz.so.1") + len("lib/libz.so."))
-
-
-@pytest.mark.parametrize("rot", [rot_largest_file, rot_a_listed_name])
-def test_all_that_meet_a_rotten_conda_package_get_it_unpacked_again(store, tmp_path, rot):
-    fetcher = fetcher_for(store)
+def test_a_conda_package_that_rotted_is_fetched_again(serve, tmp_path):
     (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
+    channel = serve(plain=True)
+    channel.files[f"/{pin.path}"] = OUTER.blob(pin.sha256).read_bytes()
+    context = context_for(Store(tmp_path / "store"), conda_channel_option=channel.origin)
 
     def linked(target):
-        conda_trees.link(conda_trees.unpacked(fetcher, pin), tmp_path / target, "/prefix")
+        repairing(context, lambda: link_conda(context, "zlib", [pin], tmp_path / target, "/prefix"))
         return [(path.name, sha256_of(path)) for path in walk(tmp_path / target)]
 
     expected = linked("before")
-    rot(store.path("conda", pin.sha256))
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(linked, "abcdefgh")) == [expected] * 8
-
-
-def test_a_conda_listing_that_rots_after_it_was_checked_is_made_again(store, tmp_path):
-    fetcher = fetcher_for(store)
-    (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
-    faults = [rot_a_listed_name]
-
-    def link():
-        tree = conda_trees.unpacked(fetcher, pin)
-        if faults:
-            faults.pop()(tree)
-        conda_trees.link(tree, tmp_path / "target", "/prefix")
-
-    repairing(fetcher, link)
-    assert (tmp_path / "target/lib/libz.so.1").exists()
+    assert "libz.so.1" in dict(expected)
+    flip_unseen(context.conda_package(pin))
+    hashes._known_good.clear()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(linked, "abcd")) == [expected] * 4
 
 
 @pytest.mark.parametrize("method", [ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA])
@@ -114,12 +96,12 @@ def test_no_flipped_bit_in_a_zip_gives_a_traceback_or_other_content(tmp_path, me
 def test_two_that_meet_one_rotten_blob_both_get_past_it(serve, store):
     toy = wheel("toy")
     index = serve(toy)
-    fetcher = fetcher_for(store, index.url)
-    rotten(fetcher, toy.pin())
+    context = context_for(store, index.url)
+    rotten(context, toy.pin())
     second_has_read, first_is_done = threading.Event(), threading.Event()
 
     def read():
-        return hashes.checked(fetcher.package(toy.pin())).read_bytes()
+        return hashes.checked(context.package(toy.pin())).read_bytes()
 
     def read_slowly():
         try:
@@ -129,10 +111,10 @@ def test_two_that_meet_one_rotten_blob_both_get_past_it(serve, store):
             first_is_done.wait()
 
     with ThreadPoolExecutor() as pool:
-        second = pool.submit(repairing, fetcher, read_slowly)
+        second = pool.submit(repairing, context, read_slowly)
         second_has_read.wait()
         try:
-            assert repairing(fetcher, read) == toy.content
+            assert repairing(context, read) == toy.content
         finally:
             first_is_done.set()
         assert second.result() == toy.content

@@ -1,17 +1,20 @@
+from dataclasses import replace
+
 import pytest
 
-from gusset.platforms import AMD64
-from gusset.stacks.lockfile import Lock
+from gusset.model.lockfile import Lock
+from gusset.model.platforms import AMD64
+from gusset.model.queries import Batch
+from gusset.model.results import Outcome
+from gusset.model.slices import Slicer
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import bisect
 from gusset.upgrades.bumping import bump
-from gusset.upgrades.newest import Wish
-from gusset.upgrades.results import FAILED, PASSED, Result
-from gusset.upgrades.stamping import stamped
-from gusset.upgrades.survey import Suite
-from gusset.upgrades.trials import Journal, Trials
+from gusset.upgrades.newest import UpgradeScope
+from gusset.upgrades.pins import marked_fresh
+from gusset.upgrades.trials import Journal, Result, Trials
 from tests.support import locking
-from tests.support.stores import fetcher_for
+from tests.support.stores import context_for
 
 
 class Lab:
@@ -19,45 +22,59 @@ class Lab:
 
     def __init__(self, index, store, directory):
         self.index, self.directory = index, directory
-        self.fetcher = fetcher_for(store, index.url, build_root=str(directory))
+        self.context = context_for(store, index.url, build_root=str(directory))
         self.stacks, self.tests, self.ran = [], {}, []
+        self.cached = set()  # As Pants does, it remembers a sliced test by the pins that it had.
 
     def lock(self, *stacks):
         self.stacks, locks = list(stacks), {}
         for stack in stacks:
-            parent = next((Lock(each, locks[each.name]) for each in stack.parents), None)
-            locks[stack.name] = locking.lock(self.fetcher, stack, parent=parent).files
+            parent = Lock(stack.parent, locks[stack.parent.name]) if stack.parent else None
+            locks[stack.name] = locking.lock(self.context, stack, parent=parent).files
         return locks
 
     def test(self, name, verdict, *imports, stack="toy"):
         """`verdict` takes the versions, and gives a truth value or a Result."""
-        self.tests[Suite((name,), (name,), (stack,), bool(imports), imports)] = verdict
+        self.tests[Batch((name,), (stack,), bool(imports), imports)] = verdict
 
     def versions(self, locks, name="toy", platform=AMD64):
         stack = next(each for each in self.stacks if each.name == name)
         Lock(stack, locks[name]).packages(platform)  # It must be fresh.
         return {key: pin.version for key, pin in pins.table(stack, locks[name], platform).items()}
 
-    def _run(self, directories, suites, force):
+    def _run(self, directories, batches, force):
         locks = {s.name: directories[s.lock_directory] for s in self.stacks}
         results = {}
-        for suite in suites:
-            verdict = self.tests[suite](self.versions(locks, suite.stacks[0]))
-            self.ran.append(suite.name)
-            default = Result(PASSED, passed=1) if verdict else Result(FAILED, "boom", ("test_it",))
-            results[suite] = verdict if isinstance(verdict, Result) else default
+        for batch in batches:
+            verdict = self.tests[batch](self.versions(locks, batch.stacks[0]))
+            default = (
+                Result(Outcome.PASSED, passed=1)
+                if verdict
+                else Result(Outcome.FAILED, "boom", ("test_it",))
+            )
+            results[batch] = verdict if isinstance(verdict, Result) else default
+            if batch.sliced and results[batch].outcome in (Outcome.PASSED, Outcome.FAILED):
+                stack = next(each for each in self.stacks if each.name == batch.stacks[0])
+                slicer = Slicer(Lock(stack, locks[stack.name]).packages(AMD64))
+                used = slicer.for_test(batch.imports)
+                results[batch] = replace(results[batch], slice=tuple(pin.name for pin in used))
+                if (batch, used) in self.cached and not force:
+                    continue
+                self.cached.add((batch, used))
+            self.ran.append(batch.name)
         return results
 
     def trials(self):
-        return Trials(self._run, self.stacks, Journal(self.directory / "journal.json"))
+        journal, batches = Journal(self.directory / "journal.json"), list(self.tests)
+        return Trials(self.context, self.directory, self._run, self.stacks, batches, journal)
 
     def bump(self, locks, hold=(), only=()):
-        wish = Wish(frozenset(locks), frozenset(only), frozenset({"python", *hold}))
-        return bump(self.fetcher, self.trials(), self.stacks, list(self.tests), locks, wish, 1)
+        selection = UpgradeScope(frozenset(locks), frozenset(only), frozenset({"python", *hold}))
+        return bump(self.trials(), self.stacks, locks, selection, 1)
 
     def bisect(self, good, bad, retries=0):
-        good = {stack.name: stamped(stack, good[stack.name]) for stack in self.stacks}
-        return bisect(self.fetcher, self.trials(), list(self.tests), good, bad, retries)
+        good = {stack.name: marked_fresh(stack, good[stack.name]) for stack in self.stacks}
+        return bisect(self.trials(), good, bad, retries)
 
 
 @pytest.fixture

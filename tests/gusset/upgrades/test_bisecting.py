@@ -2,16 +2,17 @@ import itertools
 
 import pytest
 
-from gusset.stacks.spec import GitSource
+from gusset.model.results import Outcome
+from gusset.model.stacks import GitSource
+from gusset.upgrades.bisecting import EndpointError, FlakyError
 from gusset.upgrades.culprits import Culprit
-from gusset.upgrades.ends import EndError, FlakyError
-from gusset.upgrades.results import NOT_RUN, UNBUILDABLE, Result
+from gusset.upgrades.trials import Result
 from tests.support.locking import stack
 from tests.support.projects import Upstream, project
 from tests.support.wheels import wheel
 
 
-def ends(lab, names, versions=("2.0",)):
+def endpoints(lab, names, versions=("2.0",)):
     lab.index.add(*map(wheel, names))
     good = lab.lock(stack(*names))
     lab.index.add(*(wheel(name, version) for name in names for version in versions))
@@ -23,29 +24,33 @@ def major(version):
 
 
 def test_one_culprit_among_64_takes_at_most_ten_runs(lab):
-    good, bad = ends(lab, [f"p{number:02}" for number in range(64)])
+    good, bad = endpoints(lab, [f"p{number:02}" for number in range(64)])
     lab.test("test_it", lambda v: v["p37"] == "1.0")
     assert lab.bisect(good, bad).culprits == (Culprit("p37", "package", "1.0", "2.0"),)
     assert len(lab.ran) <= 10
 
 
 def test_the_first_bad_release_past_those_that_cannot_be_locked_or_built(lab):
-    good, bad = ends(lab, ["a", "b"], ["2.0", "3.0", "4.0rc1", "4.0", "6.0", "7.0", "8.0", "9.0"])
+    good, bad = endpoints(
+        lab, ["a", "b"], ["2.0", "3.0", "4.0rc1", "4.0", "6.0", "7.0", "8.0", "9.0"]
+    )
     lab.index.add(wheel("b", "5.0", requires=["nowhere"]))
     lab.index.add(wheel("b", "3.5", tag="cp27-cp27m-win32"))
-    lab.test("test_it", lambda v: Result(UNBUILDABLE) if v["b"] == "7.0" else major(v["b"]) < 4)
+    lab.test(
+        "test_it", lambda v: Result(Outcome.NO_RESULT) if v["b"] == "7.0" else major(v["b"]) < 4
+    )
     assert lab.bisect(good, bad).culprits == (Culprit("b", "package", "3.0", "4.0"),)
 
 
 def test_an_untestable_release_beside_the_first_bad_one_is_admitted(lab):
-    good, bad = ends(lab, ["a"], ["2.0", "4.0", "5.0"])
+    good, bad = endpoints(lab, ["a"], ["2.0", "4.0", "5.0"])
     lab.index.add(wheel("a", "3.0", requires=["nowhere"]))
     lab.test("test_it", lambda v: major(v["a"]) < 4)
     assert lab.bisect(good, bad).culprits == (Culprit("a", "package", "2.0", "4.0", "", ("3.0",)),)
 
 
 def test_a_pair_that_fails_only_together(lab):
-    good, bad = ends(lab, ["a", "b", "c", "d"], ["2.0", "3.0", "4.0"])
+    good, bad = endpoints(lab, ["a", "b", "c", "d"], ["2.0", "3.0", "4.0"])
     lab.test("test_it", lambda v: major(v["a"]) < 2 or major(v["d"]) < 3)
     found = {each.name: each.first_bad for each in lab.bisect(good, bad).culprits}
     assert found == {"a": "2.0", "d": "3.0"}
@@ -74,7 +79,7 @@ def test_jax_takes_jaxlib_along_even_where_build_files_pinned_them(lab):
 
 
 def test_a_requirement_that_was_added_can_be_the_culprit(lab):
-    good, _ = ends(lab, ["a"])
+    good, _ = endpoints(lab, ["a"])
     lab.index.add(wheel("plugin"))
     bad = lab.lock(stack("a", "plugin"))
     lab.test("test_it", lambda v: "plugin" not in v)
@@ -99,7 +104,7 @@ def test_the_first_bad_commit_while_two_sources_must_move_in_step(lab, sources):
 
     def verdict(versions):
         one, two = (commits[name].index(versions[name]) for name in commits)
-        return Result(UNBUILDABLE) if abs(one - two) > 1 else two < 4
+        return Result(Outcome.NO_RESULT) if abs(one - two) > 1 else two < 4
 
     lab.test("test_it", verdict)
     assert lab.bisect(good, bad()).culprits == (
@@ -126,7 +131,7 @@ def test_a_merge_is_searched_along_its_branch(lab, sources):
 
 
 def test_an_interrupted_search_repeats_no_run(lab):
-    good, bad = ends(lab, list("abcdefgh"))
+    good, bad = endpoints(lab, list("abcdefgh"))
     interrupts = [KeyboardInterrupt]
 
     def verdict(versions):
@@ -147,10 +152,14 @@ def test_an_interrupted_search_repeats_no_run(lab):
 @pytest.mark.parametrize(
     ("verdicts", "error", "message"),
     [
-        ([False], EndError, "The good end is not good: .* test_it fails.\nboom"),
-        ([True], EndError, "The bad end is not bad"),
-        ([Result(NOT_RUN, "it needs 1 GPU")], EndError, "was not run.\nit needs 1 GPU"),
-        ([True, Result(UNBUILDABLE)], EndError, "--bad, test_it could not be built"),
+        ([False], EndpointError, "The good end is not good: .* test_it fails.\nboom"),
+        ([True], EndpointError, "The bad end is not bad"),
+        (
+            [Result(Outcome.NOT_RUN, "it needs 1 GPU")],
+            EndpointError,
+            "was not run.\nit needs 1 GPU",
+        ),
+        ([True, Result(Outcome.NO_RESULT)], EndpointError, "--bad, test_it could not be built"),
         ([False, True], FlakyError, "flaky"),
         ([True, False], FlakyError, "flaky: with the locks of --bad"),
         ([True, True, False], FlakyError, "flaky: with the locks of --bad"),
@@ -158,7 +167,7 @@ def test_an_interrupted_search_repeats_no_run(lab):
     ],
 )
 def test_nothing_is_blamed_without_sound_ends_and_a_steady_test(lab, verdicts, error, message):
-    good, bad = ends(lab, ["a", "b"])
+    good, bad = endpoints(lab, ["a", "b"])
     remaining = itertools.cycle(verdicts)
     lab.test("test_it", lambda v: next(remaining))
     with pytest.raises(error, match=message):
@@ -166,17 +175,21 @@ def test_nothing_is_blamed_without_sound_ends_and_a_steady_test(lab, verdicts, e
 
 
 def test_retries_see_through_a_flaky_test(lab):
-    good, bad = ends(lab, list("abcd"))
+    good, bad = endpoints(lab, list("abcd"))
     luck = itertools.cycle([False, False, True])
     lab.test("test_it", lambda v: next(luck) and v["c"] == "1.0")
     assert lab.bisect(good, bad, retries=2).culprits[0].name == "c"
 
 
-def test_changes_that_the_test_cannot_see_are_not_tried(lab):
-    lab.index.add(wheel("a"), wheel("b"))
-    good = lab.lock(stack("a", "b"))
-    lab.index.add(wheel("b", "2.0"))
-    lab.test("test_it", lambda v: False, "a")
-    with pytest.raises(EndError, match="Nothing that test_it uses differs"):
-        lab.bisect(good, lab.lock(stack("a", "b")))
+def test_the_culprit_may_lie_beyond_what_a_sliced_test_imports(lab):
+    good, bad = endpoints(lab, ["a", "b"])
+    lab.test("test_it", lambda v: v["b"] == "1.0", "a")
+    assert lab.bisect(good, bad).culprits[0].name == "b"
+
+
+def test_equal_locks_are_not_tried(lab):
+    good, _ = endpoints(lab, ["a"])
+    lab.test("test_it", lambda v: False)
+    with pytest.raises(EndpointError, match="Nothing that test_it uses differs"):
+        lab.bisect(good, good)
     assert not lab.ran

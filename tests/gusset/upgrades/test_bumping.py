@@ -1,12 +1,13 @@
 import itertools
 import re
 
-from gusset.platforms import ARM64
-from gusset.stacks.inheritance import check_pins, inherit
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.spec import GitSource, Patch, Stack
+from gusset.model.inheritance import check_pins, inherit
+from gusset.model.lockfile import Lock
+from gusset.model.platforms import ARM64
+from gusset.model.results import Outcome
+from gusset.model.stacks import GitSource, Patch, Stack
 from gusset.upgrades import description
-from gusset.upgrades.results import FAILED, NOT_RUN, UNBUILDABLE, Result
+from gusset.upgrades.trials import Result
 from tests.support.locking import stack
 from tests.support.projects import MODULE, Upstream, project
 from tests.support.wheels import wheel
@@ -37,10 +38,11 @@ def test_it_keeps_what_passes_and_names_the_test_that_holds_the_rest(lab):
     done = lab.bump(old)
 
     assert upgraded(lab, done) == {"a", "extra", "d"}
-    assert "test_idle" not in lab.ran
+    assert "test_idle" not in [batch.name for batch in done.results]
+    assert lab.ran.count("test_idle") == 1
     assert lab.ran.count("test_a") == 1
     assert done.unverified == {"d": "no test uses it"}
-    text = description.describe(lab.fetcher, [done])
+    text = description.describe(lab.context, [done])
     assert text.startswith("Upgrades: 2 verified, 1 unverified, 2 held back.")
     assert "`b 1.0 -> 2.0` breaks:\n- `test_b`: `test_it`" in text
     assert "`c 1.0 -> 2.0`, which needs `b`, breaks:" in text
@@ -54,7 +56,7 @@ def test_nothing_new_means_no_test_and_the_same_locks(lab):
     lab.test("test_a", lambda v: True)
     done = lab.bump(old)
     assert (done.new, lab.ran) == (old, [])
-    assert description.describe(lab.fetcher, [done]).startswith("Nothing moved")
+    assert description.describe(lab.context, [done]).startswith("Nothing moved")
 
 
 def test_jax_and_its_plugins_move_together_though_their_metadata_does_not_ask(lab):
@@ -70,26 +72,26 @@ def test_of_two_pairs_that_fail_together_the_shared_package_is_held(lab):
     lab.test("test_it", lambda v: v["a"] == "1.0" or v["b"] == v["c"] == "1.0")
     done = lab.bump(old)
     assert upgraded(lab, done) == {"b", "c"}
-    assert "`a 1.0 -> 2.0`, together with the new `b`" in description.describe(lab.fetcher, [done])
+    assert "`a 1.0 -> 2.0`, together with the new `b`" in description.describe(lab.context, [done])
 
 
 def test_an_old_failure_blames_nothing_and_hides_no_new_one(lab):
     old = two_releases(lab, "a", "b", "c")
     lab.test("test_a", lambda v: False, "a")
     cases = {"1.0": ("test_old",), "2.0": ("test_new", "test_old")}
-    lab.test("test_b", lambda v: Result(FAILED, "", cases[v["b"]], passed=1), "b")
+    lab.test("test_b", lambda v: Result(Outcome.FAILED, "", cases[v["b"]], passed=1), "b")
     lab.test("test_c", lambda v: True, "c")
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a", "c"}
     assert done.unverified == {"a": "none of its tests passes, before or after"}
-    assert "no upgrade is blamed:\n- `test_a`" in description.describe(lab.fetcher, [done])
+    assert "no upgrade is blamed:\n- `test_a`" in description.describe(lab.context, [done])
 
 
 def test_a_pass_on_the_cpu_does_not_verify_what_a_gpu_test_uses(lab):
     old = two_releases(lab, "a", "b")
     lab.test("test_cpu", lambda v: True)
-    lab.test("test_gpu", lambda v: Result(NOT_RUN, "Not run: it needs 1 GPU."), "a")
-    text = description.describe(lab.fetcher, [lab.bump(old)])
+    lab.test("test_gpu", lambda v: Result(Outcome.NOT_RUN, "Not run: it needs 1 GPU."), "a")
+    text = description.describe(lab.context, [lab.bump(old)])
     verified, unverified = text.split("### Unverified")
     assert "`a`" not in verified and "`b`" in verified
     assert "| `a` | `1.0` | `2.0` | 1 of its 2 tests could not run |" in unverified
@@ -102,15 +104,15 @@ def test_a_flaky_test_holds_nothing_back(lab):
     lab.test("test_it", lambda v: v["a"] == v["b"] == "1.0" or next(verdicts))
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a", "b"}
-    assert [suite.name for suite in done.flaky] == ["test_it"]
+    assert [batch.name for batch in done.flaky] == ["test_it"]
 
 
 def test_what_cannot_be_built_is_held(lab):
     old = two_releases(lab, "a", "b")
-    lab.test("test_it", lambda v: v["b"] == "1.0" or Result(UNBUILDABLE, "gcc: error"))
+    lab.test("test_it", lambda v: v["b"] == "1.0" or Result(Outcome.NO_RESULT, "gcc: error"))
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a"}
-    assert "its environment could not be built" in description.describe(lab.fetcher, [done])
+    assert "its environment could not be built" in description.describe(lab.context, [done])
 
 
 def test_upgrade_and_hold_choose_what_moves(lab):
@@ -148,7 +150,7 @@ def test_git_sources_move_or_stay_one_by_one(lab, tmp_path):
     lab.test("test_it", lambda v: v["broken"] == before["broken"])
     done = lab.bump(old)
     assert upgraded(lab, done) == {"fine", "dep"}
-    text = description.describe(lab.fetcher, [done])
+    text = description.describe(lab.context, [done])
     tip = lab.versions(done.new)["fine"][:12]
     assert f"`fine` `{before['fine'][:12]}..{tip}`: 2 commits." in text
     assert f"- `` {tip} Thank @someone for <b>#1</b> `x` ``" in text
@@ -165,12 +167,12 @@ def test_a_patch_that_no_longer_applies_holds_only_its_source(lab, tmp_path):
     lab.index.add(wheel("a", "2.0"))
     done = lab.bump(old)
     assert upgraded(lab, done) == {"a"}
-    assert done.held[0].names == ("lib",) and "fix.patch" in done.held[0].refusal
+    assert done.held[0].names == ("lib",) and "fix.patch" in done.held[0].lock_error
 
 
 def test_a_test_that_could_not_be_built_before_was_not_already_failing(lab):
     old = two_releases(lab, "a")
-    lab.test("test_a", lambda v: Result(UNBUILDABLE) if v["a"] == "1.0" else False)
-    text = description.describe(lab.fetcher, [lab.bump(old)])
+    lab.test("test_a", lambda v: Result(Outcome.NO_RESULT) if v["a"] == "1.0" else False)
+    text = description.describe(lab.context, [lab.bump(old)])
     assert "not be built with the old locks, so nothing is blamed:\n- `test_a`" in text
     assert "already failing" not in text.lower()

@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from gusset.upgrades.search import PATIENCE, Outcome, blame, first_bad, largest_passing
+from gusset.upgrades.search import PATIENCE, Judgement, blame, first_bad, largest_passing
 
-PASSES, FAILS, UNTESTABLE = Outcome
+PASSES, FAILS, UNTESTABLE = Judgement
 
 
 class Space:

@@ -4,9 +4,9 @@ accelerator_tests(
             "timeout": 1500,
             "dependencies": ["3rdparty:jax-cpu-lock", "clusters:examples", "src/python/models:as-files"],
         },
-        "test_launchers.py": {
+        "test_pools.py": {"timeout": 1500},
+        ("test_launchers.py", "test_meeting.py"): {
             "dependencies": [
-                "src/python/gusset/testing/reaper_main.py:../gusset",
                 "src/python/gusset/workloads/agent_main.py:../gusset",
             ],
         },

@@ -1,13 +1,14 @@
 import json
 import math
+import re
 import struct
 
 import pytest
 from tensorboardX import SummaryWriter
 
 from gusset.errors import GussetError
+from gusset.model.checks import Checks, Metric
 from gusset.workloads.judging import baselines
-from gusset.workloads.judging.spec import Checks, Metric
 from gusset.workloads.judging.verdict import judge
 from gusset.workloads.logs import log_of, output_of
 
@@ -179,11 +180,109 @@ def test_a_badly_declared_metric(settings, message):
 
 
 def test_min_and_max_hold_on_every_rank_that_reports(verdict):
-    logs = (lines(9, 1), "", lines(9, 5), lines(9), lines(1, 6))
+    logs = (lines(9, 1), "", lines(9, 5), lines(1, 6))
     assert verdict(*logs, metrics={"x": {"max": 2, "warmup": 1}}).problems == [
         "x (mean): expected at most 2 on rank 2, measured 5. It is out of bounds on 1 more of the "
-        "5 ranks."
+        "4 ranks."
     ]
+
+
+def test_a_rank_that_stops_within_the_warm_up_is_not_taken_to_be_in_bounds(verdict):
+    logs = (lines(9, 1), lines(9))
+    assert not problems(verdict(*logs, metrics={"x": {"warmup": 1}}))
+    found = problems(verdict(*logs, metrics={"x": {"max": 2, "warmup": 1}}))
+    assert found == "x has no value after its warm-up of 1 steps on rank 1."
+
+
+@pytest.mark.parametrize(
+    ("log", "settings"),
+    [
+        (lines(2, 1e9) + lines(2, 1), {"max": 10}),
+        (lines(2, -1e9) + lines(2, 1), {"min": 0}),
+        (lines(2, 1e9) + lines(2, 1), {"max": 10, "warmup": 1}),
+        (lines(3, 2, 1) + lines(1e9), {"max": 10, "of": "last"}),
+        (lines(2, 1) + lines(9, 8), {"falls": True}),
+        ('{"x": 1e9}\n' + lines(2, 1), {"max": 10}),
+        ('{"step": 10, "x": 1}\n{"step": 20, "x": 1}\n{"x": 1e9}', {"max": 10, "warmup": 1}),
+        ('{"step": 1, "x": 1e9, "x": 1}', {"max": 10}),
+        ("1 x 1e9\n1 x 1\n", {"max": 10, "pattern": "{step} x {number}"}),
+        (lines(2, 1) + "{'x': 1e9}", {"max": 10}),
+        (lines(2, 1) + "{'step': 3, 'x': tensor(1.0000e+09)}", {"max": 10, "warmup": 1}),
+        (lines(2, 1) + "{'x': '1e+09'}", {"falls": True}),
+        (lines(2, 1) + json.dumps({"x": 1e9}, indent=2), {"max": 10}),
+        ("x:   1.0\nx:1000.0\n", {"max": 10, "pattern": "x:   {number}"}),
+        ("x 1 s\nx Array(1e9, dtype=float32) s\n", {"max": 10, "pattern": "x {number} s"}),
+        ("g 1.0 x 1\ng inf x 1e9\n", {"max": 10, "pattern": r"g [\d.]+ x {number}"}),
+        ("x 1\n\x1b[2Kx 1e9\n", {"max": 10, "pattern": "^x {number}"}),
+    ],
+)
+def test_no_value_is_hidden_by_another_or_by_its_form(verdict, log, settings):
+    assert re.search(
+        "expected (at most|at least|it to fall)", problems(verdict(log, metrics={"x": settings}))
+    )
+
+
+def test_a_repeated_step_is_held_to_the_baseline(verdict):
+    known = [baselines.measure("1 x 8 H100", "x", "", [3, 3], [{1: 4, 2: 2}] * 2)]
+    for kind, message in (("curve", "step 2: expected 2, measured 50"), ("bounds", "measured 15")):
+        options = {"known": known, "metrics": {"x": {"baseline": kind}}}
+        assert not problems(verdict(lines(4, 2) * 2, **options))
+        assert message in problems(verdict(lines(4, 50) + lines(4, 2), **options))
+
+
+def test_a_restarted_tensorboard_run_keeps_its_first_values(verdict, tmp_path):
+    for attempt, value in enumerate((1e9, 1)):
+        with SummaryWriter(output_of(tmp_path, 0), filename_suffix=f".{attempt}") as writer:
+            writer.add_scalar("loss", value, 1)
+    found = verdict("", metrics={"x": {"tensorboard": "loss", "max": 10}})
+    assert "expected at most 10, measured 5e+08 in the order of the log" in problems(found)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        lines(50, 4, 3) + lines(50, 4.1, 3, 2),
+        lines(50, 4, 3) + '{"step": 3, "x": 3.1}\n{"step": 4, "x": 2}',
+        "".join(f"{ {'x': v} }\n{json.dumps({'x': v})}\n" for v in (50, 4, 3, 2)),
+        "{'x': 'mse', 'max_x': inf} best x: inf, x: info\n" + lines(50, 4, 3, 2) + "val_x=nan",
+    ],
+)
+@pytest.mark.parametrize("bound", [{"max": 3.5}, {"max": 2, "of": "last"}])
+def test_a_sound_run_may_resume_and_print_what_it_likes(verdict, log, bound):
+    found = verdict(log, steps=4, metrics={"x": {"warmup": 1, "falls": True, **bound}})
+    assert not problems(found) and found.measurements[0].series[4] == 2
+
+
+SPELLINGS = [
+    *("nan", "-inf", "NaN", "Infinity", "'nan'", "   nan", "[nan]", "np.float32(nan)"),
+    *("tensor(nan, device='cuda:0', grad_fn=<NllLossBackward0>)", "tensor([inf])"),
+    *("Array(nan, dtype=float32)", "<tf.Tensor: shape=(), dtype=float32, numpy=nan>"),
+]
+
+
+@pytest.mark.parametrize("value", SPELLINGS)
+@pytest.mark.parametrize(
+    ("line", "pattern"),
+    [
+        ("{'step': 3, 'x': @}", ""),
+        ('{"step": 3, "x": @}', ""),
+        ('{"step": 3, "train": {"x": @}}', ""),
+        ('{"message": "{\\"x\\": @}"}', ""),
+        ("3/9 [00:01, lr=0.1, x=@]", ""),
+        ("x: @", "x: {number}"),
+        ("x: @", "x: {number} ms"),
+        ("x: @ g: nan", r"x: {number} g: \d+\.\d{2}"),
+        ("g: nan x: @ ms", r"g: \d+ x: {number} ms"),
+    ],
+)
+def test_a_nan_fails_however_it_is_printed(verdict, line, pattern, value):
+    log = lines(2, 1) + "g: 1 x: 2 ms\nx: 2 g: 1.00\n" + line.replace("@", value)
+    found = verdict(log, metrics={"x": {"pattern": pattern} if pattern else {}})
+    assert "expected a finite number" in problems(found)
+
+
+def test_a_metric_in_another_form_alone_is_pointed_out(verdict):
+    assert "only in another form" in problems(verdict("{'x': 1.5}", metrics={"x": {}}))
 
 
 def test_a_comma_between_columns_is_no_part_of_a_step(verdict):

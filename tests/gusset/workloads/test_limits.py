@@ -12,9 +12,9 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
 from gusset.errors import GussetError
+from gusset.model.checks import MAX_BASELINE_BYTES, Checks, Metric
 from gusset.workloads import results
 from gusset.workloads.judging import baselines, series
-from gusset.workloads.judging.spec import Checks, Metric
 from gusset.workloads.judging.verdict import judge
 from gusset.workloads.logs import log_of, output_of
 
@@ -66,6 +66,14 @@ def test_too_many_steps(problems, log, monkeypatch):
     assert "over 1,000 steps" in problems(PATTERN)
 
 
+def test_too_many_repeats(problems, log, monkeypatch):
+    monkeypatch.setattr(series, "MAX_REPEATS", 1000)
+    log.write_text('{"step": 1, "x": 1}\n' * 2000)
+    assert not problems({})
+    log.write_text('{"step": 1, "x": 1}\n{"step": 1, "x": 2}\n' * 1000)
+    assert "repeats its steps over 1,000 times" in problems({})
+
+
 def test_a_huge_log_is_not_read(problems, log):
     os.truncate(log, series.MAX_FILE_BYTES + 1)
     assert problems({}, forbid_logs=("ERROR",)).count("rank-0.log is 10.0 GB") == 2
@@ -102,9 +110,9 @@ def test_a_large_record_matters_only_if_it_has_the_metric(problems, tmp_path):
 
 def test_a_baseline_that_is_too_large_is_neither_read_nor_made():
     with pytest.raises(GussetError, match=r"b\.json is over 16\.0 MB"):
-        baselines.parse("b.json", "[" * (baselines.MAX_FILE_BYTES + 1))
+        baselines.parse("b.json", "[" * (MAX_BASELINE_BYTES + 1))
     with pytest.raises(GussetError, match=r"is over 16\.0 MB"):
-        baselines.render([baselines.measure("x" * baselines.MAX_FILE_BYTES, "x", "", [1, 1])])
+        baselines.render([baselines.measure("x" * MAX_BASELINE_BYTES, "x", "", [1, 1])])
     curve = dict.fromkeys(range(baselines.MAX_CURVE_STEPS + 1), 1.0)
     with pytest.raises(GussetError, match="a curve holds up to 100,000"):
         baselines.measure("", "x", "", [1, 1], [curve, curve])

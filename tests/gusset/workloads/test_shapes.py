@@ -5,9 +5,9 @@ import re
 import pytest
 
 from gusset.errors import GussetError
-from gusset.workloads import mesh, tpus
+from gusset.model import mesh, tpu_slices
+from gusset.model.rows import filled_in
 from gusset.workloads.launchers.interface import unique_name
-from gusset.workloads.spec import filled_in
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,7 @@ def test_every_accepted_mesh_covers_each_node_and_all_nodes():
     ],
 )
 def test_tpu_types(name, hosts, expected):
-    found = tpus.slice_of(name, hosts)
+    found = tpu_slices.slice_of(name, hosts)
     assert (found.label, found.topology, found.hosts, found.chips_per_host) == expected
 
 
@@ -80,13 +80,13 @@ def test_tpu_types(name, hosts, expected):
 )
 def test_unknown_tpu_types(name, hint):
     with pytest.raises(GussetError, match=hint):
-        tpus.slice_of(name)
+        tpu_slices.slice_of(name)
 
 
 @pytest.mark.parametrize(("name", "hosts"), [("v6e-16", 2), ("v4-16", 1), ("v6e-4", 4)])
 def test_hosts_that_gke_does_not_have(name, hosts):
     with pytest.raises(GussetError, match="Remove `tpu_hosts`"):
-        tpus.slice_of(name, hosts)
+        tpu_slices.slice_of(name, hosts)
 
 
 def test_only_known_names_in_braces_are_filled_in():

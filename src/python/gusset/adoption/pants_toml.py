@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gusset.adoption.release import PANTS_VERSION
+from gusset.adoption.release import ARCHIVE
 from gusset.errors import GussetError
+from gusset.model import pants_versions
 
 BACKENDS = ("pants.backend.python", "gusset.backend")
 # Where Bazel has the name BUILD.
 OWN_BUILD_FILE = "BUILD.gusset"
+_ARCHIVE = f"%(buildroot)s/{ARCHIVE}"
+Sections = Mapping[str, Mapping[str, object]]
 
 _NEW = """\
 [GLOBAL]
 pants_version = "{version}"
+# So that any Pants finds Gusset, and not only ./pants.
+pythonpath = ["{archive}"]
 backend_packages = {backends}
 {patterns}
 # With a remote cache: waiting for an answer costs less than downloading a stack or taking a GPU,
@@ -43,38 +48,83 @@ use_rust_parser = true
 """
 
 
-def new(*, beside_bazel: bool) -> str:
-    patterns = f'build_patterns = ["{OWN_BUILD_FILE}"]\n' * beside_bazel
-    text = _NEW.format(version=PANTS_VERSION, backends=json.dumps(BACKENDS), patterns=patterns)
-    return text + f'\n[tailor]\nbuild_file_name = "{OWN_BUILD_FILE}"\n' * beside_bazel
+def new(*, beside_bazel: bool, sections: Sections | None = None) -> str:
+    patterns = f'build_patterns = ["{OWN_BUILD_FILE}"]\n' if beside_bazel else ""
+    text = _NEW.format(
+        version=pants_versions.OWN,
+        backends=json.dumps(BACKENDS),
+        patterns=patterns,
+        archive=_ARCHIVE,
+    )
+    more = {"gusset": {}, "source": {}, **(sections or {})}
+    more["gusset"] = {"sandbox": "auto", **more["gusset"]}
+    # Imports start from each project's directory, and from any `src` in it.
+    more["source"] = {"marker_filenames": ["pyproject.toml"], **more["source"]}
+    if beside_bazel:
+        more["tailor"] = {"build_file_name": OWN_BUILD_FILE}
+    for name, options in sorted(more.items()):
+        text += "\n".join([f"\n[{name}]", *_lines(options), ""]) if options else ""
+    return text
 
 
-def additions(document: Mapping[str, Any]) -> list[str]:
-    """The lines to add, each after the name of its section."""
-    options = document.get("GLOBAL", {})
-    version = options.get("pants_version", PANTS_VERSION)
-    if version != PANTS_VERSION:
-        raise GussetError(
-            f"This repository uses Pants {version}, which Gusset does not support: it runs on "
-            f"Pants {PANTS_VERSION} only. Nothing was written.\nSet pants_version to that, or give "
-            "the code that needs Gusset a build root of its own with `gusset init DIRECTORY`."
-        )
+def to_add(sections: Sections) -> list[str]:
+    """List some options for the user to add, each after the name of its section."""
+    return [f"[{name}] {line}" for name, options in sections.items() for line in _lines(options)]
+
+
+def _lines(options: Mapping[str, object]) -> Iterator[str]:
+    for name, value in options.items():
+        if isinstance(value, dict):
+            pairs = (f"{json.dumps(key)} = {json.dumps(item)}" for key, item in value.items())
+            text = f"{{ {', '.join(pairs)} }}"
+        else:
+            text = json.dumps(value)
+        yield f"{name} = {text}"
+
+
+def version_in(document: Mapping[str, Any]) -> str:
+    return str(document.get("GLOBAL", {}).get("pants_version", pants_versions.OWN))
+
+
+def check_version(document: Mapping[str, Any]) -> None:
+    if not pants_versions.is_supported(version := version_in(document)):
+        raise GussetError(pants_versions.refusal(version))
+
+
+def _listed(document: Mapping[str, Any], name: str) -> list[str]:
+    listed = document.get("GLOBAL", {}).get(name, ())
+    return list(map(str, listed.get("add", ()) if isinstance(listed, dict) else listed))
+
+
+def _path_line(document: Mapping[str, Any]) -> list[str]:
+    has_it = any(each.endswith(ARCHIVE) for each in _listed(document, "pythonpath"))
+    return [] if has_it else [f'[GLOBAL] pythonpath: add "{_ARCHIVE}"']
+
+
+def additions(document: Mapping[str, Any], *, has_own_pants: bool) -> list[str]:
+    """List the lines that a pants.toml must gain, each after the name of its section."""
+    check_version(document)
+    options, version = document.get("GLOBAL", {}), version_in(document)
     lines = []
     if "pants_version" not in options:
-        lines.append(f'[GLOBAL] pants_version = "{PANTS_VERSION}"')
-    listed = options.get("backend_packages", ())
-    listed = listed.get("add", ()) if isinstance(listed, dict) else listed
+        lines.append(f'[GLOBAL] pants_version = "{version}"')
+    lines += _path_line(document) if has_own_pants else []
+    listed = _listed(document, "backend_packages")
     if missing := [name for name in BACKENDS if name not in listed]:
         lines.append(f"[GLOBAL] backend_packages: add {', '.join(map(json.dumps, missing))}")
     if "interpreter_constraints" not in document.get("python", {}):
         lines.append('[python] interpreter_constraints = [">=3.9"]')
-    if not document.get("python-infer", {}).get("use_rust_parser"):
+    if not document.get("python-infer", {}).get("use_rust_parser", version != pants_versions.OWN):
         lines.append("[python-infer] use_rust_parser = true")
     return lines
 
 
-def suggestions(document: Mapping[str, Any]) -> list[str]:
-    lines = []
+def suggestions(document: Mapping[str, Any], *, has_own_pants: bool) -> list[str]:
+    lines = [] if has_own_pants else [f"{line}  # for any Pants" for line in _path_line(document)]
+    if "sandbox" not in document.get("gusset", {}):
+        lines.append('[gusset] sandbox = "auto"  # tests see nothing of this machine')
+    if has_own_pants:  # The others would change what its own targets do.
+        return lines
     if document.get("changed", {}).get("dependents") != "transitive":
         lines.append('[changed] dependents = "transitive"  # --changed-since follows locks')
     if document.get("python", {}).get("tailor_source_targets", True):

@@ -3,22 +3,19 @@
 A repository commits the archive, so that a clone of it needs no other source of Gusset.
 """
 
-from __future__ import annotations
-
 import hashlib
 import io
 import zipfile
 from pathlib import Path
 
-from gusset.stacks import own_locks
-from gusset.stacks.own_locks import PACKAGE
-from gusset.store.files import walk
+from gusset.files import walk
+from gusset.model import own_locks
+from gusset.model.own_locks import PACKAGE
 
 # Not in the package's __init__.py, which is in every cache key.
 VERSION = "0.1.0"
 ARCHIVE = "3rdparty/gusset.zip"
 LAUNCHERS = ("pants", "gusset")
-PANTS_VERSION = "2.17.1"
 
 _MARK = b"# Written by `gusset init`."
 
@@ -37,8 +34,10 @@ def is_launcher(path: Path) -> bool:
 
 
 def _archive() -> bytes:
-    """The same bytes however Gusset was installed. It is not compressed, which leaves git free to
-    store an upgrade as a small delta."""
+    """Return Gusset as a zip file, with the same bytes however it was installed.
+
+    It is not compressed, so that git can store an upgrade as a small delta.
+    """
     members = {"__main__.py": PACKAGE / "adoption/unpack.py"}
     for path in walk(PACKAGE):
         if path.suffix in (".py", ".sh"):

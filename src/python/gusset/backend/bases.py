@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
 from pants.engine.target import Target
 
-from gusset.backend import engine, programs
+from gusset.backend import engine, processes
 from gusset.backend.locks import read_lock, require_platform
+from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
+from gusset.backend.references import target_in
 from gusset.backend.targets.bases import BaseImageTarget, BasePythonField, DebianBaseTarget
 from gusset.backend.targets.images import AcceleratorImage, BaseField, SystemPackagesField
 from gusset.errors import GussetError, choices
-from gusset.images.debian.spec import DebianBase, DebianPins, pins_file
-from gusset.images.references import Reference
-from gusset.images.registry.spec import RegistryPin, ResolveRequest, pin_file
-from gusset.images.spec import Base
-from gusset.platforms import Platform
+from gusset.model.bases import (
+    DebianBase,
+    DebianPins,
+    RegistryPin,
+    ResolveRequest,
+    debian_pins_file,
+    image_pin_file,
+)
+from gusset.model.images import Base
+from gusset.model.platforms import Platform
+from gusset.model.references import Reference
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,7 @@ async def chain_of(image: Target) -> Chain:
     images = [image]
     while True:
         owner, spec = images[0].address, images[0][BaseField].value
-        origin = f"the `base` field of {owner}"
-        below = await engine.target(await engine.address(spec, owner, origin), origin)
+        below = await target_in(spec, owner, "base")
         if isinstance(below, (DebianBaseTarget, BaseImageTarget)):
             return Chain(below, tuple(images))
         if not isinstance(below, AcceleratorImage):
@@ -52,7 +58,7 @@ async def chain_of(image: Target) -> Chain:
 
 
 async def debian_base_to_lock(base: DebianBaseTarget, targets: Iterable[Target]) -> DebianBase:
-    """With the `system_packages` of all the images that stand on it."""
+    """Describe a base for locking, with the `system_packages` of all the images on it."""
     names: set[str] = set()
     for target in targets:
         wanted = target.get(SystemPackagesField).value
@@ -64,19 +70,15 @@ async def debian_base_to_lock(base: DebianBaseTarget, targets: Iterable[Target])
 async def resolved(
     reference: Reference, platforms: Sequence[Platform], origin: str
 ) -> tuple[Reference, ...]:
-    """With the digest that it has now, for each platform. The registry is asked once in a run."""
+    """Pin a reference to its digest for each platform, asking the registry once in a run."""
     names = tuple(platform.name for platform in platforms)
-    result = await programs.succeed(
-        await programs.process(
-            "resolve_image", ResolveRequest(reference, names, origin), f"Resolve {reference}"
-        )
-    )
-    digests = json.loads(result.stdout)
+    request = ResolveRequest(reference, names, origin)
+    digests = dict(await processes.run(request, f"Resolve {reference}"))
     return tuple(replace(reference, digest=digests[name]) for name in names or [""])
 
 
 async def _replacement(base: Address, options: GussetOptions) -> Reference | None:
-    """A misspelt name must not give a green run on the locked base."""
+    """Find what `--gusset-base` puts in this base's place. A misspelt name is an error."""
     given = dict(value.rpartition("=")[::2] for value in options.base)
     references = {name: Reference.parse(text, "--gusset-base") for name, text in given.items()}
     if set(given) - {""}:
@@ -92,7 +94,7 @@ async def _replacement(base: Address, options: GussetOptions) -> Reference | Non
 async def pinned_bases(
     chain: Chain, platforms: Sequence[Platform], options: GussetOptions
 ) -> list[Base]:
-    """One for each platform."""
+    """Pin the base of a chain of images, once for each platform."""
     target, image = chain.base, chain.images[-1].address
     address, python = target.address.spec, target.get(BasePythonField).value or ""
     replacement = await _replacement(target.address, options)
@@ -104,25 +106,23 @@ async def pinned_bases(
     if replacement:
         references = await resolved(replacement, platforms, "--gusset-base")
         for reference in references:
-            await engine.post(
-                "Not as locked, because of --gusset-base:", f"- {address} is {reference}"
-            )
-        return [Base(address, image=(reference,), python=python) for reference in references]
+            await post("Not as locked, because of --gusset-base:", f"- {address} is {reference}")
+        return [Base(address, reference, python) for reference in references]
 
     lock, _ = await read_lock(target.spec())
     bases = []
     for platform in platforms:
         require_platform(lock.owner, target.spec().platforms, platform)
         if isinstance(target, BaseImageTarget):
-            digest = lock.json(pin_file(platform), RegistryPin).digest
+            digest = lock.json(image_pin_file(platform), RegistryPin).digest
             reference = replace(target.spec().reference, digest=digest)
-            bases.append(Base(address, image=(reference,), python=python))
+            bases.append(Base(address, reference, python))
             continue
-        pins = lock.json(pins_file(platform), DebianPins)
+        pins = lock.json(debian_pins_file(platform), DebianPins)
         for name in sorted(set(chain.system_packages) - dict(pins.choices).keys()):
-            raise lock.unusable(pins_file(platform), f"lacks {name}, which {image} needs")
+            raise lock.unusable(debian_pins_file(platform), f"lacks {name}, which {image} needs")
         # Without what only other images need, so that a change to those is no change to this one.
         wanted = tuple(each for each in pins.choices if each[0] in chain.system_packages)
         pins = replace(pins, optional=pins.added_by(chain.system_packages), choices=wanted)
-        bases.append(Base(address, debian=(pins,)))
+        bases.append(Base(address, pins))
     return bases

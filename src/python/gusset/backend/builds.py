@@ -1,45 +1,89 @@
 """Wheels built from source, as outputs that Pants caches and shares."""
 
-from __future__ import annotations
-
 import hashlib
-import json
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pants.engine.fs import Digest
 from pants.engine.process import ProcessCacheScope
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.util.logging import LogLevel
 
-from gusset import codec
-from gusset.backend import engine, programs
-from gusset.backend.locks import read_lock
+from gusset.backend import engine, processes
+from gusset.backend.locks import LockedStack, read_lock
+from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
-from gusset.backend.products import BuiltWheel, Installable, InstallableRequest, WheelRequest
-from gusset.backend.run import NOT_AS_LOCKED
+from gusset.backend.sandboxes import sandbox_with
 from gusset.backend.targets.sources import GitSourceTarget, ProjectSourcesField
+from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError, choices
-from gusset.platforms import AMD64
-from gusset.processes.requests import OverrideRequest, ToolchainRequest
-from gusset.stacks.builds.spec import (
+from gusset.model.builds import (
     COMPILERS,
     LOCAL_SOURCES,
     OUTPUT,
     BuildRequest,
     Recipe,
+    ToolchainRequest,
     requirements_file,
 )
-from gusset.stacks.lockfile import Lock
+from gusset.model.codec import Pairs
+from gusset.model.lockfile import Lock
+from gusset.model.pins import Environment, Interpreter, Package
+from gusset.model.platforms import AMD64, Platform
+from gusset.model.sandboxes import BUILD_PACKAGES
+from gusset.model.sources import (
+    PINS_FILE,
+    Archive,
+    GitCommit,
+    GitPins,
+    InputDirectory,
+    OverrideRequest,
+    SourceTree,
+    as_written,
+    patch_text,
+)
+from gusset.model.stacks import GitSource, LocalSource, Stack
 from gusset.stacks.preloads import preload_wheel
-from gusset.stacks.sources.patch_files import as_written
-from gusset.stacks.sources.spec import PINS_FILE, GitPins, Tree, patch_text
-from gusset.stacks.spec import GitSource, LocalSource
-from gusset.store.pins import Environment
+
+_NOT_AS_LOCKED = "Not as locked, because of --gusset-source:"
+
+
+@dataclass(frozen=True)
+class InstallableRequest:
+    stack: Stack
+    platform: Platform
+    interpreter: Interpreter
+    packages: tuple[Package, ...]
+
+
+@dataclass(frozen=True)
+class Installable:
+    """An environment whose pins are all wheels, and the wheels that were built for it."""
+
+    environment: Environment
+    wheels: Digest
+
+
+@dataclass(frozen=True)
+class WheelRequest:
+    stack: Stack
+    package: Package
+
+
+@dataclass(frozen=True)
+class BuiltWheel:
+    filename: str
+    sha256: str
+    digest: Digest
+
+
+async def installable_of(locked: LockedStack, packages: Iterable[Package]) -> Installable:
+    request = InstallableRequest(locked.stack, locked.platform, locked.interpreter, tuple(packages))
+    return await Get(Installable, InstallableRequest, request)
 
 
 async def _check_overrides(options: GussetOptions) -> None:
-    """A misspelt name must not give a green run of the locked commit."""
+    """Refuse a misspelt `--gusset-source`, which would give a green run of the locked commit."""
     for name, value in options.source_overrides.items():
         targets = await engine.all_targets()
         known = {each.address.target_name for each in targets if isinstance(each, GitSourceTarget)}
@@ -61,7 +105,7 @@ async def local_sources(sources: Iterable[LocalSource]) -> Digest:
     return await engine.merged(*digests)
 
 
-async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tree:
+async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> SourceTree:
     pin = {pin.name: pin for pin in lock.json(PINS_FILE, GitPins).sources}.get(source.name)
     if not pin:
         raise lock.unusable(PINS_FILE, f"is damaged: it has no commit of {source.name}")
@@ -72,15 +116,16 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Tre
         if patch.sha256 not in hashes:
             raise lock.unusable(patch.file, "is missing or was edited")
         patches.append(patch_text(patch.origin, hashes[patch.sha256]))
-    tree = Tree.at(source, pin.commit, tuple(patches))
+    tree = SourceTree(
+        source.name, GitCommit(source.url, pin.commit), source.subdirectory, tuple(patches)
+    )
     if value := options.source_overrides.get(source.name):
-        request = OverrideRequest(tree, value)
-        result = await programs.succeed(
-            await programs.process("override_source", request, f"Fetch {source.name}")
+        tree = await processes.run(OverrideRequest(tree, value), f"Fetch {source.name}")
+        origin = tree.origin
+        what = (
+            f"commit {origin.commit[:12]}" if isinstance(origin, GitCommit) else "a local checkout"
         )
-        tree = codec.loads(Tree, result.stdout)
-        what = f"commit {tree.commit[:12]}" if tree.commit else "a local checkout"
-        await engine.post(NOT_AS_LOCKED, f"- {source.name} is {what}")
+        await post(_NOT_AS_LOCKED, f"- {source.name} is {what}", source.name)
     return tree
 
 
@@ -90,7 +135,9 @@ async def make_installable(request: InstallableRequest, options: GussetOptions) 
     await _check_overrides(options)
     stack, platform = request.stack, request.platform
     wanted = [pin for pin in request.packages if pin.needs_build]
-    built = await engine.wheels(WheelRequest(stack, replace(pin, via=())) for pin in wanted)
+    built = await MultiGet(
+        Get(BuiltWheel, WheelRequest(stack, replace(pin, via=()))) for pin in wanted
+    )
     pins = {pin.name: pin for pin in request.packages}
     for pin, wheel in zip(wanted, built):
         if platform != AMD64 and not wheel.filename.endswith("-any.whl"):
@@ -121,7 +168,7 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
     lock, _ = await read_lock(stack)
     settings = stack.build_settings(package.name, package.source)
     pins = lock.pins(requirements_file(package.name))
-    needs = await engine.installable(stack, AMD64, lock.interpreter(AMD64), pins)
+    needs = await Get(Installable, InstallableRequest(stack, AMD64, lock.interpreter(AMD64), pins))
 
     trees = {}
     for source in stack.all_git_sources:
@@ -129,9 +176,13 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
             trees[source.name] = await git_tree(lock, source, options)
     local = [source for source in stack.local_sources if source.name == package.source]
     for each in local:
-        trees[each.name] = Tree(each.name, directory=f"{LOCAL_SOURCES}/{each.directory}")
+        trees[each.name] = SourceTree(
+            each.name, InputDirectory(f"{LOCAL_SOURCES}/{each.directory}")
+        )
     recipe = Recipe(
-        trees[package.source] if package.source else Tree(package.name, archive=package.sha256),
+        trees[package.source]
+        if package.source
+        else SourceTree(package.name, Archive(package.sha256)),
         # Not the stack's name: stacks that build the same thing share the wheel.
         replace(needs.environment, stack=f"the build of {package.name}"),
         settings.env,
@@ -139,28 +190,25 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         settings.command,
         tuple(trees[source.name] for source in settings.sources),
     )
-    compilers = tuple(item for item in settings.env if item[0] in COMPILERS)
-    toolchain = await programs.succeed(
-        await programs.process(
-            "describe_toolchain", ToolchainRequest(compilers, settings.tools), "Find compilers"
-        )
+    sandbox = None
+    if not settings.unsandboxed:
+        packages = (*BUILD_PACKAGES, *settings.system_packages)
+        sandbox = await sandbox_with(packages, network=settings.network)
+    toolchain: Pairs = ()
+    if not sandbox:
+        compilers = tuple(item for item in settings.env if item[0] in COMPILERS)
+        asked = ToolchainRequest(compilers, settings.tools)
+        toolchain = await processes.run(asked, "Find compilers")
+    call = await processes.prepare(
+        BuildRequest(package, recipe, toolchain, sandbox),
+        f"Build {package} from source",
+        inputs=await local_sources(local),
+        wheels=needs.wheels,
+        output_directories=[OUTPUT],
+        cache_scope=ProcessCacheScope.SUCCESSFUL,
+        level=LogLevel.INFO,
     )
-    result = await programs.succeed(
-        await programs.process(
-            "build_wheel",
-            BuildRequest(package, recipe, tuple(map(tuple, json.loads(toolchain.stdout)))),
-            f"Build {package} from source",
-            inputs=await local_sources(local),
-            wheels=needs.wheels,
-            output_directories=[OUTPUT],
-            cache_scope=ProcessCacheScope.SUCCESSFUL,
-            level=LogLevel.INFO,
-        )
-    )
-    digest = await engine.unprefixed(result.output_digest, OUTPUT)
+    _, outputs = await processes.run_for_files(call)
+    digest = await engine.unprefixed(outputs, OUTPUT)
     ((filename, file),) = (await engine.file_digests(digest)).items()
     return BuiltWheel(filename, file.fingerprint, digest)
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()

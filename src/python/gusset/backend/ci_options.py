@@ -1,12 +1,11 @@
 """The `[gusset-ci]` options."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pants.option.option_types import DictOption, IntOption, StrListOption, StrOption
 from pants.option.subsystem import Subsystem
-from pants.util.strutil import softwrap
+
+from gusset.vendors.registry import DEVICE_VENDORS
 
 
 class CiOptions(Subsystem):
@@ -16,28 +15,19 @@ class CiOptions(Subsystem):
     runners = DictOption[Any](
         default={
             "cpu": {"labels": ["ubuntu-24.04"]},
-            "gpu": {"labels": ["self-hosted", "gpu"]},
-            "tpu": {"labels": ["self-hosted", "tpu"]},
+            **{each.kind: {"labels": ["self-hosted", each.kind]} for each in DEVICE_VENDORS},
         },
-        help=softwrap(
-            """
-            Your kinds of runner, by name. Each has `labels`, and `hardware` (`cpu`, `gpu` or `tpu`)
-            unless its name starts with that. With `devices`, `memory_gb` and `compute_capability`
-            it gets only tests that need no more. With `cluster` it gets only workloads, and submits
-            them there. A test goes to the smallest runner that suits it.
-            """
-        ),
+        help="Your kinds of runner, by name. Each has `labels`, and `hardware` (`cpu`, `gpu` or "
+        "`tpu`) unless its name starts with that. With `devices`, `memory_gb` and "
+        "`compute_capability` it gets only tests that need no more. With `cluster` it gets only "
+        "workloads, and submits them there. A test goes to the smallest runner that suits it.",
     )
     shard_size = IntOption(default=40, help="A runner with more tests than this is sharded.")
     max_shards = IntOption(default=8, help="The most lanes for one kind of runner.")
     global_inputs = StrListOption(
         default=["pants", "pants.toml", "3rdparty/gusset.zip"],
-        help=softwrap(
-            """
-            Files that no target depends on and that can change any result, as git pathspecs. If
-            one of them changed, `--changed-since` selects every test.
-            """
-        ),
+        help="Files that no target depends on and that can change any result, as git pathspecs. "
+        "If one of them changed, `--changed-since` selects every test and image.",
     )
     lane = StrOption(
         default="",

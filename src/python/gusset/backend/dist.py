@@ -11,13 +11,13 @@ from pants.core.util_rules.distdir import DistDir
 
 
 @dataclass(frozen=True)
-class Place:
+class DistPaths:
     root: str
     dist: str
     stem: str  # Within dist/.
 
     @classmethod
-    def of(cls, address: Address, root: BuildRoot, dist: DistDir) -> Place:
+    def of(cls, address: Address, root: BuildRoot, dist: DistDir) -> DistPaths:
         name = address.target_name + address.parameters_repr.replace("/", "-").replace(":", "-")
         return cls(root.path, str(dist.relpath), os.path.join(address.spec_path, name))
 

@@ -1,25 +1,38 @@
-"""Every `Get` in the backend.
+"""Calls of Pants's own rules, as plain functions. Those of Gusset's rules are beside each rule.
 
-Pants 2.32 replaces `Get` with calls by name. The rules call these helpers, so that this is the
-only module which that change touches. Pants finds the `Get`s of a rule when it is defined, so any
-async function that a rule awaits must stand above it.
+Pants finds the `Get`s of a rule when it is defined, so any async function that a rule awaits must
+stand above it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from pants.backend.project_info.dependents import Dependents, DependentsRequest
 from pants.backend.python.dependency_inference.module_mapper import (
     PythonModuleOwners,
     PythonModuleOwnersRequest,
 )
-from pants.backend.python.dependency_inference.rules import InferConftestDependencies
+from pants.backend.python.dependency_inference.rules import (
+    InferConftestDependencies,
+    InferPythonImportDependencies,
+    PythonImportDependenciesInferenceFieldSet,
+    ResolvedParsedPythonDependencies,
+    ResolvedParsedPythonDependenciesRequest,
+    _collect_imports_info,
+    _exec_parse_deps,
+)
+from pants.backend.python.goals.repl import IPythonRepl, PythonRepl
+from pants.backend.python.goals.run_python_source import PythonSourceFieldSet
+from pants.backend.python.subsystems.setup import PythonSetup
 from pants.backend.python.util_rules.python_sources import (
     PythonSourceFiles,
     PythonSourceFilesRequest,
     StrippedPythonSourceFiles,
 )
 from pants.build_graph.address import Address, AddressInput
+from pants.core.goals.repl import ReplRequest
+from pants.core.goals.run import RunDebugAdapterRequest, RunInSandboxRequest, RunRequest
 from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
 from pants.core.util_rules.stripped_source_files import StrippedFileName, StrippedFileNameRequest
 from pants.engine.addresses import Addresses
@@ -41,11 +54,13 @@ from pants.engine.fs import (
     RemovePrefix,
     Snapshot,
 )
-from pants.engine.internals.native_dep_inference import NativeParsedPythonDependencies
-from pants.engine.process import FallibleProcessResult, Process
-from pants.engine.rules import Get, MultiGet
+from pants.engine.internals.session import RunId
+from pants.engine.process import FallibleProcessResult, Process, ProcessResultMetadata
 from pants.engine.target import (
     AllTargets,
+    Dependencies,
+    DependenciesRequest,
+    ExplicitlyProvidedDependencies,
     HydratedSources,
     HydrateSourcesRequest,
     InferredDependencies,
@@ -62,28 +77,11 @@ from pants.engine.target import (
     WrappedTarget,
     WrappedTargetRequest,
 )
+from pants.vcs.changed import ChangedAddresses, ChangedRequest, DependentsOption
 
-from gusset.backend.entries import Entries, PostedEntries, Tested, TestedRequest
-from gusset.backend.products import (
-    BuiltWheel,
-    Import,
-    Imports,
-    ImportsRequest,
-    Installable,
-    InstallableRequest,
-    LockedStack,
-    LockedStackRequest,
-    Notice,
-    PostedNotice,
-    Program,
-    ProgramRequest,
-    StackRequest,
-    WheelRequest,
-)
-from gusset.devices.inventory import Inventory
-from gusset.platforms import Platform
-from gusset.stacks.spec import Stack
-from gusset.store.pins import Interpreter, Package
+from gusset.backend import versions
+from gusset.backend.versions import Get, MultiGet
+from gusset.files import decode_text
 
 # Targets
 
@@ -121,6 +119,24 @@ async def closure(roots: Iterable[Address]) -> tuple[Target, ...]:
     return tuple(transitive.closure)
 
 
+async def explicit_dependencies(of: Target) -> ExplicitlyProvidedDependencies:
+    return await Get(ExplicitlyProvidedDependencies, DependenciesRequest(of.get(Dependencies)))
+
+
+async def dependencies(of: Target) -> list[Address]:
+    """Find a target's direct dependencies, with each generator replaced by its targets."""
+    return [each.address for each in await Get(Targets, DependenciesRequest(of.get(Dependencies)))]
+
+
+async def dependents(addresses: Iterable[Address]) -> Dependents:
+    """Find these addresses and all that depend on them, at any depth."""
+    return await Get(Dependents, DependentsRequest(addresses, transitive=True, include_roots=True))
+
+
+async def changed_addresses(paths: tuple[str, ...], reach: DependentsOption) -> ChangedAddresses:
+    return await Get(ChangedAddresses, ChangedRequest, versions.changed_request(paths, reach))
+
+
 async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
     paths = await Get(SourcesPaths, SourcesPathsRequest(field))
     return paths.files
@@ -133,7 +149,7 @@ async def sources(field: SourcesField) -> Digest:
 
 async def source_text(field: SingleSourceField) -> str:
     files = await Get(DigestContents, Digest, await sources(field))
-    return "".join(file.content.decode(errors="replace") for file in files)
+    return "".join(decode_text(file.content) for file in files)
 
 
 # Python
@@ -149,26 +165,65 @@ async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
 
 
 async def parsed_imports(source: SingleSourceField, text: str) -> dict[str, tuple[int, bool]]:
-    """The line of each import, and whether it is guarded, if `source` held this text."""
+    """Parse this text as if `source` held it. Gives each import's line, and if it is guarded."""
     name = await Get(StrippedFileName, StrippedFileNameRequest(source.file_path))
     digest = await Get(Digest, CreateDigest([FileContent(name.value, text.encode())]))
-    parsed = await Get(NativeParsedPythonDependencies, Digest, digest)
-    return dict(parsed.imports)
+    return await versions.imports_in(digest)
 
 
-async def module_owners(modules: Iterable[str]) -> tuple[PythonModuleOwners, ...]:
+async def module_owners(
+    modules: Iterable[str], resolve: str | None = None
+) -> tuple[PythonModuleOwners, ...]:
     return await MultiGet(
-        Get(PythonModuleOwners, PythonModuleOwnersRequest(module, None, None)) for module in modules
+        Get(PythonModuleOwners, PythonModuleOwnersRequest(module, resolve)) for module in modules
     )
 
 
-async def imports(sources: Iterable[SingleSourceField]) -> list[Import]:
-    files = await MultiGet(Get(Imports, ImportsRequest(source)) for source in sources)
-    return [each for file in files for each in file.imports]
+async def inferred_by_pants(file: Target) -> InferredDependencies:
+    request = InferPythonImportDependencies(PythonImportDependenciesInferenceFieldSet.create(file))
+    return await Get(InferredDependencies, InferPythonImportDependencies, request)
+
+
+async def inferred_by_pants_quietly(file: Target, python: PythonSetup) -> frozenset[Address]:
+    """Infer the same, with no warning or error for an import that no target owns."""
+    fields = PythonImportDependenciesInferenceFieldSet.create(file)
+    parsed, resolve = (
+        await _exec_parse_deps(fields, python),
+        fields.resolve.normalized_value(python),
+    )
+    found = await Get(
+        ResolvedParsedPythonDependencies,
+        ResolvedParsedPythonDependenciesRequest(fields, parsed, resolve),
+    )
+    return _collect_imports_info(found.resolve_results)[0] | _collect_imports_info(found.assets)[0]
 
 
 async def conftests(request: InferConftestDependencies) -> InferredDependencies:
     return await Get(InferredDependencies, InferConftestDependencies, request)
+
+
+# Running Python as Pants does
+
+
+async def run_with_pex(file: Target) -> RunRequest:
+    return await Get(RunRequest, PythonSourceFieldSet, PythonSourceFieldSet.create(file))
+
+
+async def run_in_sandbox_with_pex(file: Target) -> RunInSandboxRequest:
+    return await Get(RunInSandboxRequest, PythonSourceFieldSet, PythonSourceFieldSet.create(file))
+
+
+async def debug_with_pex(file: Target) -> RunDebugAdapterRequest:
+    field_set = PythonSourceFieldSet.create(file)
+    return await Get(RunDebugAdapterRequest, PythonSourceFieldSet, field_set)
+
+
+async def repl_with_pex(code: Sequence[Target]) -> ReplRequest:
+    return await Get(ReplRequest, PythonRepl, PythonRepl(code))
+
+
+async def ipython_with_pex(code: Sequence[Target]) -> ReplRequest:
+    return await Get(ReplRequest, IPythonRepl, IPythonRepl(code))
 
 
 # Files
@@ -189,6 +244,10 @@ async def config_files(request: ConfigFilesRequest) -> Digest:
 
 async def created(files: Mapping[str, bytes]) -> Digest:
     return await Get(Digest, CreateDigest(FileContent(*item) for item in files.items()))
+
+
+async def written(files: Iterable[FileContent | Directory]) -> Digest:
+    return await Get(Digest, CreateDigest(files))
 
 
 async def contents(digest: Digest) -> dict[str, bytes]:
@@ -236,47 +295,10 @@ async def execute(process: Process) -> FallibleProcessResult:
     return await Get(FallibleProcessResult, Process, process)
 
 
-# Gusset's own rules
+async def execute_all(processes: Iterable[Process]) -> tuple[FallibleProcessResult, ...]:
+    return await MultiGet(Get(FallibleProcessResult, Process, each) for each in processes)
 
 
-async def program(module: str) -> Program:
-    return await Get(Program, ProgramRequest(module))
-
-
-async def stack(at: Address) -> Stack:
-    return await Get(Stack, StackRequest(at))
-
-
-async def locked(spec: Stack, platform: Platform) -> LockedStack:
-    return await Get(LockedStack, LockedStackRequest(spec, platform))
-
-
-async def installable(
-    spec: Stack, platform: Platform, interpreter: Interpreter, packages: tuple[Package, ...]
-) -> Installable:
-    return await Get(Installable, InstallableRequest(spec, platform, interpreter, packages))
-
-
-async def wheels(requests: Iterable[WheelRequest]) -> tuple[BuiltWheel, ...]:
-    return await MultiGet(Get(BuiltWheel, WheelRequest, request) for request in requests)
-
-
-async def inventory() -> Inventory:
-    return await Get(Inventory)
-
-
-async def tested(batch: object) -> Tested:
-    return await Get(Tested, TestedRequest(batch))
-
-
-async def record(entries: Entries) -> None:
-    await Get(PostedEntries, Entries, entries)
-
-
-async def post(heading: str, line: str) -> None:
-    await Get(PostedNotice, Notice(heading, line))
-
-
-async def show(text: str) -> None:
-    """On standard output, at the end of the run."""
-    await Get(PostedNotice, Notice("", text))
+async def has_just_run(result: FallibleProcessResult) -> bool:
+    """Whether a process ran in this run. Asking makes the calling rule run again each time."""
+    return result.metadata.source(await Get(RunId)) is ProcessResultMetadata.Source.RAN

@@ -1,39 +1,26 @@
-"""Generating a test target for each file and stack, and inferring its conftest files."""
-
-from __future__ import annotations
+"""Generating a test target for each file and stack."""
 
 import glob
 import os
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
-from pants.backend.python.dependency_inference.rules import (
-    ConftestDependenciesInferenceFieldSet,
-    InferConftestDependencies,
-)
-from pants.backend.python.target_types import PythonResolveField
 from pants.build_graph.address import Address
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import (
-    FieldSet,
     GeneratedTargets,
     GenerateTargetsRequest,
-    InferDependenciesRequest,
-    InferredDependencies,
     MultipleSourcesField,
     OverridesField,
     Tags,
     Target,
 )
 from pants.engine.unions import UnionMembership, UnionRule
-from pants.option.global_options import UnmatchedBuildFileGlobs
 
 from gusset.backend import engine
 from gusset.backend.references import referenced
 from gusset.backend.runnable_images import own_image
-from gusset.backend.stacks import stack_of
+from gusset.backend.stacks import stack_at, stack_of
 from gusset.backend.targets.fields import StackField, invalid
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import (
@@ -44,10 +31,10 @@ from gusset.backend.targets.tests import (
     DownstreamTests,
     PathsField,
     StacksField,
-    TestSourceField,
 )
-from gusset.backend.targets.workloads import MatrixField
-from gusset.devices.inventory import Need
+from gusset.backend.versions import UnmatchedBuildFileGlobs
+from gusset.model.hardware import Need
+from gusset.vendors.registry import vendor_of
 
 
 async def _on_each_stack(
@@ -63,10 +50,10 @@ async def _on_each_stack(
     variants = []
     for spec in specs:
         target = await referenced(spec, owner, "stacks", AcceleratorStack)
-        stack = await engine.stack(target.address)
+        stack = await stack_at(target.address)
         tags = (
             *(Tags(fields.get("tags"), owner).value or ()),
-            Need(stack.accelerator, devices).kind,
+            vendor_of(Need(stack.accelerator, devices)).kind,
         )
         variants.append(
             (stack.name, {**fields, "stack": stack.address, "tags": list(dict.fromkeys(tags))})
@@ -136,66 +123,7 @@ async def generate_downstream_tests(
     return GeneratedTargets(generator, targets)
 
 
-@dataclass(frozen=True)
-class ConftestFieldSet(FieldSet):
-    required_fields = (TestSourceField,)
-
-    source: TestSourceField
-    resolve: PythonResolveField
-
-
-class InferConftests(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = ConftestFieldSet
-
-
-@rule
-async def infer_conftests(request: InferConftests) -> InferredDependencies:
-    test = request.field_set
-    field_set = ConftestDependenciesInferenceFieldSet(test.address, test.source, test.resolve)
-    return await engine.conftests(InferConftestDependencies(field_set))
-
-
-@dataclass(frozen=True)
-class GeneratorFieldSet(FieldSet):
-    required_fields = (StacksField,)
-
-
-@dataclass(frozen=True)
-class MatrixFieldSet(FieldSet):
-    required_fields = (MatrixField,)
-
-
-class DetachMatrix(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = MatrixFieldSet
-
-
-class DetachGenerator(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = GeneratorFieldSet
-
-
-async def _detached(generator: Address) -> InferredDependencies:
-    """Pants makes a generator depend on its targets, so that `--changed-since` would select all of
-    them, on every stack, whenever it selects one."""
-    generated = await engine.expanded(generator)
-    return InferredDependencies([], exclude=[target.address for target in generated])
-
-
-@rule
-async def detach_generator(request: DetachGenerator) -> InferredDependencies:
-    return await _detached(request.field_set.address)
-
-
-@rule
-async def detach_matrix(request: DetachMatrix) -> InferredDependencies:
-    return await _detached(request.field_set.address)
-
-
-def rules() -> Iterable[Rule | UnionRule]:
-    return [
-        *collect_rules(),
-        UnionRule(GenerateTargetsRequest, GenerateTests),
-        UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
-        UnionRule(InferDependenciesRequest, InferConftests),
-        UnionRule(InferDependenciesRequest, DetachGenerator),
-        UnionRule(InferDependenciesRequest, DetachMatrix),
-    ]
+EXTRA_RULES = [
+    UnionRule(GenerateTargetsRequest, GenerateTests),
+    UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
+]

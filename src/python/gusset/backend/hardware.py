@@ -1,72 +1,73 @@
-"""Whether this machine can run a test, and running one when its devices are free."""
+"""What a test needs of a machine, and whether this one has it."""
 
-from __future__ import annotations
+from dataclasses import replace
 
-import copy
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-
-from pants.engine.process import FallibleProcessResult, Process
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import Target
 
-from gusset import codec
-from gusset.backend import engine, programs
+from gusset.backend import processes
+from gusset.backend.options import GussetOptions
+from gusset.backend.runnable_images import is_a_vendors
 from gusset.backend.stacks import stack_of
-from gusset.backend.targets.fields import StackField
-from gusset.backend.targets.tests import DevicesField, MinCapabilityField, MinMemoryField
-from gusset.devices.inventory import Inventory, Need, driver_problem
-from gusset.testing.spec import DEVICES_BUSY
+from gusset.backend.targets.fields import StackField, TestImageField
+from gusset.backend.targets.tests import (
+    DevicesField,
+    MinCapabilityField,
+    MinMemoryField,
+    TestSourceField,
+)
+from gusset.backend.targets.workloads import HostMemoryField, WorkloadRow, WorkloadStackField
+from gusset.backend.versions import Get
+from gusset.backend.workload_rows import chosen_cluster, shape_of
+from gusset.devices import placement
+from gusset.devices.placement import Placement
+from gusset.model.hardware import Inventory, Need, ProbeRequest
+from gusset.vendors.cpu import CPU
+from gusset.vendors.registry import vendor_of
+
+
+async def probed_devices() -> Inventory:
+    return await Get(Inventory)
 
 
 @rule
 async def probe_devices() -> Inventory:
-    """Once in each run that has a test which needs devices."""
-    result = await programs.succeed(await programs.process("probe", {}, "Probe GPUs and TPUs"))
-    return codec.loads(Inventory, result.stdout)
+    """List this machine's devices, once in each run that has a test which needs them."""
+    return await processes.run(ProbeRequest(), "Probe GPUs and TPUs")
 
 
-@dataclass(frozen=True)
-class Placement:
-    need: Need
-    hardware: str = ""
-    shortfall: str = ""  # Why the test is not run.
-    problem: str = ""  # Why it fails without being run.
-
-
-async def on_this_machine(test: Target, need: Need, built_by: str) -> Placement:
-    if need.kind == "cpu":
-        return Placement(need)
-    need = replace(
+async def need_of(test: Target) -> Need:
+    if isinstance(test, WorkloadRow):
+        need = (await shape_of(test)).need
+    else:
+        need = Need((await stack_of(test[StackField])).accelerator, test[DevicesField].value)
+    return replace(
         need,
         min_memory_gb=test[MinMemoryField].value,
         min_compute_capability=test[MinCapabilityField].value or "",
     )
-    inventory = await engine.inventory()
-    if shortfall := need.shortfall(inventory):
-        return Placement(need, shortfall=shortfall)
-    device = need.candidates(inventory)[0]
-    problem = driver_problem(need.accelerator, device.driver)
-    return Placement(need, device.hardware, problem=problem and f"{built_by}: {problem}")
 
 
-async def placement_of(test: Target) -> Placement:
-    stack = await stack_of(test[StackField])
-    need = Need(stack.accelerator, test[DevicesField].value)
-    return await on_this_machine(test, need, stack.address)
+async def _inventory_for(need: Need) -> Inventory:
+    return Inventory() if vendor_of(need) is CPU else await probed_devices()
 
 
-async def in_its_turn(process: Process) -> FallibleProcessResult:
-    """A process that must wait for devices gives up its slot once, so CPU tests get ahead."""
-    result = await engine.execute(process)
-    if result.exit_code != DEVICES_BUSY:
-        return result
-    # Pants would remember the result of an equal process. This field is not in the cache key.
-    again = copy.copy(process)
-    delay = process.remote_cache_speculation_delay_millis + 1
-    object.__setattr__(again, "remote_cache_speculation_delay_millis", delay)
-    return await engine.execute(again)
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()
+async def placement_of(test: Target, options: GussetOptions) -> Placement:
+    need = await need_of(test)
+    # A workload that has a stack too runs in that, unless an image is asked for.
+    prefers_stack = test.get(WorkloadStackField).value and not options.test_image
+    if need.devices and test.get(TestImageField).value and not prefers_stack:
+        need = replace(need, image_checks_driver=await is_a_vendors(test, options))
+    if not isinstance(test, WorkloadRow):
+        stack = await stack_of(test[StackField])
+        here = placement.on_this_machine(need, await _inventory_for(need), stack.address)
+        elsewhere = await chosen_cluster(options, for_tests=True)
+        is_own = test.has_field(TestSourceField)
+        return placement.here_or_on(elsewhere, here) if elsewhere and is_own else here
+    if cluster := await chosen_cluster(options):
+        return placement.on_a_cluster(need, cluster.address, cluster.kind)
+    if options.dry_run:
+        return Placement(need)
+    nodes, memory = (await shape_of(test)).nodes, test[HostMemoryField].value
+    inventory = await _inventory_for(need)
+    return placement.nodes_on_this_machine(need, nodes, memory, inventory, test.address.spec)

@@ -4,76 +4,77 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
 from pants.core.target_types import FileSourceField
 from pants.engine.fs import EMPTY_DIGEST, Digest
-from pants.engine.rules import Rule, collect_rules, rule
 from pants.engine.target import (
     DescriptionField,
-    FieldSet,
-    InferDependenciesRequest,
-    InferredDependencies,
     Target,
 )
-from pants.engine.unions import UnionRule
 
-from gusset.backend import engine
+from gusset.backend import engine, own_code
 from gusset.backend.bases import Chain, chain_of, pinned_bases
-from gusset.backend.builds import git_tree
-from gusset.backend.imports import imported_packages
-from gusset.backend.locks import read_lock
+from gusset.backend.builds import git_tree, installable_of
+from gusset.backend.closures import closure_of
+from gusset.backend.code import key
+from gusset.backend.downloads import downloads_of
+from gusset.backend.environments import contents_of
+from gusset.backend.imports import check_imports
+from gusset.backend.locks import locked_stack, read_lock
 from gusset.backend.options import GussetOptions
-from gusset.backend.references import referenced
+from gusset.backend.project_builds import BuiltProject, built_for, with_metadata
+from gusset.backend.references import address_in, referenced
+from gusset.backend.shadows import announce, namesakes_of, shadows_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import images as fields
-from gusset.backend.targets.fields import StackField, invalid
-from gusset.images.spec import (
+from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
+from gusset.backend.working_tree import literal
+from gusset.model.codec import Pairs
+from gusset.model.images import (
     CODE,
     FILES,
     INPUTS,
     ImageRequest,
+    PackageOrigin,
     Settings,
-    Source,
     Stage,
     Variant,
 )
-from gusset.platforms import PLATFORMS, Platform, host_platform
-from gusset.stacks.sources.spec import patch_bytes
-from gusset.stacks.spec import Pairs, Stack
-from gusset.store.pins import Package, canonical_name
+from gusset.model.pins import Package, canonical_name
+from gusset.model.platforms import PLATFORMS, Platform, host_platform
+from gusset.model.sources import GitCommit, patch_bytes
+from gusset.model.stacks import Stack
 
 
 @dataclass(frozen=True)
 class PreparedImage:
-    """Give a process `inputs` and `wheels`, and it can pass `request` to `images.build.build`."""
+    """The request to build an image, and the files that its process needs."""
 
     request: ImageRequest
     inputs: Digest
     wheels: Digest
-
-
-async def _addresses(specs: Iterable[str], owner: Address, alias: str) -> list[Address]:
-    addresses = []
-    for spec in specs:
-        addresses.append(await engine.address(spec, owner, f"the `{alias}` field of {owner}"))
-    return addresses
+    data: tuple[str, ...]  # The files that are in it because they lie within its packages.
 
 
 async def _own_code(image: Target) -> list[Target]:
-    """Its `dependencies`, without what it depends on through `base` and `extra_files`."""
+    """Find an image's code: what its `dependencies` lead to, not its `base` or `extra_files`."""
     specs = (s for s in image[fields.ImageDependenciesField].value or () if not s.startswith("!"))
-    wanted = await engine.closure(await _addresses(specs, image.address, "dependencies"))
-    not_excluded = set(await engine.closure([image.address]))
+    stack = await address_in(image[StackField].value, image.address, "stack")
+    roots = list(await namesakes_of(stack, with_test_runner=False))
+    for spec in specs:
+        roots.append(await address_in(spec, image.address, "dependencies"))
+    wanted = await closure_of(roots)
+    not_excluded = set(await closure_of([image.address]))
     return [target for target in wanted if target in not_excluded]
 
 
 async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
     placed, digests, alias = [], [], fields.ExtraFilesField.alias
     for path, spec in (image[fields.ExtraFilesField].value or {}).items():
-        (address,) = await _addresses([spec], image.address, alias)
+        address = await address_in(spec, image.address, alias)
         files = await engine.expanded(address)
         if not files or not all(each.has_field(FileSourceField) for each in files):
             raise invalid(alias, image.address, f"names {spec}, which is no `file` or `files`.")
@@ -87,47 +88,68 @@ async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
     return tuple(sorted(placed)), await engine.merged(*digests)
 
 
-async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Target]]:
-    stages, inputs = [], []
-    shipped: dict[Target, None] = {}
+@dataclass(frozen=True)
+class _Code:
+    targets: list[Target]
+    sources: set[str]
+    data: set[str]
+    projects: list[tuple[BuiltProject, ...]]  # For each image of the chain, with those below it.
+
+
+async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, _Code]:
+    stages, inputs = list[Stage](), []
+    shipped, excluded = _Code([], set(), set(), []), tuple[str, ...]()
     for number, image in enumerate(chain.images):
-        new = [target for target in await _own_code(image) if target not in shipped]
-        shipped.update(dict.fromkeys(new))
-        code = (await engine.without_source_roots(await engine.python_sources(new))).digest
+        below = set(shipped.targets)
+        new = [target for target in await _own_code(image) if target not in below]
         placed, files = await _extra_files(image)
+        # What `extra_files` puts somewhere else is not wanted beside the code too.
+        excluded += (*image[ExcludeDataField].value, *(literal(name) for _, name in placed))
+        own = await own_code.for_shipping(new, excluded)
+        shipped.targets.extend(new)
+        shipped.sources.update(own.sources)
+        shipped.data.update(own.data)
+        shipped.projects.append(await built_for(shipped.targets))
+        code, earlier = own.digest, {each.address for stage in stages for each in stage.downloads}
+        downloads = tuple(
+            d for d in await downloads_of(shipped.targets) if d.address not in earlier
+        )
         for digest, name in ((code, CODE), (files, FILES)):
             if digest != EMPTY_DIGEST:
                 inputs.append(await engine.prefixed(digest, f"{INPUTS}/{number}/{name}"))
         system = tuple(sorted(set(image[fields.SystemPackagesField].value or ())))
         stages.append(
-            Stage(image.address.spec, system, code.fingerprint, placed, files.fingerprint)
+            Stage(
+                image.address.spec,
+                system,
+                code.fingerprint,
+                placed,
+                files.fingerprint,
+                _settings(image),
+                downloads,
+            )
         )
-    return tuple(stages), await engine.merged(*inputs), list(shipped)
+    return tuple(stages), await engine.merged(*inputs), shipped
 
 
-def _settings(images: Sequence[Target]) -> Settings:
-    settings = Settings()
-    for image in images:
-        if (entrypoint := image[fields.EntrypointField].value) is not None:
-            settings = replace(settings, entrypoint=(entrypoint,), cmd=())
-        if (cmd := image[fields.CmdField].value) is not None:
-            settings = replace(settings, cmd=(cmd,))
-        settings = replace(
-            settings,
-            env=(*settings.env, *(image[fields.EnvField].value or {}).items()),
-            labels=(*settings.labels, *(image[fields.LabelsField].value or {}).items()),
-            user=image[fields.UserField].value or settings.user,
-            workdir=image[fields.WorkdirField].value or settings.workdir,
-        )
-    if description := images[-1][DescriptionField].value:
-        label = ("org.opencontainers.image.description", description)
-        settings = replace(settings, labels=(label, *settings.labels))
-    return settings
+def _settings(image: Target) -> Settings:
+    return Settings(
+        image[fields.EntrypointField].value,
+        image[fields.CmdField].value,
+        tuple((image[fields.EnvField].value or {}).items()),
+        tuple((image[fields.LabelsField].value or {}).items()),
+        image[fields.UserField].value,
+        image[fields.WorkdirField].value,
+        tuple((image[fields.UsersField].value or {}).items()),
+        image[fields.WritableDirectoriesField].value or (),
+        image[fields.InitField].value,
+        image[fields.OptionalLibrariesField].value or (),
+    )
 
 
 async def _sources(
     stack: Stack, packages: Iterable[Package], options: GussetOptions
-) -> tuple[Source, ...]:
+) -> tuple[PackageOrigin, ...]:
     lock, _ = await read_lock(stack)
     declared = {source.name: source for source in stack.git_sources}
     sources = []
@@ -139,16 +161,19 @@ async def _sources(
                 (patch.origin, hashlib.sha256(patch_bytes(patch)).hexdigest())
                 for patch in tree.patches
             )
+            origin = tree.origin if isinstance(tree.origin, GitCommit) else GitCommit("", "")
             # A path is of one machine, and what a flag gave may hold a password.
-            public = tree.url == source.url and source.url.startswith(("http", "ssh://", "git@"))
-            sources.append(Source(package.name, source.url * public, tree.commit, patches))
+            public = origin.url == source.url and source.url.startswith(("http", "ssh://", "git@"))
+            sources.append(
+                PackageOrigin(package.name, source.url if public else "", origin.commit, patches)
+            )
     return tuple(sources)
 
 
 async def prepare_image(
     address: Address, options: GussetOptions, only: Platform | None = None
 ) -> PreparedImage:
-    """With `only`, the image for that platform alone, whichever its `platforms` lists."""
+    """Gather all that building an image takes. `only` replaces the platforms that it lists."""
     image = await referenced(address.spec, address, "image", fields.AcceleratorImage)
     chain = await chain_of(image)
     declared = [PLATFORMS[name] for name in image[fields.ImagePlatformsField].value or ()]
@@ -163,20 +188,23 @@ async def prepare_image(
 
     variants, wheels = [], []
     for platform, base in zip(platforms, bases):
-        shipped = (await engine.locked(stack, platform)).slicer.shipped()
+        shipped = (await locked_stack(stack, platform)).slicer.shipped()
         # On a vendor's image, a stack may exclude a package because the base has it.
         available = {pin.name for pin in shipped} | set(stack.excludes if on_vendor_python else ())
-        await imported_packages(address, code, stack, frozenset(available), strict=True)
         environments = []
-        for spec in stacks:
+        for spec, projects in zip(stacks, code.projects):
             # An image below may lack a platform. Then it has no layers to share.
-            locked = await engine.locked(
+            locked = await locked_stack(
                 spec if platform.name in spec.platforms else stack, platform
             )
             packages = locked.slicer.shipped() if locked.stack == spec else ()
-            installable = await engine.installable(spec, platform, locked.interpreter, packages)
-            environments.append(installable.environment)
-            wheels.append(installable.wheels)
+            installable = await installable_of(replace(locked, stack=spec), packages)
+            with_projects = await with_metadata(installable, projects, platform)
+            environments.append(with_projects.environment)
+            wheels.append(with_projects.wheels)
+        contents = await contents_of(installable)
+        await check_imports(address, code.targets, stack, available, contents)
+        await announce(await shadows_of(contents), stack.address, code.sources)
         sources = await _sources(stack, shipped, options)
         variants.append(Variant(platform.name, base, tuple(environments), sources))
 
@@ -190,31 +218,10 @@ async def prepare_image(
         stages=stages,
         variants=tuple(variants),
         compiler=(await read_lock(stack))[0].interpreter(host_platform()),
-        builder_digest=(await engine.program("build_image")).digest.fingerprint,
+        builder_digest=key("gusset.images.build"),
         max_layer_size=image[fields.MaxLayerSizeField].value,
-        settings=_settings(chain.images),
+        compression=image[fields.CompressionField].value,
+        description=image[DescriptionField].value,
         replaced_packages=tuple(sorted(map(canonical_name, replaced))),
     )
-    return PreparedImage(request, inputs, await engine.merged(*wheels))
-
-
-@dataclass(frozen=True)
-class ExtraFilesFieldSet(FieldSet):
-    required_fields = (fields.ExtraFilesField,)
-
-    files: fields.ExtraFilesField
-
-
-class InferExtraFiles(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = ExtraFilesFieldSet
-
-
-@rule
-async def infer_extra_files(request: InferExtraFiles) -> InferredDependencies:
-    image = request.field_set
-    specs = (image.files.value or {}).values()
-    return InferredDependencies(await _addresses(specs, image.address, image.files.alias))
-
-
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(InferDependenciesRequest, InferExtraFiles)]
+    return PreparedImage(request, inputs, await engine.merged(*wheels), tuple(sorted(code.data)))

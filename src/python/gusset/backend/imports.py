@@ -1,65 +1,36 @@
-"""From what some code imports to the packages of a stack."""
+"""Holding what some code imports against the packages of a stack."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from pants.backend.python.target_types import PythonRequirementsField, PythonSourceField
+from pants.backend.python.target_types import PythonRequirementsField
 from pants.build_graph.address import Address
 from pants.engine.target import Target
 
-from gusset.backend import engine
+from gusset.backend import engine, versions
+from gusset.backend.closures import closure_of
+from gusset.backend.inference import Import, code_of, uses_of
+from gusset.backend.project_builds import built_for, generated_modules
+from gusset.backend.shadows import namesakes_of
+from gusset.backend.targets.projects import PythonProject
+from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
-from gusset.stacks.requirements import name_of
-from gusset.stacks.spec import Stack
-from gusset.store.pins import canonical_name
+from gusset.model.contents import Contents, prefixes
+from gusset.model.pins import canonical_name, name_of
+from gusset.model.stacks import Stack
 
 _ESCAPE = "If the import never runs on this stack, mark its line with `# pants: no-infer-dep`."
 
 
-async def imported_packages(
-    user: Address,
-    closure: Sequence[Target],
-    stack: Stack,
-    available: frozenset[str],
-    *,
-    strict: bool = False,
-) -> set[str]:
-    """The available packages that the closure needs. It is an error if it needs another.
-
-    With `strict`, so is an import of something unknown. That is for what is shipped: a test finds
-    out by itself.
-    """
-    required = {
-        (target.address, _as_in(stack, requirement.project_name))
+def _listed(closure: Iterable[Target], stack: Stack) -> set[tuple[Address, str]]:
+    """Find the `python_requirement` targets among these, each with its package's name."""
+    return {
+        (target.address, _as_in(stack, versions.package_of(requirement)))
         for target in closure
         if target.has_field(PythonRequirementsField)
         for requirement in target[PythonRequirementsField].value
     }
-    needed = {name for _, name in required} & available
-    missing = {address: name for address, name in required if name not in available}
-    unexplained = set(missing)
-    sources = (each[PythonSourceField] for each in closure if each.has_field(PythonSourceField))
-    for each in await engine.imports(sources):
-        cause = f"{each.origin} imports {each.module}"
-        for owner in missing.keys() & each.owners:
-            if not each.optional:
-                raise _lacks(user, cause, stack, missing[owner])
-            unexplained.discard(owner)
-        if not each.unowned:
-            continue
-        if (namesake := _as_in(stack, each.module.partition(".")[0])) in available:
-            needed.add(namesake)
-        elif strict and not each.optional:
-            raise GussetError(
-                f"{user}: {cause}, which is neither in the stack {stack.address} nor owned by a "
-                "target.\nIf it is a package, add its name to the requirements.txt of your "
-                "python_requirements and to the stack's `requirements`. If it is your own code, "
-                f"give it a python_sources() target.\n{_ESCAPE}"
-            )
-    for owner in sorted(unexplained):
-        raise _lacks(user, f"it depends on {owner}", stack, missing[owner])
-    return needed
 
 
 def _as_in(stack: Stack, name: str) -> str:
@@ -67,8 +38,106 @@ def _as_in(stack: Stack, name: str) -> str:
     return name_of(substitute) if substitute else canonical_name(name)
 
 
-def _lacks(user: Address, cause: str, stack: Stack, package: str) -> GussetError:
-    return GussetError(
-        f"{user}: {cause}, but the stack {stack.address} does not provide {package}.\n"
-        f'Add "{package}" to the stack\'s `requirements`, then run {stack.lock_command}\n{_ESCAPE}'
+async def imported_packages(
+    closure: Sequence[Target], stack: Stack, contents: Contents
+) -> set[str]:
+    """Name the packages that some code imports, whether or not the stack has them."""
+    listed = {name for _, name in _listed(closure, stack)}
+    needed = set(listed)
+    modules = {
+        each.module
+        for uses in (await uses_of(closure)).values()
+        for each in uses.imports
+        if each.unowned
+    }
+    for module in modules:
+        providers = contents.providing(module) or [_as_in(stack, module.partition(".")[0])]
+        needed.update(listed.intersection(providers) or providers)
+    return needed
+
+
+async def check_declared(
+    user: Address, closure: Sequence[Target], stack: Stack, available: Collection[str]
+) -> None:
+    """Raise if `dependencies` names a package that the stack lacks."""
+    if missing := {at: name for at, name in _listed(closure, stack) if name not in available}:
+        for uses in (await uses_of(closure)).values():
+            for owner in (owner for each in uses.imports for owner in each.owners):
+                missing.pop(owner, None)
+    for owner in sorted(missing):
+        raise GussetError(f"{user}: {lacks(f'it depends on {owner}', stack, missing[owner])}")
+
+
+async def _certain_imports(user: Address, closure: Sequence[Target]) -> list[Import]:
+    """List a target's imports, less those of modules that only a string, stack or project names."""
+    uses = {target.address: each for target, each in (await uses_of(closure)).items()}
+    guessed = {at for each in uses.values() for at in each.named}
+    for target in await closure_of([user]):
+        if isinstance(target, AcceleratorStack):
+            guessed.update(await namesakes_of(target.address, with_test_runner=True))
+        elif isinstance(target, PythonProject):  # pip installs its optional modules too.
+            guessed.update(await code_of(target))
+    reached = pending = {user}
+    while pending:
+        found: set[Address] = set()
+        for target in await engine.targets(pending):
+            explicit, own = await engine.explicit_dependencies(target), uses.get(target.address)
+            imported = {owner for each in own.imports for owner in each.owners} if own else ()
+            found.update(
+                at
+                for at in await engine.dependencies(target)
+                if at not in guessed
+                or at in imported
+                or explicit.any_are_covered_by_includes((at,))
+            )
+        pending = found - reached
+        reached = reached | pending
+    return [each for at in sorted(reached & uses.keys()) for each in uses[at].imports]
+
+
+async def check_imports(
+    user: Address,
+    closure: Sequence[Target],
+    stack: Stack,
+    available: Collection[str],
+    contents: Contents | None = None,
+) -> None:
+    """Check the imports of code that is not about to run and find out by itself.
+
+    It is an error if it imports a listed package that the stack lacks. With `contents`, so is any
+    import that nothing provides.
+    """
+    await check_declared(user, closure, stack, available)
+    missing = {at: name for at, name in _listed(closure, stack) if name not in available}
+    generated = await generated_modules(await built_for(closure)) if contents else set()
+
+    def problem(each: Import) -> str:
+        cause, top = f"{each.origin} imports {each.module}", each.module.partition(".")[0]
+        if each.optional or (contents and contents.providing(each.module)):
+            return ""
+        if generated.intersection(prefixes(each.module)):
+            return ""
+        for owner in missing.keys() & each.owners:
+            return f"{lacks(cause, stack, missing[owner])}\n{_ESCAPE}"
+        if contents and each.unowned and _as_in(stack, top) not in available:
+            return (
+                f"{cause}, which is neither in the stack {stack.address} nor owned by a target.\n"
+                "If it is a package, add it to the stack's `requirements`, then run "
+                f"{stack.lock_command}\nIf it is your own code, give it a python_sources() "
+                f"target.\n{_ESCAPE}"
+            )
+        return ""
+
+    if not (missing or contents):
+        return
+    everything = (await uses_of(closure)).values()
+    if any(problem(each) for uses in everything for each in uses.imports):
+        for message in filter(None, map(problem, await _certain_imports(user, closure))):
+            raise GussetError(f"{user}: {message}")
+
+
+def lacks(cause: str, stack: Stack, package: str) -> str:
+    return (
+        f"{cause}, but the stack {stack.address} does not provide {package}.\n"
+        f"Add its package to the stack's `requirements`, then run {stack.lock_command}"
     )

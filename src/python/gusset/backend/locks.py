@@ -1,20 +1,41 @@
 """Reading locks. Nothing here uses the network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from pants.engine.fs import Digest
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 
 from gusset.backend import engine
-from gusset.backend.products import LockedStack, LockedStackRequest
+from gusset.backend.versions import Get
 from gusset.errors import GussetError
-from gusset.platforms import Platform
-from gusset.stacks.inheritance import check_pins
-from gusset.stacks.lockfile import Lock, check_size
-from gusset.stacks.slices import Slicer
-from gusset.stacks.spec import Lockable
+from gusset.model.inheritance import check_pins
+from gusset.model.lockfile import Lock, check_size
+from gusset.model.pins import Interpreter
+from gusset.model.platforms import Platform
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Lockable, Stack
+
+
+@dataclass(frozen=True)
+class LockedStackRequest:
+    stack: Stack
+    platform: Platform
+
+
+@dataclass(frozen=True)
+class LockedStack:
+    """A fresh lock, parsed once for all the targets that use it."""
+
+    stack: Stack
+    platform: Platform
+    interpreter: Interpreter
+    lock_digest: Digest
+    slicer: Slicer = field(compare=False)
+
+
+async def locked_stack(stack: Stack, platform: Platform) -> LockedStack:
+    return await Get(LockedStack, LockedStackRequest(stack, platform))
 
 
 async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
@@ -40,11 +61,7 @@ async def read_locked_stack(request: LockedStackRequest) -> LockedStack:
     require_platform(stack, stack.platforms, platform)
     lock, digest = await read_lock(stack)
     packages = lock.packages(platform)
-    for parent in stack.parents:
+    if parent := stack.parent:
         parent_lock, _ = await read_lock(parent)
         check_pins(stack, packages, parent_lock.packages(platform))
     return LockedStack(stack, platform, lock.interpreter(platform), digest, Slicer(packages))
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()

@@ -1,24 +1,26 @@
 """From an `accelerator_pex` to a PEX in dist/."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pants.engine.fs import Digest
-from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies
-from pants.engine.unions import UnionRule
+from pants.engine.target import FieldSet
 
-from gusset.backend import engine, programs
-from gusset.backend.dist import Place
-from gusset.backend.imports import imported_packages
-from gusset.backend.locks import read_lock
+from gusset.backend import engine, own_code, processes
+from gusset.backend.builds import installable_of
+from gusset.backend.closures import closure_of
+from gusset.backend.dist import DistPaths
+from gusset.backend.environments import contents_of
+from gusset.backend.imports import check_imports
+from gusset.backend.locks import locked_stack, read_lock
+from gusset.backend.project_builds import built_for, with_metadata
+from gusset.backend.shadows import Shadow, announce, shadows_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import pexes as fields
-from gusset.backend.targets.fields import StackField
-from gusset.pexes.spec import CODE_DIRECTORY, PexRequest
-from gusset.platforms import PLATFORMS, host_platform
+from gusset.backend.targets.fields import ExcludeDataField, StackField
+from gusset.model.pexes import CODE_DIRECTORY, PexLayout, PexRequest
+from gusset.model.pins import Environment
+from gusset.model.platforms import PLATFORMS, host_platform
 
 
 @dataclass(frozen=True)
@@ -31,18 +33,32 @@ class PexFields(FieldSet):
     layout: fields.PexLayoutField
     args: fields.PexArgsField
     env: fields.PexEnvField
+    exclude_data: ExcludeDataField
 
 
-async def build_pex(pex: PexFields, place: Place) -> tuple[PexRequest, Digest]:
-    """Returns what was asked for, and the summary."""
+def _without(shadows: Iterable[Shadow], environment: Environment) -> Environment:
+    """Omit the shadowed modules from packages, since a PEX has them and your code in one place."""
+    pins = {pin.name: pin for pin in environment.packages}
+    for shadow in shadows:
+        pin, stem = pins[shadow.package], shadow.module.replace(".", "/")
+        globs = (f"{stem}/*", f"{stem}.py", f"{stem}.so", f"{stem}.*.so")
+        pins[pin.name] = replace(pin, omitted=(*pin.omitted, *globs))
+    return replace(environment, packages=tuple(pins.values()))
+
+
+async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Digest]:
+    """Build a PEX in dist/. Returns its request, and the digest of its summary."""
     stack, platform = await stack_of(pex.stack), PLATFORMS[pex.platform.value]
-    locked = await engine.locked(stack, platform)
+    locked = await locked_stack(stack, platform)
     packages = locked.slicer.shipped()
-    closure = await engine.closure([pex.address])
-    available = frozenset(package.name for package in packages)
-    await imported_packages(pex.address, closure, stack, available, strict=True)
-    installable = await engine.installable(stack, platform, locked.interpreter, packages)
-    code = await engine.without_source_roots(await engine.python_sources(closure))
+    closure = await closure_of([pex.address])
+    installable = await installable_of(locked, packages)
+    contents, available = await contents_of(installable), {pin.name for pin in packages}
+    await check_imports(pex.address, closure, stack, available, contents)
+    code = await own_code.for_shipping(closure, pex.exclude_data.value)
+    shadows = await announce(await shadows_of(contents), stack.address, code.sources)
+    installable = replace(installable, environment=_without(shadows, installable.environment))
+    installable = await with_metadata(installable, await built_for(closure), platform)
     request = PexRequest(
         address=pex.address.spec,
         environment=installable.environment,
@@ -51,35 +67,17 @@ async def build_pex(pex: PexFields, place: Place) -> tuple[PexRequest, Digest]:
         host_python=(await read_lock(stack))[0].interpreter(host_platform()),
         destination=place.absolute(".pex"),
         summary=f"{place.stem}.json",
-        layout=pex.layout.value,
+        layout=PexLayout(pex.layout.value),
         args=pex.args.value or (),
         env=tuple((pex.env.value or {}).items()),
+        data=code.data,
     )
     # Never cached: as with an image, gigabytes are linked into dist/ without passing through Pants.
-    result = await programs.succeed(
-        await programs.process(
-            "build_pex",
-            request,
-            f"Build the PEX {pex.address}",
-            inputs=await engine.prefixed(code.digest, CODE_DIRECTORY),
-            wheels=installable.wheels,
-            output_files=[request.summary],
-        )
+    call = await processes.prepare(
+        request,
+        f"Build the PEX {pex.address}",
+        inputs=await engine.prefixed(code.digest, CODE_DIRECTORY),
+        wheels=installable.wheels,
+        output_files=[request.summary],
     )
-    return request, result.output_digest
-
-
-class InferEntryPoint(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = PexFields
-
-
-@rule
-async def infer_entry_point(request: InferEntryPoint) -> InferredDependencies:
-    module, _, function = (request.field_set.entry_point.value or "").partition(":")
-    modules = [module] if function else [module, f"{module}.__main__"]
-    owners = await engine.module_owners(modules if module else [])
-    return InferredDependencies(address for each in owners for address in each.unambiguous)
-
-
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(InferDependenciesRequest, InferEntryPoint)]
+    return request, (await processes.run_for_files(call))[1]

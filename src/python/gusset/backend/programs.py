@@ -1,95 +1,133 @@
-"""Starting Gusset's processes: their code, their request, and how they find their Python."""
+"""From some code and a stack to the command that starts Python on them, for `run` and `repl`."""
 
-from __future__ import annotations
+import copy
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
-from collections.abc import Iterable
-from pathlib import Path
+from pants.backend.python.target_types import PythonSourceField
+from pants.build_graph.address import Address
+from pants.core.goals.repl import ReplRequest
+from pants.core.goals.run import RunRequest
+from pants.engine.fs import Digest
+from pants.engine.rules import rule
+from pants.engine.target import SourcesField
+from pants.engine.unions import UnionMembership
+from pants.option.global_options import GlobalOptions
+from pants.source.source_root import AllSourceRoots
 
-from pants.engine.fs import EMPTY_DIGEST, Digest
-from pants.engine.process import FallibleProcessResult, Process, ProcessCacheScope
-from pants.engine.rules import Rule, collect_rules, rule
-from pants.util.logging import LogLevel
+from gusset.backend import engine, own_code, processes
+from gusset.backend.closures import closure_of
+from gusset.backend.downloads import downloads_of
+from gusset.backend.locks import locked_stack
+from gusset.backend.options import GussetOptions
+from gusset.backend.program_environments import environment_for
+from gusset.backend.project_builds import built, generated_files
+from gusset.backend.projects import all_projects
+from gusset.backend.session import Installation
+from gusset.backend.shadows import namesakes_of
+from gusset.backend.stacks import stack_at
+from gusset.backend.versions import Get
+from gusset.model import codec
+from gusset.model.downloads import hub_variables
+from gusset.model.platforms import host_platform
+from gusset.model.programs import DESCRIPTOR, HANDOVER, DownloadsRequest, Program, VirtualenvRequest
+from gusset.model.projects import GENERATED
 
-import gusset
-from gusset import codec
-from gusset.backend import engine
-from gusset.backend.products import Program, ProgramRequest
-from gusset.backend.run import NAMED_CACHE, Installation
-from gusset.errors import GussetError
-from gusset.launcher import runtime
-from gusset.processes import handoff
-from gusset.processes.closure import import_closure
+Started = TypeVar("Started", RunRequest, ReplRequest)
 
-PACKAGE = Path(gusset.__file__).parent
+_START = "gusset/processes/start_program.py"
+_SCRIPT = ".gusset/start.sh"
+_CHROOT = "{chroot}"  # Pants puts the directory that holds the digest in its place.
 
-_CODE = ".gusset/code"
-_HANDOFFS = ".gusset/runs"
-_WHEELS = f".gusset/{handoff.BUILT_WHEELS}"
-_REQUEST = ".gusset/request.json"
-# Takes the entry module as $1. The path of Python differs between machines, so it is no argument.
-_START = (
-    f"read -r host </proc/sys/kernel/hostname; run={_HANDOFFS}/$host-$PPID; "
-    f'IFS= read -r python <"$run/{handoff.PYTHON_FILE}" && '
-    f'exec "$python" -IB -X utf8 {_CODE}/gusset/processes/main.py "$1" "$run" {_REQUEST}'
-)
-# A remote lookup must win against a local run that would download gigabytes or take a GPU.
-REMOTE_CACHE_PATIENCE_MILLIS = 120_000
+
+@dataclass(frozen=True)
+class ProgramRequest:
+    name: str
+    stack: Address
+    code: tuple[Address, ...]  # If there is none, all of the repository's can be imported.
+    arguments: tuple[str, ...]  # Python's.
+    from_a_copy: bool = False
+    restartable: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    digest: Digest
+    arguments: Sequence[str]
+
+
+async def command_for(request: ProgramRequest) -> Command:
+    return await Get(Command, ProgramRequest, request)
+
+
+async def with_input(arguments: Sequence[str]) -> tuple[str, ...]:
+    """Give a program that Pants itself runs the standard input that the launcher held back."""
+    if not (handover := (await engine.variables([HANDOVER])).get(HANDOVER)):
+        return tuple(arguments)
+    return ("/bin/sh", "-c", '[ -t 0 ] || command exec <"$0/0"; exec "$@"', handover, *arguments)
+
+
+async def with_pex(request: Started) -> Started:
+    """Adapt what Pants's own rules would start to the launcher."""
+    adapted = copy.copy(request)
+    object.__setattr__(adapted, "args", await with_input(request.args))
+    return adapted
 
 
 @rule
-async def collect_program(request: ProgramRequest, installation: Installation) -> Program:
-    """Only the code that can run is in a process's key, with the pins of the libraries it uses.
-
-    The files are read past Pants's watcher, so the launcher restarts the daemon after an edit.
-    """
-    module = f"gusset.processes.{request.module}"
-    closure = import_closure(PACKAGE, ("gusset.processes.main", module))
-    used = {runtime.DEPENDENCIES.get(name) for name in closure.external}
-    pins = runtime.read_pins(installation.runtime)
-    libraries = [pins.interpreter.key, *(pin.sha256 for pin in pins.packages if pin.name in used)]
-    files = {**closure.files, "libraries.json": codec.dumps(libraries).encode()}
-    return Program(module, await engine.created(files))
-
-
-async def process(
-    module: str,
-    request: object,
-    description: str,
-    *,
-    inputs: Digest = EMPTY_DIGEST,
-    wheels: Digest = EMPTY_DIGEST,
-    output_files: Iterable[str] = (),
-    output_directories: Iterable[str] = (),
-    cache_scope: ProcessCacheScope = ProcessCacheScope.PER_SESSION,
-    level: LogLevel = LogLevel.DEBUG,
-) -> Process:
-    program = await engine.program(module)
-    request_file = await engine.created({_REQUEST: codec.dumps(request).encode()})
-    return Process(
-        ("/bin/sh", "-c", _START, "gusset", program.module),
-        description=description,
-        level=level,
-        input_digest=await engine.merged(inputs, request_file),
-        immutable_input_digests={
-            _CODE: program.digest,
-            **({} if wheels == EMPTY_DIGEST else {_WHEELS: wheels}),
-        },
-        append_only_caches={NAMED_CACHE: _HANDOFFS},
-        output_files=output_files,
-        output_directories=output_directories,
-        cache_scope=cache_scope,
-        remote_cache_speculation_delay_millis=REMOTE_CACHE_PATIENCE_MILLIS,
+async def prepare_program(
+    request: ProgramRequest,
+    options: GussetOptions,
+    global_options: GlobalOptions,
+    installation: Installation,
+    source_roots: AllSourceRoots,
+    unions: UnionMembership,
+) -> Command:
+    devices = options.devices_to_lease
+    locked = await locked_stack(await stack_at(request.stack), host_platform())
+    namesakes = await namesakes_of(request.stack, with_test_runner=True)
+    closure = await closure_of([*request.code, *namesakes])
+    known = await all_projects()
+    projects = await built(known.installed_with(closure) if request.code else known.built)
+    installable = await environment_for(closure, locked, projects)
+    generated = await generated_files(projects)
+    virtualenv = await processes.run(
+        VirtualenvRequest(installable.environment),
+        f"Install {request.stack}",
+        inputs=await engine.prefixed(generated, GENERATED),
+        wheels=installable.wheels,
     )
-
-
-async def succeed(command: Process) -> FallibleProcessResult:
-    """Run a process, and if it fails raise its own message with nothing around it."""
-    result = await engine.execute(command)
-    if result.exit_code:
-        message = result.stderr.decode(errors="replace").strip()
-        raise GussetError(message or f"{command.description}: exit code {result.exit_code}")
-    return result
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()
+    # Generated code exists only in a copy.
+    copied = request.from_a_copy or any(
+        each.get(SourcesField).can_generate(PythonSourceField, unions) for each in closure
+    )
+    digests = [(await own_code.for_tests(closure)).digest, generated] if copied else []
+    roots = (await engine.python_sources(closure)).source_roots
+    variables = {}
+    if downloads := [each for each in await downloads_of(closure) if each.snapshot]:
+        root = await processes.run(DownloadsRequest(tuple(downloads)), "Fetch models")
+        variables = hub_variables(downloads, root)
+    program = Program(
+        request.name,
+        installable.environment,
+        virtualenv,
+        locked.stack.accelerator,
+        devices,
+        roots if request.code else tuple(sorted(each.path for each in source_roots)),
+        request.arguments,
+        tuple(variables.items()),
+    )
+    start = shlex.join([str(installation.python), "-I", str(installation.code / _START)])
+    # The shell never reads the second line. The first passes on no argument but the copy's path.
+    script = f'exec {start} "${{1-}}" {DESCRIPTOR}<"$0"\n{codec.dumps(program)}'
+    digest = await engine.merged(*digests, await engine.created({_SCRIPT: script.encode()}))
+    path = f"{_CHROOT}/{_SCRIPT}"
+    # A program that Pants itself runs keeps the daemon busy, has no controlling terminal, and is
+    # killed 3 s after Ctrl-C. So the launcher runs it, unless Pants must restart it or keep a copy.
+    handover = (await engine.variables([HANDOVER])).get(HANDOVER)
+    if handover and not (copied or request.restartable or global_options.loop):
+        destination = f"{handover}/{DESCRIPTOR}"
+        return Command(digest, ("/bin/sh", "-c", 'exec cat "$0" >"$1"', path, destination))
+    return Command(digest, await with_input(("/bin/sh", path, _CHROOT if copied else "")))

@@ -3,38 +3,49 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from pants.backend.python.goals.coverage_py import CoverageSubsystem
 from pants.backend.python.subsystems.pytest import PyTest
 from pants.core.goals.test import TestExtraEnv, TestSubsystem
-from pants.core.util_rules.config_files import ConfigFilesRequest
 from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import EMPTY_DIGEST, Digest
-from pants.engine.process import Process, ProcessCacheScope
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.process import ProcessCacheScope
+from pants.engine.rules import rule
 from pants.engine.target import Target
 from pants.util.frozendict import FrozenDict
 
-from gusset.backend import engine, programs
-from gusset.backend.builds import git_tree
-from gusset.backend.hardware import Placement
-from gusset.backend.imports import imported_packages
-from gusset.backend.locks import read_lock
+from gusset.backend import engine, own_code, processes
+from gusset.backend.alterations import ADDOPTS, Alteration, Alterations
+from gusset.backend.builds import git_tree, installable_of
+from gusset.backend.closures import closure_of
+from gusset.backend.cluster_tests import image_for
+from gusset.backend.downloads import downloads_of
+from gusset.backend.environments import Packages
+from gusset.backend.imports import check_declared
+from gusset.backend.locks import LockedStack, locked_stack, read_lock
 from gusset.backend.options import GussetOptions
-from gusset.backend.products import LockedStack
+from gusset.backend.own_code import OwnCode
+from gusset.backend.processes import Call
+from gusset.backend.project_builds import built_for, generated_files, with_metadata
+from gusset.backend.pytest_config import pytest_config_for
 from gusset.backend.runnable_images import image_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import tests as fields
-from gusset.backend.targets.fields import StackField, TestImageField
+from gusset.backend.targets.fields import ExcludeDataField, StackField, TestImageField
+from gusset.devices.placement import Placement
 from gusset.errors import GussetError, choices
-from gusset.platforms import host_platform
-from gusset.processes.image_test_request import ImageTestRequest
-from gusset.processes.pytest_requests import DownstreamRequest
-from gusset.stacks.sources.spec import Tree
-from gusset.store.pins import Package, canonical_name
-from gusset.testing.spec import COVERAGE_DATA, EXTRA_OUTPUT, NO_COVERAGE, Coverage, PytestRun
+from gusset.model.downloads import Download, hub_variables
+from gusset.model.findings import Findings
+from gusset.model.pins import Package, canonical_name
+from gusset.model.platforms import host_platform
+from gusset.model.pools import ClusterTestRequest
+from gusset.model.requests import Request
+from gusset.model.sandboxes import Sandbox
+from gusset.model.sources import Archive, SourceTree
+from gusset.model.tests import COVERAGE_DATA, EXTRA_OUTPUT, Coverage, PytestRun
+from gusset.model.tests_elsewhere import DownstreamRequest, ImageTestRequest, SandboxedTestRequest
+from gusset.vendors.registry import DEVICE_VENDORS
 
 _COVERAGE_CONFIGS = (".coveragerc", "setup.cfg", "tox.ini", "pyproject.toml")
 
@@ -47,6 +58,12 @@ class TestOptions:
     gusset: GussetOptions
     variables: FrozenDict[str, str]
     dist: str
+    alterations: Alterations
+
+    @property
+    def cache_scope(self) -> ProcessCacheScope:
+        forced = self.test.force or self.test.debug
+        return ProcessCacheScope.PER_SESSION if forced else ProcessCacheScope.SUCCESSFUL
 
 
 @rule
@@ -57,20 +74,26 @@ def collect_test_options(
     gusset: GussetOptions,
     extra: TestExtraEnv,
     dist: DistDir,
+    alterations: Alterations,
 ) -> TestOptions:
-    return TestOptions(test, pytest, coverage, gusset, extra.env, str(dist.relpath))
+    if gusset.shell and not test.debug:
+        raise GussetError("--gusset-shell needs a terminal. Add --debug after `test`.")
+    return TestOptions(test, pytest, coverage, gusset, extra.env, str(dist.relpath), alterations)
 
 
 @dataclass(frozen=True)
-class Suite:
-    """What differs between this repository's tests and a package's own."""
+class PytestInputs:
+    """The inputs of one run of pytest, on this repository's tests or on a package's own."""
 
-    packages: tuple[Package, ...]
+    locked: LockedStack
     arguments: tuple[str, ...]
-    inputs: Digest = EMPTY_DIGEST
-    source_roots: tuple[str, ...] = ()
-    coverage: Coverage = NO_COVERAGE
-    upstream: tuple[Package, Tree] | None = None
+    closure: tuple[Target, ...] = ()
+    code: OwnCode = field(default_factory=OwnCode)
+    digest: Digest = EMPTY_DIGEST
+    files: tuple[str, ...] = ()
+    coverage: Coverage | None = None
+    upstream: tuple[Package, SourceTree] | None = None
+    downloads: tuple[Download, ...] = ()
 
 
 async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
@@ -79,55 +102,31 @@ async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
     return options.config or next((name for name in _COVERAGE_CONFIGS if name in found), ""), digest
 
 
-async def _own_suite(tests: list[Target], locked: LockedStack, options: TestOptions) -> Suite:
-    closure = await engine.closure(test.address for test in tests)
-    available = frozenset(locked.slicer.packages)
-    imported: set[str] = set()
+async def _own_inputs(
+    tests: list[Target], locked: LockedStack, options: TestOptions
+) -> PytestInputs:
+    closure = await closure_of(test.address for test in tests)
     if not tests[0][TestImageField].value:  # An image brings its own packages.
-        imported = await imported_packages(tests[0].address, closure, locked.stack, available)
-    sources = await engine.python_sources(closure)
-    files = [test[fields.TestSourceField].file_path for test in tests]
-    pytest = options.pytest
-    inputs = [
-        sources.source_files.snapshot.digest,
-        await engine.config_files(_pytest_config(pytest, files)),
-    ]
-    coverage = NO_COVERAGE
+        await check_declared(tests[0].address, closure, locked.stack, locked.slicer.packages)
+    code = await own_code.for_tests(closure, tests[0][ExcludeDataField].value)
+    files = tuple(test[fields.TestSourceField].file_path for test in tests)
+    pytest, inputs = options.pytest, [code.digest]
+    for directory in sorted(set(map(os.path.dirname, files))):
+        inputs.append((await pytest_config_for(directory)).digest)
+    coverage = None
     if options.test.use_coverage:
         config, digest = await coverage_config(options.coverage)
-        coverage = Coverage(True, config, options.coverage.filter)
+        coverage = Coverage(config, options.coverage.filter)
         inputs.append(digest)
-    return Suite(
-        locked.slicer.for_test(imported),
-        (*(("-c", pytest.config) if pytest.config else ()), *pytest.args, *files),
-        await engine.merged(*inputs),
-        sources.source_roots,
-        coverage,
+    arguments = (*(("-c", pytest.config) if pytest.config else ()), *pytest.args, *files)
+    return PytestInputs(
+        locked, arguments, closure, code, await engine.merged(*inputs), files, coverage
     )
 
 
-def _pytest_config(pytest: PyTest, files: Iterable[str]) -> ConfigFilesRequest:
-    """pytest looks in every directory above a test, and for more files than Pants 2.17 knows."""
-    directories = {""}
-    for path in files:
-        while path := os.path.dirname(path):
-            directories.add(path)
-    request = pytest.config_request(sorted(directories))
-    names = ("pytest.toml", ".pytest.toml", ".pytest.ini")
-    more = [os.path.join(directory, name) for directory in sorted(directories) for name in names]
-    return ConfigFilesRequest(
-        specified=request.specified,
-        specified_option_name=request.specified_option_name,
-        discovery=request.discovery,
-        check_existence=[*request.check_existence, *more],
-        check_content={
-            path: b"[tool.pytest" if path.endswith(".toml") else marker
-            for path, marker in request.check_content.items()
-        },
-    )
-
-
-async def _downstream_suite(test: Target, locked: LockedStack, options: TestOptions) -> Suite:
+async def _downstream_inputs(
+    test: Target, locked: LockedStack, options: TestOptions
+) -> PytestInputs:
     stack, packages = locked.stack, locked.slicer.packages
     name = canonical_name(test[fields.PackageField].value)
     if name not in packages:
@@ -141,7 +140,7 @@ async def _downstream_suite(test: Target, locked: LockedStack, options: TestOpti
         lock, _ = await read_lock(stack)
         tree = await git_tree(lock, sources[package.source], options.gusset)
     elif package.needs_build and not package.source:
-        tree = Tree(name, archive=package.sha256)
+        tree = SourceTree(name, Archive(package.sha256))
     else:
         raise GussetError(
             f"{test.address}: {stack.address} pins no sdist or git source of {name} to take tests "
@@ -149,19 +148,19 @@ async def _downstream_suite(test: Target, locked: LockedStack, options: TestOpti
             f"{stack.lock_command}"
         )
     arguments = (*(test[fields.ArgsField].value or ()), *options.pytest.args)
-    return Suite(
-        tuple(packages.values()),
-        (*arguments, test[fields.PathField].value),
-        upstream=(package, tree),
+    return PytestInputs(
+        locked, (*arguments, test[fields.PathField].value), upstream=(package, tree)
     )
 
 
-async def suite_of(tests: list[Target], options: TestOptions) -> tuple[LockedStack, Suite]:
-    """A stale lock or a missing import is an error even where the tests could not run."""
-    locked = await engine.locked(await stack_of(tests[0][StackField]), host_platform())
+async def inputs_of(tests: list[Target], options: TestOptions) -> PytestInputs:
+    """Gather the inputs of some tests. A stale lock is an error even where they cannot run."""
+    locked = await locked_stack(await stack_of(tests[0][StackField]), host_platform())
     if tests[0].has_field(fields.PackageField):
-        return locked, await _downstream_suite(tests[0], locked, options)
-    return locked, await _own_suite(tests, locked, options)
+        inputs = await _downstream_inputs(tests[0], locked, options)
+        return replace(inputs, downloads=await downloads_of(await closure_of([tests[0].address])))
+    inputs = await _own_inputs(tests, locked, options)
+    return replace(inputs, downloads=await downloads_of(inputs.closure))
 
 
 def report_file(tests: list[Target]) -> str:
@@ -174,70 +173,94 @@ async def variables_of(test: Target, options: TestOptions) -> dict[str, str]:
         **await engine.variables(test[fields.ExtraEnvVarsField].sorted()),
     }
     # These get their values outside the key.
-    for name in (*(test[fields.SecretsField].value or ()), "CUDA_VISIBLE_DEVICES"):
+    visibility = filter(None, (vendor.visibility_variable for vendor in DEVICE_VENDORS))
+    for name in (*(test[fields.SecretsField].value or ()), *visibility):
         variables.pop(name, None)
     return variables
 
 
-async def pytest_process(
-    tests: list[Target],
-    locked: LockedStack,
-    suite: Suite,
-    placement: Placement,
-    options: TestOptions,
-) -> Process:
-    first, debug = tests[0], options.test.debug
-    installable = await engine.installable(
-        locked.stack, locked.platform, locked.interpreter, suite.packages
+async def alteration_of(test: Target, options: TestOptions) -> Alteration:
+    names = (*options.variables, *test[fields.ExtraEnvVarsField].sorted())
+    return options.alterations.of(
+        test, await variables_of(test, options) if ADDOPTS in names else {}
     )
+
+
+async def pytest_call(
+    tests: list[Target],
+    inputs: PytestInputs,
+    packages: Packages,
+    placement: Placement,
+    sandbox: Sandbox | None,
+    options: TestOptions,
+    *,
+    cache_failure: bool = False,
+) -> Call[Findings]:
+    first, locked, debug = tests[0], inputs.locked, options.test.debug
+    projects = await built_for(inputs.closure)
+    installable = await with_metadata(await installable_of(locked, packages.pins), projects)
     timeouts = [
         test[fields.TimeoutField].calculate_from_global_options(options.test) or 0 for test in tests
     ]
+    variables = await variables_of(first, options)
+    if hub_variables(inputs.downloads, "") and variables.get("HF_HUB_OFFLINE") == "0":
+        raise GussetError(
+            f"{first.address} sets HF_HUB_OFFLINE=0, but it depends on a `huggingface_repo`, and "
+            "so runs offline. Pin its other models too, or take that dependency back with `!!`."
+        )
     run = PytestRun(
         name=first.address.spec,
         environment=installable.environment,
-        source_roots=suite.source_roots,
+        source_roots=inputs.code.source_roots,
         arguments=(
             *("-o", f"junit_family={options.pytest.junit_family}"),
             *("-o", f"junit_suite_name={first.address.spec}"),
-            *suite.arguments,
+            *inputs.arguments,
         ),
-        variables=tuple(sorted((await variables_of(first, options)).items())),
+        variables=tuple(sorted(variables.items())),
         need=placement.need,
         hardware=placement.hardware,
         timeout=sum(timeouts) if all(timeouts) else 0,
         report=report_file(tests),
         secrets=first[fields.SecretsField].value or (),
         retries=first[fields.RetriesField].value,
-        coverage=suite.coverage,
+        coverage=inputs.coverage,
         interactive=debug,
+        files=inputs.files,
+        must_select=(await alteration_of(first, options)).partial,
+        absent_scripts=tuple((s, each.package) for each in packages.outside for s in each.scripts),
+        cache_failure=cache_failure,
+        downloads=inputs.downloads,
+        shell=debug and options.gusset.shell,
     )
-    request: object = run
-    module, wheels = "run_tests", [installable.wheels]
-    inputs = [suite.inputs, await engine.directory(EXTRA_OUTPUT)]
-    if suite.upstream:
-        module = "run_downstream_tests"
-        request = DownstreamRequest(run, *suite.upstream, run.arguments[-1])
+    request: Request[Findings] = run
+    wheels, digests = [installable.wheels], [inputs.digest, await engine.directory(EXTRA_OUTPUT)]
+    if projects:
+        digests.append(await generated_files(projects))
+    if inputs.upstream:
+        request = DownstreamRequest(run, *inputs.upstream, run.arguments[-1], sandbox)
+    elif cluster := placement.cluster:
+        request = ClusterTestRequest(run, cluster, f"{options.dist}/workloads")
+        if first[TestImageField].value:
+            image = await image_of(first, options.gusset, local=False)
+            request = replace(request, image=image.image)
+            digests.append(image.inputs)
+            wheels.append(image.wheels)
+        elif cluster.needs_image:
+            request = replace(request, image=await image_for(first, run), is_made_for_it=True)
     elif first[TestImageField].value:
         image = await image_of(first, options.gusset, local=True)
-        module, request = (
-            "run_image_tests",
-            ImageTestRequest(run, image.image, options.gusset.shm_size),
-        )
-        inputs.append(image.inputs)
+        request = ImageTestRequest(run, image.image, options.gusset.shm_size)
+        digests.append(image.inputs)
         wheels.append(image.wheels)
-    forced = debug or options.test.force
-    return await programs.process(
-        module,
+    elif sandbox:
+        request = SandboxedTestRequest(run, sandbox)
+    return await processes.prepare(
         request,
         f"Run pytest for {run.name}",
-        inputs=await engine.merged(*inputs),
+        inputs=await engine.merged(*digests),
         wheels=await engine.merged(*wheels),
         output_files=[run.report, COVERAGE_DATA],
         output_directories=[EXTRA_OUTPUT],
-        cache_scope=ProcessCacheScope.PER_SESSION if forced else ProcessCacheScope.SUCCESSFUL,
+        cache_scope=options.cache_scope,
     )
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()

@@ -1,77 +1,127 @@
-"""From the result of a test to its entry in the run's results file."""
+"""From the result of a test to its record, and from there to `results_file.py`."""
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterable
-from dataclasses import fields, replace
-from xml.etree import ElementTree
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
+from pants.build_graph.address import Address
 from pants.core.goals.test import TestResult
+from pants.engine.engine_aware import EngineAwareReturnType
+from pants.engine.internals.session import RunId
+from pants.engine.process import ProcessResultMetadata
+from pants.engine.rules import rule
 from pants.engine.target import Target
+from pants.util.logging import LogLevel
 
-from gusset import codec
-from gusset.backend import engine
-from gusset.backend.candidates import candidate_of
-from gusset.backend.entries import Entries, Tested
-from gusset.reports import runs
-from gusset.reports.runs import Record, Series
-from gusset.testing import junit
-from gusset.workloads.spec import RESULT
+from gusset.backend import versions
+from gusset.backend.execution import Ran
+from gusset.backend.hardware import need_of
+from gusset.backend.pytest_runs import TestOptions, alteration_of
+from gusset.backend.stacks import stack_of
+from gusset.backend.targets.fields import StackField, TestImageField
+from gusset.backend.targets.workloads import WorkloadRow
+from gusset.backend.versions import Get
+from gusset.backend.workload_rows import stack_of_row
+from gusset.model.results import Outcome, Record, shortened
+from gusset.model.workloads import Workload
+from gusset.vendors.registry import vendor_of
+
+_CACHES = {"hit_remotely": "remote", "hit_locally": "local", "memoized": "local", "ran": ""}
 
 
-async def _pending(tests: Iterable[Target]) -> tuple[Record, ...]:
+@dataclass(frozen=True)
+class Records:
+    records: tuple[Record, ...]
+    left_out: tuple[str, ...] = ()
+    process: ProcessResultMetadata | None = None
+
+
+@dataclass(frozen=True)
+class PostedRecords(EngineAwareReturnType):
+    records: tuple[Record, ...]
+    left_out: tuple[str, ...]
+
+    def metadata(self) -> dict[str, Any]:
+        return {"gusset_records": self}
+
+    def cacheable(self) -> bool:
+        """A memoized rule would not run, and warm runs would record nothing."""
+        return False
+
+
+@rule(level=LogLevel.DEBUG, desc="Gusset records")
+def post_records(records: Records, run_id: RunId) -> PostedRecords:
+    cache = _CACHES[records.process.source(run_id).value] if records.process else ""
+    return PostedRecords(tuple(replace(r, cache=cache) for r in records.records), records.left_out)
+
+
+async def post(records: Records) -> None:
+    await Get(PostedRecords, Records, records)
+
+
+async def stack_name(test: Target) -> str:
+    """Name a test's stack, or its image if it is a workload that has only that."""
+    is_row = isinstance(test, WorkloadRow)
+    stack = await stack_of_row(test) if is_row else await stack_of(test[StackField])
+    return stack.name if stack else test[TestImageField].value or ""
+
+
+async def pending(
+    tests: Iterable[Target], options: TestOptions, detail: str = ""
+) -> tuple[Record, ...]:
+    """Make records that have no result yet. If the run ends early, they stay."""
     records = []
     for test in tests:
-        each = await candidate_of(test)
-        records.append(Record(each.target, each.stack, each.need.kind, each.need.devices))
+        need, altered = await need_of(test), await alteration_of(test, options)
+        record = Record(
+            test.address.spec, await stack_name(test), vendor_of(need).kind, need.devices
+        )
+        records.append(replace(record, detail=detail, altered=altered.by, partial=altered.partial))
     return tuple(records)
 
 
-async def expect(selected: Iterable[Target], groups: Iterable[list[Target]]) -> None:
-    """If the run ends early, the file still names each test that it was to run."""
-    pending = await _pending(test for group in groups for test in group)
-    left_out = {test.address.spec for test in selected} - {each.target for each in pending}
-    await engine.record(Entries(pending, left_out=tuple(sorted(left_out))))
+def _with_findings(record: Record, ran: Ran, sharing: int) -> Record:
+    if not (ready := ran.ready):
+        return record
+    hardware = ready.placement.hardware.model if ready.placement.hardware else ""
+    if isinstance(workload := ready.call.request, Workload):
+        hardware = workload.shape.tpu.name if workload.shape.tpu else workload.hardware.model
+    if not (findings := ran.findings):
+        return replace(record, hardware=hardware)
+    return replace(
+        record,
+        hardware=hardware,
+        seconds=findings.seconds / sharing,
+        sandboxed=bool(ready.sandbox),
+        flaky=findings.attempts > 1,
+        series=findings.series,
+        cases=findings.cases,
+        slice=tuple(pin.name for pin in ready.packages.pins) if ready.packages.outside else (),
+    )
 
 
-async def _with_workload(record: Record, result: TestResult) -> Record:
-    assert result.extra_output
-    files = await engine.subset(result.extra_output.digest, [RESULT])
-    for content in (await engine.contents(files)).values():
-        workload = json.loads(content)
-        series = (
-            codec.decode(Series, {each.name: metric[each.name] for each in fields(Series)})
-            for metric in workload["metrics"]
-        )
-        model = re.sub(r"^\d+ x (\d+ )?", "", workload["hardware"])  # From "2 x 8 H100".
-        return replace(record, hardware=model, seconds=workload["seconds"], series=tuple(series))
-    return record
-
-
-async def of(tests: list[Target], hardware: str, result: TestResult) -> Tested:
-    assert result.xml_results
-    (report,) = (await engine.contents(result.xml_results.digest)).values()
-    suite = ElementTree.fromstring(report).find(".//testsuite")
-    assert suite is not None
+async def of(
+    tests: list[Target],
+    result: TestResult,
+    ran: Ran | None,
+    not_run: Mapping[Address, str],
+    options: TestOptions,
+) -> Records:
     records = []
-    for test, record in zip(tests, await _pending(tests)):
-        all_skipped = not result.exit_code and suite.get("skipped") == suite.get("tests")
-        if not result.result_metadata or all_skipped:
-            reason = "".join(each.get("message", "") for each in suite.iter("skipped"))
-            records.append(replace(record, outcome=runs.NOT_RUN, detail=reason))
-            continue
-        output = f"{result.stdout}\n{result.stderr}".strip()
-        record = replace(
-            record,
-            outcome=runs.FAILED if result.exit_code else runs.PASSED,
-            hardware=hardware.partition(", driver")[0],
-            # Pants's own time includes making the environment and waiting for devices.
-            seconds=float(suite.get("time", 0)) / len(tests),
-            flaky=junit.passed_on_attempt(report) > 1,
-            detail=runs.shortened(output) if result.exit_code else "",
-        )
-        is_workload = (await candidate_of(test)).nodes
-        records.append(await _with_workload(record, result) if is_workload else record)
-    return Tested(result, Entries(tuple(records), metadata=result.result_metadata))
+    for test, record in zip(tests, await pending(tests, options)):
+        if not ran or test.address in not_run:
+            record = replace(record, outcome=Outcome.NOT_RUN, detail=not_run[test.address])
+        else:
+            record = _with_findings(record, ran, len(tests) - len(not_run))
+            output = "\n".join(versions.output_of(result)).strip()
+            if result.exit_code:
+                record = replace(record, outcome=Outcome.FAILED, detail=shortened(output))
+            else:
+                record = replace(record, outcome=Outcome.PASSED)
+        has_failures = record.cases and record.cases.failed
+        if has_failures and (await alteration_of(test, options)).only_selects:
+            record = replace(record, altered="", partial=False)
+        records.append(record)
+    return Records(tuple(records), process=result.result_metadata)

@@ -1,44 +1,19 @@
 """The entry point that `backend_packages = ["gusset.backend"]` loads."""
 
-from __future__ import annotations
+import importlib
+import pkgutil
 
-from gusset.backend import (
-    builds,
-    generators,
-    hardware,
-    images,
-    import_lists,
-    locks,
-    pexes,
-    programs,
-    pytest_runs,
-    references,
-    results_file,
-    run,
-    runnable_images,
-    stacks,
-    tags,
-    workload_rows,
-)
-from gusset.backend.goals import (
-    coverage,
-    describe,
-    export,
-    fetch,
-    generate_lockfiles,
-    matrix,
-    package,
-    publish,
-    survey,
-    tailor,
-    test,
-)
-from gusset.backend.goals import run as run_goal
+from pants.engine.rules import collect_rules
+
+from gusset import backend
+from gusset.backend import versions
 from gusset.backend.targets import tests
 from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
-from gusset.backend.targets.clusters import KubernetesCluster, SlurmCluster
+from gusset.backend.targets.clusters import KubernetesClusterTarget, SlurmClusterTarget
+from gusset.backend.targets.downloads import HuggingFaceRepo, RemoteFileTarget
 from gusset.backend.targets.images import AcceleratorImage
 from gusset.backend.targets.pexes import AcceleratorPex
+from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.sources import GitSourceTarget, LocalSourceTarget
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.workloads import WorkloadRow, WorkloadTest
@@ -50,34 +25,26 @@ def target_types() -> list[type]:
         *tests.TARGET_TYPES,
         AcceleratorImage,
         AcceleratorPex,
+        PythonProject,
         BaseImageTarget,
         DebianBaseTarget,
         GitSourceTarget,
         LocalSourceTarget,
+        HuggingFaceRepo,
+        RemoteFileTarget,
         WorkloadTest,
         WorkloadRow,
-        KubernetesCluster,
-        SlurmCluster,
+        KubernetesClusterTarget,
+        SlurmClusterTarget,
     ]
 
 
 def rules() -> list[object]:
-    shared = (builds, generators, hardware, stacks, import_lists, locks, programs, references, run)
-    testing = (pytest_runs, results_file, runnable_images, tags, workload_rows)
-    goals = (
-        coverage,
-        export,
-        generate_lockfiles,
-        describe,
-        fetch,
-        matrix,
-        package,
-        publish,
-        run_goal,
-        survey,
-        tailor,
-        test,
-    )
-    return [
-        rule for module in (*shared, *testing, images, pexes, *goals) for rule in module.rules()
-    ]
+    """Collect every module's `@rule` functions and `EXTRA_RULES`, and apply the patches."""
+    names = (each.name for each in pkgutil.walk_packages(backend.__path__, "gusset.backend."))
+    modules = [importlib.import_module(name) for name in names if ".versions." not in name]
+    for module in modules:
+        if module.__name__.startswith("gusset.backend.patches."):
+            module.apply()
+    extra = (rule for module in modules for rule in getattr(module, "EXTRA_RULES", ()))
+    return versions.linked([*collect_rules(*modules), *extra])

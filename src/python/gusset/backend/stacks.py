@@ -4,50 +4,59 @@ from __future__ import annotations
 
 import glob
 import hashlib
-import json
 import posixpath
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
+from pants.engine.internals.build_files import AddressFamilyDir, OptionalAddressFamily
 from pants.engine.process import ProcessCacheScope
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import (
-    FieldSet,
-    InferDependenciesRequest,
-    InferredDependencies,
+    AllTargets,
     StringSequenceField,
+    Target,
 )
-from pants.engine.unions import UnionRule
 
-from gusset import codec
-from gusset.backend import engine, programs
-from gusset.backend.products import StackRequest
-from gusset.backend.references import follow, referenced
+from gusset.backend import engine, processes
+from gusset.backend.references import referenced
 from gusset.backend.targets import sources as source_fields
 from gusset.backend.targets import stacks as fields
 from gusset.backend.targets.builds import BuildsField, build_settings
 from gusset.backend.targets.fields import StackField, invalid
+from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.versions import Get
 from gusset.errors import GussetError, choices
-from gusset.platforms import ACCELERATORS
+from gusset.files import decode_text
+from gusset.model import codec
+from gusset.model.environments import PyprojectRequest
+from gusset.model.inheritance import inherit
+from gusset.model.pins import canonical_name, name_of
+from gusset.model.sources import FILE_SUFFIXES, as_written
+from gusset.model.stacks import GitSource, LocalSource, Patch, Stack
 from gusset.stacks import requirement_files
-from gusset.stacks.inheritance import inherit
-from gusset.stacks.requirements import name_of, normalise
-from gusset.stacks.sources.patch_files import FILE_SUFFIXES, as_written
-from gusset.stacks.spec import GitSource, LocalSource, Patch, Stack
-from gusset.store.files import decode_text
-from gusset.store.pins import canonical_name
+from gusset.stacks.requirements import declared_requirement, normalise
+from gusset.vendors.registry import ACCELERATORS
 
 _METADATA_FILES = re.compile(
     r"(.*/)?(pyproject\.toml|setup\.(py|cfg)|[^/]*requirements.*\.(txt|in))"
 )
 
 
+@dataclass(frozen=True)
+class StackRequest:
+    address: Address
+
+
+async def stack_at(address: Address) -> Stack:
+    return await Get(Stack, StackRequest(address))
+
+
 async def stack_of(field: StackField) -> Stack:
-    target = await follow(field, AcceleratorStack)
-    return await engine.stack(target.address)
+    target = await referenced(field.value, field.address, field.alias, AcceleratorStack)
+    return await stack_at(target.address)
 
 
 async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
@@ -69,11 +78,14 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
     sources = [each.name for each in git] + [each.name for each in local]
     sources += parent.source_names if parent else []
     supplied = {*map(name_of, overrides), *map(canonical_name, sources)}
-    requirements, constraints = await _from_files(
-        listed(fields.RequirementFilesField), address, supplied
-    )
+    requirements, constraints = await _from_files(target, supplied)
     requirements += _normalised(
         listed(fields.RequirementsField), f"{address}: `requirements`", supplied
+    )
+    for_tests = _normalised(
+        (*Stack.test_runner, *listed(fields.TestRequirementsField)),
+        f"{address}: `test_requirements`",
+        supplied,
     )
     substitutes = (target[fields.SubstitutesField].value or {}).items()
     indexes = (target[fields.PackageIndexesField].value or {}).items()
@@ -87,6 +99,7 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
         platforms=listed(fields.StackPlatformsField),
         glibc=target[fields.GlibcField].value or "",
         requirements=tuple(sorted(set(requirements))),
+        test_runner=for_tests,
         constraints=tuple(sorted(set(constraints))),
         overrides=overrides,
         excludes=tuple(sorted(set(map(name_of, listed(fields.ExcludesField))))),
@@ -110,51 +123,77 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
 
 
 def _normalised(texts: Iterable[str], origin: str, supplied: Collection[str]) -> tuple[str, ...]:
-    return tuple(sorted({normalise(text, origin, supplied) for text in texts}))
+    return tuple(sorted({declared_requirement(text, origin, supplied) for text in texts}))
 
 
 def _beside(address: Address, name: str) -> str:
     return posixpath.normpath(posixpath.join(address.spec_path, name))
 
 
-async def _read(path: str, address: Address, alias: str) -> bytes:
-    inside = not path.startswith(("../", "/"))
-    files = await engine.contents(await engine.globbed([glob.escape(path)])) if inside else {}
-    if path not in files:
-        problem = f"needs {path}, which is not a file in this repository, or is ignored by git."
-        raise invalid(alias, address, problem)
-    return files[path]
+async def _content(path: str) -> bytes | None:
+    if path.startswith(("../", "/")):
+        return None
+    return (await engine.contents(await engine.globbed([glob.escape(path)]))).get(path)
 
 
-async def _from_files(
-    specs: Iterable[str], address: Address, supplied: Collection[str]
-) -> tuple[list[str], list[str]]:
-    """Requirements, and constraints."""
-    found: tuple[list[str], list[str]] = ([], [])
-    pending = [(_beside(address, spec), False) for spec in specs]
-    seen = set()
-    while pending:
-        spec, constrains = item = pending.pop()
-        if item in seen:
-            continue
-        seen.add(item)
+def _unreadable(path: str, address: Address, alias: str) -> Exception:
+    problem = f"needs {path}, which is not a file in this repository, or is ignored by git."
+    return invalid(alias, address, problem)
+
+
+@dataclass(frozen=True)
+class _RequirementFile:
+    path: str
+    content: bytes | None
+    extras: tuple[str, ...]  # Of a pyproject.toml.
+    constrains: bool
+
+
+async def _requirement_files(stack: Target) -> list[_RequirementFile]:
+    """Read a stack's `requirement_files` and all that they include, each after its includer."""
+    specs = stack.get(fields.RequirementFilesField).value or ()
+    wanted, found = [(_beside(stack.address, spec), False) for spec in specs], []
+    for spec, constrains in wanted:  # It grows meanwhile.
         path, _, extras = spec.partition("[") if ".toml" in spec else (spec, "", "")
-        content = await _read(path, address, "requirement_files")
-        if path.endswith(".toml"):
-            reader = await programs.process(
-                "read_toml",
-                (path, decode_text(content)),
-                f"Read {path}",
+        content = await _content(path)
+        names = tuple(re.findall(r"[\w.-]+", extras))
+        found.append(_RequirementFile(path, content, names, constrains))
+        for other, theirs in requirement_files.included_files(path, content or b""):
+            if (other, constrains or theirs) not in wanted:
+                wanted.append((other, constrains or theirs))
+    return found
+
+
+async def _is_a_project(directory: str) -> bool:
+    """Read one directory's BUILD files. Asking for all targets would be a cycle."""
+    if directory.startswith(("..", "/")):
+        return False
+    family = (await Get(OptionalAddressFamily, AddressFamilyDir(directory))).address_family
+    declared = family.name_to_target_adaptors.values() if family else ()
+    return any(each.type_alias == PythonProject.alias for _, each in declared)
+
+
+async def _from_files(stack: Target, supplied: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return the requirements and the constraints in a stack's `requirement_files`."""
+    requirements, constraints = list[str](), list[str]()
+    files, siblings = await _requirement_files(stack), []
+    for file in files:
+        if file.path.endswith(".toml") and await _is_a_project(posixpath.dirname(file.path)):
+            siblings.append((file.path, decode_text(file.content or b"")))
+    for file in files:
+        if file.content is None:
+            raise _unreadable(file.path, stack.address, "requirement_files")
+        if file.path.endswith(".toml"):
+            text, names = decode_text(file.content), tuple(sorted(supplied))
+            requirements += await processes.run(
+                PyprojectRequest(file.path, text, file.extras, names, tuple(siblings)),
+                f"Read {file.path}",
                 cache_scope=ProcessCacheScope.PER_RESTART_SUCCESSFUL,
             )
-            document = json.loads((await programs.succeed(reader)).stdout)
-            selected = re.findall(r"[\w.-]+", extras)
-            found[0].extend(requirement_files.parse_pyproject(path, document, selected, supplied))
         else:
-            parsed = requirement_files.parse_text(path, content, supplied)
-            found[constrains].extend(parsed.requirements)
-            pending += ((other, constrains or theirs) for other, theirs in parsed.includes)
-    return found
+            parsed = requirement_files.parse_text(file.path, file.content, supplied)
+            (constraints if file.constrains else requirements).extend(parsed.requirements)
+    return requirements, constraints
 
 
 async def _git_sources(specs: Iterable[str], owner: Address, alias: str) -> tuple[GitSource, ...]:
@@ -163,11 +202,11 @@ async def _git_sources(specs: Iterable[str], owner: Address, alias: str) -> tupl
         target = await referenced(spec, owner, alias, source_fields.GitSourceTarget)
         patches = []
         for origin in target[source_fields.PatchesField].value or ():
-            source_fields.refuse_credentials(origin, "patches", target.address)
             if origin.endswith(FILE_SUFFIXES) and "#" not in origin:
                 path = _beside(target.address, origin)
-                content = as_written(await _read(path, target.address, "patches"))
-                patches.append(Patch(origin, path, hashlib.sha256(content).hexdigest()))
+                if (content := await _content(path)) is None:
+                    raise _unreadable(path, target.address, "patches")
+                patches.append(Patch(origin, path, hashlib.sha256(as_written(content)).hexdigest()))
             else:
                 patches.append(Patch(origin))
         sources.add(
@@ -190,6 +229,23 @@ async def _local_source(spec: str, owner: Address) -> LocalSource:
     digest = codec.digest([decode_text(content) for content in files.values()])
     address = target.address
     return LocalSource(address.target_name, address.spec, address.spec_path, digest)
+
+
+@dataclass(frozen=True)
+class NamedFiles:
+    """The requirement files and patches that stacks name. No target depends on these."""
+
+    paths: frozenset[str]
+
+
+@rule
+async def find_named_files(targets: AllTargets) -> NamedFiles:
+    found = set[str]()
+    for target in targets:
+        found.update(file.path for file in await _requirement_files(target))
+        patches = target.get(source_fields.PatchesField).value or ()
+        found |= {_beside(target.address, each) for each in patches if each.endswith(FILE_SUFFIXES)}
+    return NamedFiles(frozenset(found))
 
 
 @rule
@@ -216,34 +272,3 @@ async def read_stack(request: StackRequest) -> Stack:
     while chain:
         stack = inherit(stack, await _declared(chain.pop(), stack))
     return stack
-
-
-@dataclass(frozen=True)
-class StackFieldSet(FieldSet):
-    required_fields = (fields.ExtendsField,)
-
-    extends: fields.ExtendsField
-    git_sources: fields.GitSourcesField
-    local_sources: fields.LocalSourcesField
-
-
-class InferStackInputs(InferDependenciesRequest):  # type: ignore[type-arg]
-    infer_from = StackFieldSet
-
-
-@rule
-async def infer_stack_inputs(request: InferStackInputs) -> InferredDependencies:
-    stack = request.field_set
-    specs = (
-        stack.extends.value,
-        *(stack.git_sources.value or ()),
-        *(stack.local_sources.value or ()),
-    )
-    addresses = []
-    for spec in filter(None, specs):
-        addresses.append(await engine.address(spec, stack.address, str(stack.address)))
-    return InferredDependencies(addresses)
-
-
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(InferDependenciesRequest, InferStackInputs)]

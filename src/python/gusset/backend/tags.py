@@ -1,12 +1,9 @@
 """The tags that a run asks for."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable
 
 from pants.engine.internals.options_parsing import _Options
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactory,
     WorkunitsCallbackFactoryRequest,
@@ -48,13 +45,11 @@ async def refuse_tags_that_pants_would_misapply(
             for tag in sorted(asked & hidden):
                 raise GussetError(
                     f"--tag={tag} cannot select among the tests of {spec}, because Pants applies "
-                    "it "
-                    f"before it expands that target.\nName its directory, as in "
+                    f"it before it expands that target.\nName its directory, as in "
                     f"{generator.address.spec_path or '//'}:, or single tests, as in "
                     f"{generated.address}"
                 )
     return WorkunitsCallbackFactory(lambda: None)
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(WorkunitsCallbackFactoryRequest, TagCheckRequest)]
+EXTRA_RULES = [UnionRule(WorkunitsCallbackFactoryRequest, TagCheckRequest)]

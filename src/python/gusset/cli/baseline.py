@@ -1,7 +1,5 @@
 """Make or update workloads' baselines from several runs on one kind of hardware."""
 
-from __future__ import annotations
-
 import subprocess
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
@@ -9,11 +7,15 @@ from pathlib import Path
 
 from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
-from gusset.store.files import contained, write_atomically
+from gusset.files import contained, write_atomically
+from gusset.model.checks import check_baseline_size
+from gusset.model.results import DIRECTORY, Outcome
+from gusset.model.workloads import RESULT
+from gusset.pants_program import pants_of
+from gusset.reports import inputs
 from gusset.workloads import results
 from gusset.workloads.judging import baselines
 from gusset.workloads.results import Result
-from gusset.workloads.spec import RESULT
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -42,14 +44,14 @@ def _baseline(root: Path, options: Namespace) -> int:
         raise GussetError(f"Bounds need at least {baselines.LEAST_RUNS} runs. Raise --runs.")
     found = map(results.read, options.files) if options.files else _run(root, options)
     groups: dict[tuple[str, str], dict[str, Result]] = {}
-    for result in map(_sound, found):
+    for result in map(_checked, found):
         groups.setdefault((result.baseline_file, result.hardware), {})[result.run] = result
 
     files: dict[Path, list[baselines.Baseline]] = {}
     for (name, hardware), runs in sorted(groups.items()):
         path = root / contained(name, RESULT)
         if path not in files:
-            baselines.check_size(name, path.stat().st_size if path.exists() else 0)
+            check_baseline_size(name, path.stat().st_size if path.exists() else 0)
             files[path] = baselines.parse(
                 name, path.read_text("utf-8-sig", "replace") if path.exists() else ""
             )
@@ -65,32 +67,38 @@ def _baseline(root: Path, options: Namespace) -> int:
 
 
 def _run(root: Path, options: Namespace) -> Iterator[Result]:
-    """A run that only departs from the old baseline fails, so the exit code says nothing here."""
+    """Run the workloads. Pants's exit code is ignored, as a run that leaves its baseline fails."""
     command = [
-        str(root / "pants"),
+        pants_of(root),
         "--gusset-nightly",
         "--filter-target-type=workload_test,workload_row",
         "--gusset-missing-hardware=fail",
     ]
-    command += [f"--gusset-cluster={options.cluster}"] * bool(options.cluster)
+    if options.cluster:
+        command.append(f"--gusset-cluster={options.cluster}")
+    dist = dist_directory(root)
     for number in range(options.runs):
         print(f"Run {number + 1} of {options.runs}", flush=True)
-        before = _written(root)
+        before = _outputs(dist)
         done = subprocess.run(
             [*command, "test", "--force", *options.targets], capture_output=True, errors="replace"
         )
-        new = sorted(path for path, time in _written(root).items() if before.get(path) != time)
-        if not new or len(new) < done.stderr.count("\n✕ ") + done.stderr.count("\n✓ "):
+        written = sorted(path for path, _ in _outputs(dist) - before)
+        new = [path for path in written if path.name == RESULT]
+        runs = inputs.read(path for path in written if path.name != RESULT).runs
+        due = [test for run in runs for test in run.tests if test.outcome is not Outcome.NOT_RUN]
+        if not new or len(new) < len(due):
             raise GussetError(f"Not every workload ran, so no baseline was changed:\n{done.stderr}")
         yield from map(results.read, new)
 
 
-def _written(root: Path) -> dict[Path, int]:
-    paths = dist_directory(root).glob(f"workloads/*/{RESULT}")
-    return {path: path.stat().st_mtime_ns for path in paths}
+def _outputs(dist: Path) -> set[tuple[Path, int]]:
+    """List the results of workloads and of runs of Pants, with the times of their writing."""
+    paths = (*dist.glob(f"workloads/*/{RESULT}"), *dist.glob(f"{DIRECTORY}/*.json"))
+    return {(path, path.stat().st_mtime_ns) for path in paths}
 
 
-def _sound(result: Result) -> Result:
+def _checked(result: Result) -> Result:
     if result.problems:
         raise GussetError(
             f"{result.target} failed, so no baseline was changed: {' '.join(result.problems)}"

@@ -1,7 +1,5 @@
 """Upgrade the locks, keep the upgrades that pass their tests, and describe the change."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys
@@ -10,22 +8,22 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import gusset
-from gusset.cli import trial_flags
+from gusset.cli.upgrading import claimed, declare_flags
 from gusset.errors import GussetError, choices
-from gusset.platforms import PLATFORMS
-from gusset.stacks.lock_directories import read_directory
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.spec import Stack
-from gusset.store.files import write_atomically
-from gusset.store.pins import canonical_name
-from gusset.upgrades import description, landing, pins
+from gusset.files import read_directory, write_atomically
+from gusset.model.lockfile import Lock
+from gusset.model.pins import canonical_name
+from gusset.model.platforms import PLATFORMS
+from gusset.model.stacks import Stack
+from gusset.upgrades import description, lock_transaction, pins
 from gusset.upgrades.bumping import Bump, bump
-from gusset.upgrades.newest import Wish, kinds
+from gusset.upgrades.newest import UpgradeScope, kinds
 from gusset.upgrades.pins import Locks
 from gusset.upgrades.repository import Repository
-from gusset.upgrades.sitting import Sitting, claimed, leave, sitting
+from gusset.upgrades.scratch import trials_in_scratch_copy
+from gusset.upgrades.trials import Trials
 
-# What Gusset's own repository installs its launchers from.
+# In Gusset's own repository, the launchers are installed from these stacks.
 _LAUNCHER_STACKS = ("3rdparty:gusset", "3rdparty:pants")
 
 
@@ -45,7 +43,7 @@ def declare(parser: ArgumentParser) -> None:
         add(flag, action="append", default=[], metavar="NAME", help=f"{text}; may be repeated")
     add("--skip-nightly", action="store_true", help="count tests tagged nightly as not run")
     add("--dry-run", action="store_true", help="test and describe, but write no lock")
-    trial_flags.declare(parser, retries=1)
+    declare_flags(parser, retries=1)
     parser.set_defaults(run=_bump)
 
 
@@ -56,11 +54,10 @@ def _bump(root: Path, options: Namespace) -> int:
         raise GussetError(f"--description names {file}, which cannot be written. Choose a file.")
     flags = [] if options.skip_nightly else ["--gusset-nightly"]
     with claimed(repository, allow_dirty=options.allow_dirty) as claim:
-        with sitting(repository, "bump", ["::"], flags, options.restart) as work:
-            stacks = work.survey.stacks
-            old = {s.name: read_directory(work.checkout / s.lock_directory) for s in stacks}
-            bumps = _bump_all(work, _chosen(root, stacks, options.stacks), old, options)
-            text = description.describe(work.fetcher, bumps)
+        with trials_in_scratch_copy(repository, "bump", ["::"], flags, options.restart) as trials:
+            old = {s.name: read_directory(trials.root / s.lock_directory) for s in trials.stacks}
+            bumps = _bump_all(trials, _chosen(root, trials.stacks, options.stacks), old, options)
+            text = description.describe(trials.context, bumps)
         new = {
             stack: each.new[stack.name]
             for each in bumps
@@ -69,19 +66,19 @@ def _bump(root: Path, options: Namespace) -> int:
         }
         if file and (file.is_file() or not file.exists()) and not file.is_symlink():
             write_atomically({file: text.encode()})
-        elif file:  # Such as /dev/stdout, which must not be replaced.
+        elif file:  # A file such as /dev/stdout must not be replaced.
             file.write_text(text)
         else:
             print(text, end="", flush=True)
         if new and not options.dry_run:
             before = {stack.lock_directory: old[stack.name] for stack in new}
             after = {stack.lock_directory: files for stack, files in new.items()}
-            landing.land(root, repository.notes, before, after, claim)
-        work.trials.journal.discard()
+            lock_transaction.commit(root, repository.notes, before, after, claim)
+        trials.journal.discard()
     written = ", ".join(stack.name for stack in new) if not options.dry_run else ""
     outcome = f"Wrote the locks of {written}." if written else "No lock was written."
     print(description.headline(bumps), outcome, file=sys.stderr)
-    return leave(int(not new and any(each.error for each in bumps)))
+    return 1 if not new and any(each.error for each in bumps) else 0
 
 
 def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[Stack]:
@@ -100,17 +97,17 @@ def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[S
 
 
 def _families(stacks: Sequence[Stack], chosen: Sequence[Stack]) -> list[list[Stack]]:
-    """The chosen stacks and all that extend them, under the oldest that is chosen."""
+    """Group the chosen stacks and all that extend them, by their oldest chosen ancestor."""
     families: dict[Stack, list[Stack]] = {}
-    for stack in sorted(stacks, key=lambda each: (len(pins.lineage(each)), each.name)):
-        if head := next((each for each in pins.lineage(stack) if each in chosen), None):
+    for stack in sorted(stacks, key=lambda each: (len(pins.with_ancestors([each])), each.name)):
+        if head := next((each for each in pins.with_ancestors([stack]) if each in chosen), None):
             families.setdefault(head, []).append(stack)
     return list(families.values())
 
 
 def _names(flag: str, values: Iterable[str], known: Iterable[str]) -> frozenset[str]:
     names = frozenset(canonical_name(n) for value in values for n in re.findall(r"[^,\s]+", value))
-    for name in sorted(names - set(known)):
+    if name := min(names.difference(known), default=None):
         raise GussetError(
             f"{flag} names {name!r}, which is in none of these locks. {choices(name, known)}"
         )
@@ -118,28 +115,26 @@ def _names(flag: str, values: Iterable[str], known: Iterable[str]) -> frozenset[
 
 
 def _bump_all(
-    work: Sitting, chosen: Sequence[Stack], locks: Locks, options: Namespace
+    trials: Trials, chosen: Sequence[Stack], locks: Locks, options: Namespace
 ) -> list[Bump]:
-    families = _families(work.survey.stacks, chosen)
+    families = _families(trials.stacks, chosen)
     members = [stack for family in families for stack in family]
     for stack in members:
         for platform in stack.platforms:  # A stale lock has no old state to compare with.
             Lock(stack, locks[stack.name]).packages(PLATFORMS[platform])
     known = kinds(members, locks)
-    wish = Wish(
+    scope = UpgradeScope(
         frozenset(stack.name for stack in chosen),
         _names("--upgrade", options.upgrade, known),
         _names("--hold", options.hold, known),
     )
     bumps = []
     for family in families:
-        names = [stack.name for stack in family]
-        work.fetcher.progress.say(f"Bumping {', '.join(names)}.")
-        suites = [suite for suite in work.survey.suites if set(suite.stacks) & set(names)]
+        trials.say(f"Bumping {', '.join(stack.name for stack in family)}.")
         try:
-            done = bump(work.fetcher, work.trials, family, suites, locks, wish, options.retries)
+            done = bump(trials, family, locks, scope, options.retries)
         except GussetError as error:
-            work.fetcher.progress.warn(str(error))
+            trials.context.progress.warn(str(error))
             done = Bump(family, locks, locks, error=str(error))
         bumps.append(done)
         locks = done.new

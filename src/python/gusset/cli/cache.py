@@ -1,24 +1,16 @@
 """`./gusset cache info`, `gc` and `fetch`."""
 
-from __future__ import annotations
-
 import json
 import os
-import re
 import subprocess
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from gusset.cli import arguments
+from gusset.files import size_text
+from gusset.pants_program import pants_of
 from gusset.store import cleanup
 from gusset.store.layout import Store
-from gusset.store.progress import size_text
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", text.lower())
-    if not match:
-        raise ArgumentTypeError(f"{text!r} is no size. Write it as in 0, 500MB, 50G or 1.5TiB.")
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " "))
 
 
 def declare_info(parser: ArgumentParser) -> None:
@@ -44,7 +36,11 @@ def _info(root: Path, options: Namespace) -> int:
 def declare_gc(parser: ArgumentParser) -> None:
     """Delete what was used longest ago. It is safe while builds and tests run."""
     parser.add_argument(
-        "--max-size", type=_size, required=True, metavar="SIZE", help="how much to keep, as in 50GB"
+        "--max-size",
+        type=arguments.size,
+        required=True,
+        metavar="SIZE",
+        help="how much to keep, as in 50GB",
     )
     parser.set_defaults(run=_gc)
 
@@ -68,7 +64,7 @@ def declare_fetch(parser: ArgumentParser) -> None:
 
 def _fetch(root: Path, options: Namespace) -> int:
     stacks = [stack.removeprefix("//") for stack in options.stacks]
-    return subprocess.call([root / "pants", "gusset-fetch", f"--stacks={stacks!r}"])
+    return subprocess.call([pants_of(root), "gusset-fetch", f"--stacks={stacks!r}"])
 
 
 COMMANDS = {"info": declare_info, "gc": declare_gc, "fetch": declare_fetch}

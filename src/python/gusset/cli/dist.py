@@ -1,21 +1,18 @@
-"""Where Pants writes, for commands that do not start it to ask."""
-
-from __future__ import annotations
+"""Finding Pants's output directory without starting Pants."""
 
 import os
+import tomllib
 from pathlib import Path
 
-import tomllib
-
 from gusset.errors import GussetError
-from gusset.store.files import decode_text
+from gusset.files import decode_text
 
 _VARIABLES = ("PANTS_GLOBAL_PANTS_DISTDIR", "PANTS_PANTS_DISTDIR", "PANTS_DISTDIR")
 
 
 def dist_directory(root: Path) -> Path:
-    """`[GLOBAL].pants_distdir`, from the variables and files that Pants takes it from."""
-    for value in filter(None, map(os.environ.get, _VARIABLES)):
+    """Read `[GLOBAL].pants_distdir` from the variables and files that Pants takes it from."""
+    if value := next(filter(None, map(os.environ.get, _VARIABLES)), None):
         return root / value
     for path in filter(Path.is_file, (root / ".pants.rc", root / "pants.toml")):
         try:

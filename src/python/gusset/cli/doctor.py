@@ -1,7 +1,5 @@
 """Describe this machine, with a fix for each problem. Exits with 1 if something is broken."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -9,29 +7,41 @@ import shutil
 import signal
 import subprocess
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal
 
 from gusset.devices import host
-from gusset.devices.inventory import LEAST_DRIVER, Inventory, describe, driver_problem
+from gusset.devices.placement import candidates, describe
 from gusset.errors import GussetError
+from gusset.files import size_text
+from gusset.model import codec
+from gusset.model.codec import Pairs
+from gusset.model.hardware import Inventory, Need
+from gusset.model.machine import container_variables, network_variables
+from gusset.model.queries import DoctorInputs
+from gusset.pants_program import pants_of
 from gusset.store.layout import Store
-from gusset.store.machine import Machine, container_variables, network_variables
-from gusset.store.progress import size_text
-from gusset.store.urls import redact
+from gusset.store.machine import Machine
+from gusset.urls import redact
+from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
 
 _ENOUGH_SHM = 10**9
-_ENOUGH_DISK = 20 * 10**9  # A CUDA stack, downloaded and unpacked, and its image.
+_ENOUGH_DISK = 20 * 10**9  # For a CUDA stack, downloaded and unpacked, and its image.
 _RUNTIME_TIMEOUT_SECONDS = 15
+
+
+class Severity(StrEnum):
+    OK = "ok"
+    WARNING = "warning"  # It limits what can run here.
+    ERROR = "error"  # It breaks something that is meant to work.
 
 
 @dataclass(frozen=True)
 class Finding:
     check: str
-    # A warning limits what can run here. An error breaks something that is meant to work.
-    status: Literal["ok", "warning", "error"]
+    status: Severity
     detail: str
     fix: str = ""
 
@@ -43,39 +53,17 @@ def declare(parser: ArgumentParser) -> None:
 
 def _doctor(root: Path, options: Namespace) -> int:
     inventory = host.probe(os.environ)
-    findings = [*_devices(inventory), _shm(), _disk(Store.locate(os.environ).root)]
-    # Without the daemon, which does not repeat a warning about the remote cache on every run.
-    pants = subprocess.run(
-        [
-            root / "pants",
-            "--no-pantsd",
-            "--no-colors",
-            "--level=warn",
-            "--remote-cache-warnings=backoff",
-            "gusset-describe",
-        ],
-        capture_output=True,
-        errors="replace",
-    )
-    if pants.returncode:
-        cause = redact(pants.stderr.strip())
-        findings.append(
-            Finding("pants", "error", cause, "Mend that; ./pants list :: shows it too.")
-        )
+    store = _store(Store.locate(os.environ).root)
+    findings = [*_devices(inventory), _shm(), store]
+    if store.status is Severity.ERROR:  # Pants cannot start either, and would only say the same.
         findings.append(_container_runtime(""))
     else:
-        settings = json.loads(pants.stdout)
-        findings += _stacks(settings["stacks"], inventory)
-        findings += _parallelism(settings["parallelism"], inventory)
-        findings.append(_container_runtime(settings["container_runtime"]))
-        findings.append(_remote_cache(settings["remote_cache"], pants.stderr))
+        findings += _from_pants(root, inventory)
 
-    healthy = all(finding.status != "error" for finding in findings)
+    healthy = all(finding.status is not Severity.ERROR for finding in findings)
     if options.json:
-        devices, checks = list(map(asdict, inventory.devices)), list(map(asdict, findings))
-        print(
-            json.dumps({"format": 1, "ok": healthy, "devices": devices, "checks": checks}, indent=2)
-        )
+        document = {"format": 1, "ok": healthy, "devices": inventory.devices, "checks": findings}
+        print(json.dumps(document, default=asdict, indent=2))
     else:
         for finding in findings:
             print(f"{finding.status:<8} {finding.check}: {finding.detail}")
@@ -84,70 +72,101 @@ def _doctor(root: Path, options: Namespace) -> int:
     return 0 if healthy else 1
 
 
+def _from_pants(root: Path, inventory: Inventory) -> Iterator[Finding]:
+    # A daemon would not repeat a warning about the remote cache on every run.
+    flags = ("--no-pantsd", "--no-colors", "--level=warn", "--remote-cache-warnings=backoff")
+    pants = subprocess.run(
+        [pants_of(root), *flags, "gusset-describe"], capture_output=True, errors="replace"
+    )
+    if pants.returncode:
+        fix = "Mend that; ./pants list :: shows it too."
+        yield Finding("pants", Severity.ERROR, redact(pants.stderr.strip()), fix)
+        yield _container_runtime("")
+        return
+    settings = codec.loads(DoctorInputs, pants.stdout)
+    yield from _stacks(settings.accelerators, inventory)
+    yield from _parallelism(settings.parallelism, inventory)
+    yield _sandbox(settings)
+    yield _container_runtime(settings.container_runtime)
+    yield _remote_cache(settings, pants.stderr)
+
+
 def _devices(inventory: Inventory) -> Iterator[Finding]:
     for device in inventory.devices:
-        yield Finding(device.kind, "ok", f"{describe(device)}, {device.id}")
-    for driver in sorted({device.driver for device in inventory.devices if device.kind == "gpu"}):
-        yield Finding("driver", "ok", f"NVIDIA {driver}")
-    for kind, reason in inventory.absences:
-        if "CUDA_VISIBLE_DEVICES" in reason:
-            fix = "Unset CUDA_VISIBLE_DEVICES to test on all of them."
-        elif "MIG" in reason:
-            fix = "Create instances with `nvidia-smi mig`, or turn MIG off."
-        else:
-            fix = (
-                "If this machine has a GPU, install or reload NVIDIA's driver until `nvidia-smi` "
-                "lists it. Without one, GPU tests are not run."
+        yield Finding(device.kind, Severity.OK, f"{describe(device)}, {device.id}")
+    for vendor in DEVICE_VENDORS:
+        devices = inventory.of_kind(vendor.kind)
+        absences = [each for each in inventory.absences if each.kind == vendor.kind]
+        if vendor.least_drivers:
+            for driver in sorted({device.driver for device in devices}):
+                yield Finding("driver", Severity.OK, f"{vendor.driver_name} {driver}")
+        for each in absences:
+            status = Severity.ERROR if each.is_broken else Severity.WARNING
+            yield Finding(each.kind, status, each.reason, each.fix)
+        if not (devices or absences):
+            yield Finding(
+                vendor.kind, Severity.OK, f"none, so {vendor.kind.upper()} tests are not run"
             )
-        broken = reason.startswith("nvidia-smi") and "not on PATH" not in reason
-        yield Finding(kind, "error" if broken else "warning", reason, fix)
-    if not any(device.kind == "tpu" for device in inventory.devices):
-        yield Finding("tpu", "ok", "none, so TPU tests are not run")
 
 
-def _stacks(stacks: Mapping[str, str], inventory: Inventory) -> Iterator[Finding]:
-    driver = next((device.driver for device in inventory.devices if device.kind == "gpu"), "")
-    for address, accelerator in sorted(stacks.items()):
-        if accelerator not in LEAST_DRIVER:
+def _stacks(accelerators: Pairs, inventory: Inventory) -> Iterator[Finding]:
+    for address, accelerator in sorted(accelerators):
+        vendor = ACCELERATORS[accelerator]
+        if accelerator not in vendor.least_drivers:
             continue
-        if driver and (problem := driver_problem(accelerator, driver)):
-            detail, _, fix = problem.partition(". ")
-            yield Finding(f"stack {address}", "error", detail, fix)
+        need = Need(accelerator, 1)
+        device = next(iter(candidates(need, inventory)), None)
+        if device and (problem := vendor.problem(need, device)):
+            yield Finding(f"stack {address}", Severity.ERROR, problem.cause, f"{problem.fix}.")
         else:
-            here = f"this machine has {driver}" if driver else "only its CPU tests run here"
-            needs = f"{accelerator} needs driver {LEAST_DRIVER[accelerator]} or later"
-            yield Finding(f"stack {address}", "ok", f"{needs}; {here}")
+            here = f"this machine has {device.driver}" if device else "only its CPU tests run here"
+            needs = f"{accelerator} needs driver {vendor.least_drivers[accelerator]} or later"
+            yield Finding(f"stack {address}", Severity.OK, f"{needs}; {here}")
 
 
 def _parallelism(slots: int, inventory: Inventory) -> Iterator[Finding]:
-    if slots < (gpus := sum(device.kind == "gpu" for device in inventory.devices)):
-        yield Finding(
-            "parallelism",
-            "warning",
-            f"Pants runs {slots} processes at once, too few to keep {gpus} GPUs busy",
-            f"Set [GLOBAL].process_execution_local_parallelism to {8 * gpus}.",
-        )
+    for vendor in DEVICE_VENDORS:
+        if vendor.is_divisible and slots < (count := len(inventory.of_kind(vendor.kind))):
+            devices = f"{count} {vendor.device_name}s"
+            detail = f"Pants runs {slots} processes at once, too few to keep {devices} busy"
+            fix = f"Set [GLOBAL].process_execution_local_parallelism to {8 * count}."
+            yield Finding("parallelism", Severity.WARNING, detail, fix)
+
+
+def _sandbox(settings: DoctorInputs) -> Finding:
+    if settings.sandbox == "off":
+        detail = 'off, so tests see this machine; sandbox = "auto" in [gusset] turns it on'
+        return Finding("sandbox", Severity.OK, detail)
+    if not (found := settings.sandbox_obstacle):
+        return Finding("sandbox", Severity.OK, f"{settings.sandbox}, and it works here")
+    if settings.sandbox == "strict":
+        return Finding("sandbox", Severity.ERROR, f"no test can run: {found.cause}", found.fix)
+    return Finding("sandbox", Severity.WARNING, f"tests run without it: {found.cause}", found.fix)
 
 
 def _shm() -> Finding:
     size = shutil.disk_usage("/dev/shm").total if os.path.isdir("/dev/shm") else 0
+    detail = f"/dev/shm has {size_text(size)}"
     if size >= _ENOUGH_SHM:
-        return Finding("shm", "ok", f"/dev/shm has {size_text(size)}")
-    return Finding(
-        "shm",
-        "warning",
-        f"/dev/shm has {size_text(size)}, too little for NCCL and PyTorch's data loaders",
-        "Start this container with --shm-size=16g, or mount a larger tmpfs there.",
-    )
+        return Finding("shm", Severity.OK, detail)
+    detail += ", too little for NCCL and PyTorch's data loaders"
+    fix = "Start this container with --shm-size=16g, or mount a larger tmpfs there."
+    return Finding("shm", Severity.WARNING, detail, fix)
 
 
-def _disk(store: Path) -> Finding:
+def _store(store: Path) -> Finding:
+    for path in (store, *sorted(store.glob("*"))):
+        if not os.access(path, os.W_OK):
+            fix = "Make it writable, or point GUSSET_CACHE at a directory that you can write to."
+            return Finding(
+                "disk", Severity.ERROR, f"the store is read-only: cannot write to {path}", fix
+            )
     free = shutil.disk_usage(store).free
     detail = f"{size_text(free)} free for the store at {store}"
     if free >= _ENOUGH_DISK:
-        return Finding("disk", "ok", detail)
+        return Finding("disk", Severity.OK, detail)
     fix = "Run ./gusset cache gc --max-size=SIZE, or point GUSSET_CACHE at a larger disk."
-    return Finding("disk", "warning", f"{detail}; a CUDA stack takes about 10 GB", fix)
+    return Finding("disk", Severity.WARNING, f"{detail}; a CUDA stack takes about 10 GB", fix)
 
 
 def _container_runtime(chosen: str) -> Finding:
@@ -164,23 +183,25 @@ def _container_runtime(chosen: str) -> Finding:
     signal.signal(signal.SIGALRM, give_up)
     signal.alarm(_RUNTIME_TIMEOUT_SECONDS)
     try:
-        return Finding("container runtime", "ok", runtimes.find(machine).program)
+        return Finding("container runtime", Severity.OK, runtimes.find(machine).program)
     except GussetError as error:
-        detail, _, fix = str(error).partition("\n")
+        detail, fix = error.problem
         fix = f"{fix} Only running images and testing in them needs it.".lstrip()
-        return Finding("container runtime", "warning", detail, fix)
+        return Finding("container runtime", Severity.WARNING, detail, fix)
     finally:
         signal.alarm(0)
 
 
-def _remote_cache(settings: Mapping[str, Any], log: str) -> Finding:
-    verbs = " and ".join(f"{verb}s" for verb in ("read", "write") if settings[verb])
+def _remote_cache(settings: DoctorInputs, log: str) -> Finding:
+    """Judge the remote cache by Pants's warning, since its counters give no cause of failure."""
+    uses = {"reads": settings.reads_remote_cache, "writes": settings.writes_remote_cache}
+    verbs = " and ".join(verb for verb, is_used in uses.items() if is_used)
     if not verbs:
-        return Finding("remote cache", "ok", "none is set; docs/remote-cache.md says how")
-    address = redact(settings["address"])
+        return Finding("remote cache", Severity.OK, "none is set; docs/remote-cache.md says how")
+    address = redact(settings.remote_cache_address)
     failure = re.search(r"Failed to (read from|write to) remote cache \(.*?\): (.*)", log)
     if not failure:
-        return Finding("remote cache", "ok", f"{address} answers {verbs}")
+        return Finding("remote cache", Severity.OK, f"{address} answers {verbs}")
     if re.search("Unauthenticated|PermissionDenied", failure[2]):
         fix = f"The server refused your token. Get one that may {failure[1]} this cache."
     else:
@@ -188,6 +209,5 @@ def _remote_cache(settings: Mapping[str, Any], log: str) -> Finding:
             "Check that the server is up, and the options remote_store_address, "
             "remote_instance_name and remote_ca_certs_path."
         )
-    return Finding(
-        "remote cache", "error", f"cannot {failure[1]} {address}: {redact(failure[2])}", fix
-    )
+    detail = f"cannot {failure[1]} {address}: {redact(failure[2])}"
+    return Finding("remote cache", Severity.ERROR, detail, fix)

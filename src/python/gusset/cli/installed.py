@@ -4,8 +4,6 @@ the repository pins.
 It has the user's Python, 3.9 or later, and none of what the other commands import.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import ArgumentParser
@@ -13,11 +11,12 @@ from pathlib import Path
 
 from gusset.adoption import release
 from gusset.cli import init
-from gusset.errors import GussetError, explained_os_errors
-from gusset.stacks.own_locks import PACKAGE
+from gusset.errors import GussetError, exit_status
+from gusset.model.own_locks import PACKAGE
 
 IN_A_REPOSITORY = {
     "doctor": "Describe this machine, with a fix for each problem.",
+    "why": "Show what brings a package into each stack, and its size.",
     "bump": "Upgrade the locks, and keep the upgrades that pass their tests.",
     "bisect": "Find the package, and its release or commit, that broke a test.",
     "baseline": "Make or update workloads' baselines.",
@@ -43,17 +42,25 @@ def _parser() -> ArgumentParser:
     return top
 
 
+def _on_gussets_python(arguments: list[str]) -> None:
+    """Install the runtime of this Gusset if need be, and start the command again on that."""
+    script = 'package=$1 root=$PWD; shift; . "$package/launcher/gusset.sh"'
+    os.execv("/bin/sh", ["sh", "-euc", script, "gusset", str(PACKAGE), *arguments])
+
+
 def _run(arguments: list[str]) -> int:
     command, here = next(iter(arguments), ""), Path.cwd()
-    for root in (here, *here.parents) if command != "init" else ():
-        if release.is_launcher(launcher := root / "gusset") and (root / "pants.toml").is_file():
-            os.execv("/bin/sh", ["sh", str(launcher), *arguments])
+    if command != "init":
+        for root in (here, *here.parents):
+            if release.is_launcher(root / "gusset") and (root / "pants.toml").is_file():
+                os.execv("/bin/sh", ["sh", str(root / "gusset"), *arguments])
     if command not in IN_A_REPOSITORY:
         options = _parser().parse_args(arguments)
+        # Only Gusset's own Python can run a build backend. Nothing has been written by then.
+        options.ask_backend = lambda *_: _on_gussets_python(arguments)
         return int(options.run(here, options))
     if {"-h", "--help"} & set(arguments):
-        script = 'package=$1 root=$PWD; shift; . "$package/launcher/gusset.sh"'
-        os.execv("/bin/sh", ["sh", "-euc", script, "gusset", str(PACKAGE), *arguments])
+        _on_gussets_python(arguments)
     raise GussetError(
         "No repository that `gusset init` set up is here or above. Run that first. In a checkout "
         "of Gusset itself, run ./gusset."
@@ -61,11 +68,4 @@ def _run(arguments: list[str]) -> int:
 
 
 def main() -> int:
-    try:
-        with explained_os_errors():
-            return _run(sys.argv[1:])
-    except GussetError as error:
-        print(f"gusset: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return exit_status(lambda: _run(sys.argv[1:]), "gusset: ")

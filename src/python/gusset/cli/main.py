@@ -1,8 +1,7 @@
 """Parses the command line. `./gusset` runs this file, with the build root as its first argument."""
 
-from __future__ import annotations
-
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -17,12 +16,13 @@ from gusset.cli import (
     cache,
     cache_server,
     doctor,
+    first_contact,
     init,
-    lane,
-    matrix,
+    lanes,
     report,
+    why,
 )
-from gusset.errors import GussetError, explained_os_errors
+from gusset.errors import exit_status
 
 
 def parser() -> argparse.ArgumentParser:
@@ -31,17 +31,20 @@ def parser() -> argparse.ArgumentParser:
     )
     top.add_argument("--version", action="version", version=release.VERSION)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {
-        "init": init,
-        "doctor": doctor,
-        "bump": bump,
-        "bisect": bisect,
-        "baseline": baseline,
-        "matrix": matrix,
-        "lane": lane,
-        "report": report,
+    for name, declare in {
+        "init": init.declare,
+        "doctor": doctor.declare,
+        "first-contact": first_contact.declare,
+        "why": why.declare,
+        "bump": bump.declare,
+        "bisect": bisect.declare,
+        "baseline": baseline.declare,
+        "matrix": lanes.declare_matrix,
+        "lane": lanes.declare_lane,
+        "report": report.declare,
     }.items():
-        module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+        summary = declare.__doc__ or sys.modules[declare.__module__].__doc__
+        declare(commands.add_parser(name, help=summary, description=summary))
     caches = commands.add_parser("cache", help="Look after the store, or serve a remote cache.")
     subcommands = caches.add_subparsers(required=True, metavar="COMMAND")
     for name, declare in {**cache.COMMANDS, "serve": cache_server.declare}.items():
@@ -51,15 +54,12 @@ def parser() -> argparse.ArgumentParser:
 
 def main(root: Path, arguments: list[str]) -> int:
     options = parser().parse_args(arguments)
-    try:
-        with explained_os_errors():
-            return int(options.run(root, options))
-    except GussetError as error:
-        print(f"gusset: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
+    return exit_status(lambda: options.run(root, options), "gusset: ")
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))
+    status = main(Path(sys.argv[1]), sys.argv[2:])
+    if "rattler" in sys.modules:  # Its threads can crash an interpreter that shuts down in order.
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)

@@ -1,21 +1,19 @@
 """Merge the results of any number of runs and machines into a GitHub step summary, badges, a status
 JSON and an HTML page."""
 
-from __future__ import annotations
-
 import os
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from gusset import codec
 from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
+from gusset.files import write_atomically
+from gusset.model import codec
+from gusset.model.results import DIRECTORY, Outcome
 from gusset.quoting import printable
-from gusset.reports import inputs, lanes, markdown, page, status, wording
+from gusset.reports import inputs, lanes, markdown, page, status
 from gusset.reports.merge import Report, merge
-from gusset.reports.runs import DIRECTORY, FAILED, NO_RESULT, NOT_RUN, PASSED
-from gusset.store.files import write_atomically
 
 
 def declare(parser: ArgumentParser) -> None:
@@ -35,7 +33,7 @@ def declare(parser: ArgumentParser) -> None:
         help="what ./gusset matrix printed, so that a lane which never reported is missed",
     )
     add("--check", action="store_true", help="exit with 1 unless every test passed")
-    add("--allow-not-run", action="store_true", help="let --check pass tests that lacked hardware")
+    add("--allow-not-run", action="store_true", help="let --check pass tests that were not run")
     parser.set_defaults(run=_report)
 
 
@@ -65,7 +63,7 @@ def _report(root: Path, options: Namespace) -> int:
 
     for line in (*report.errors, *report.gaps, *report.notes):
         print(printable(line), file=sys.stderr)
-    print(f"{wording.title(report)}\nWrote {directory / 'index.html'}, and the rest beside it.")
+    print(f"{report.title}\nWrote {directory / 'index.html'}, and the rest beside it.")
     refused = options.check and not _is_good(report, options.allow_not_run)
     return 1 if found.problems or refused else 0
 
@@ -86,8 +84,8 @@ def _write(report: Report, summary: str, directory: Path) -> None:
 
 
 def _is_good(report: Report, allow_not_run: bool) -> bool:
-    if report.errors or report.gaps or report.with_outcome(FAILED, NO_RESULT):
+    if report.errors or report.gaps or report.with_outcome(Outcome.FAILED, Outcome.NO_RESULT):
         return False
-    if report.with_outcome(NOT_RUN) and not allow_not_run:
+    if report.with_outcome(Outcome.NOT_RUN) and not allow_not_run:
         return False
-    return bool(report.with_outcome(PASSED, NOT_RUN)) or report.nothing_to_run
+    return bool(report.with_outcome(Outcome.PASSED, Outcome.NOT_RUN)) or report.nothing_to_run

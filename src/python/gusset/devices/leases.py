@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from gusset import codec
 from gusset.devices.scheduling import Ticket, schedule
 from gusset.errors import GussetError
+from gusset.model import codec
 
 # Not under TMPDIR, which differs between users. `v1` is the version of the tickets' format.
 DIRECTORY = "/tmp/gusset-leases"

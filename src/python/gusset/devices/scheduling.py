@@ -1,7 +1,5 @@
 """Who gets which devices next."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,52 +1,105 @@
-"""Layers, remembered by what they were made from."""
-
-from __future__ import annotations
+"""A cache of layers in the store, keyed by what they were made from."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 
-from gusset import codec
+from gusset.images.earlier import EarlierImages, LayerRecord
 from gusset.images.layers import Entry, Layer, write_layers
-from gusset.store.fetch import Fetcher
-
-
-@dataclass(frozen=True)
-class _Record:
-    layers: tuple[Layer, ...]
+from gusset.images.oci import hex_of
+from gusset.model import codec
+from gusset.store.context import Context
 
 
 @dataclass(frozen=True)
 class LayerCache:
-    fetcher: Fetcher
+    context: Context
     builder: str  # A digest of the code that writes layers: a mended builder reuses nothing.
     max_size: int
     written: set[str] = field(default_factory=set)  # The digests of the layers made by this run.
+    earlier: EarlierImages | None = None  # With this, a layer's blob may be only in the registry.
+    finished: Callable[[Layer], None] | None = None  # Told of each shared layer that is made.
+    compression: str = "gzip"
+    _taken: set[Layer] = field(default_factory=set)  # On the word of those images.
+    # For the image's record. They must not depend on what was cached.
+    _noted: dict[str, tuple[Layer, ...]] = field(default_factory=dict)
+    _surveys: dict[str, str] = field(default_factory=dict)
 
-    def remembered(self, inputs: object, make: Callable[[], Iterable[Layer]]) -> tuple[Layer, ...]:
+    def remembered(
+        self, inputs: object, make: Callable[[], Iterable[Layer]], *, shared: bool = True
+    ) -> tuple[Layer, ...]:
+        """Return the layers that were made from these inputs, calling `make` if there are none.
+
+        Only those that are `shared` are sought in earlier images.
+        """
+        key, made = self._key(inputs), list[Layer]()
+
         def record(path: Path) -> None:
-            path.write_text(codec.dumps(_Record(tuple(make()))))
+            made.extend(replace(each, key=each.key or key) for each in make())
+            path.write_text(codec.dumps(made))
+            if shared and self.finished:
+                for layer in made:
+                    if layer.digest in self.written:
+                        self.finished(layer)
 
-        store = self.fetcher.store
-        path = store.ensure("layers", self._key(inputs), record, usable=self._has_its_blobs)
-        return codec.loads(_Record, path.read_bytes()).layers
+        asks = shared and self.earlier and not self.remembers(inputs)
+        if asks and self.earlier and (found := self.earlier.layers(key)) is not None:
+            self._taken.update(found)
+            return found
+        path = self.context.store.ensure("layers", key, record, usable=self._has_its_blobs)
+        layers = tuple(made) or codec.loads(tuple[Layer, ...], path.read_bytes())
+        if self._taken.intersection(layers):  # A later build must not inherit this one's trust.
+            self.context.store.discard(path)
+        return layers
+
+    def note(self, inputs: object, layers: tuple[Layer, ...]) -> None:
+        """Put layers in the record under one more key than their own."""
+        self._noted[self._key(inputs)] = layers
+
+    def survey(self, inputs: object, make: Callable[[], str]) -> str:
+        """Return what was found out about a base or a wheel, calling `make` if nothing was."""
+        store, key = self.context.store, codec.digest(self.builder, inputs)
+
+        def write(path: Path) -> None:
+            path.write_text(make())
+
+        text = (
+            self.earlier.survey(key) if self.earlier and not store.holds("surveys", key) else None
+        )
+        self._surveys[key] = text or store.ensure("surveys", key, write).read_text()
+        return self._surveys[key]
+
+    def record(self, layers: Iterable[Layer]) -> LayerRecord:
+        by_key = dict(self._noted)
+        for key, alike in groupby((each for each in layers if each.key), lambda each: each.key):
+            by_key[key] = tuple(alike)
+        return LayerRecord(tuple(sorted(by_key.items())), tuple(sorted(self._surveys.items())))
+
+    def is_in_the_registry(self, digest: str) -> bool:
+        return bool(self.earlier and self.earlier.has(digest))
+
+    def blob(self, layer: Layer) -> Path:
+        if self.earlier and not self.context.store.holds("blobs", hex_of(layer.digest)):
+            self.earlier.download(layer)
+        return self.context.store.blob(hex_of(layer.digest))
 
     def remembers(self, inputs: object) -> bool:
-        return self._has_its_blobs(self.fetcher.store.path("layers", self._key(inputs)))
+        return self._has_its_blobs(self.context.store.path("layers", self._key(inputs)))
 
     def write(self, contents: str, entries: Iterable[Entry]) -> tuple[Layer, ...]:
-        layers = write_layers(self.fetcher.store, contents, entries, self.max_size)
+        layers = write_layers(
+            self.context.store, contents, entries, self.max_size, self.compression
+        )
         self.written.update(layer.digest for layer in layers)
         return layers
 
     def _key(self, inputs: object) -> str:
-        return codec.digest(self.builder, self.max_size, inputs)
+        return codec.digest(self.builder, self.max_size, self.compression, inputs)
 
     def _has_its_blobs(self, path: Path) -> bool:
         try:
-            return all(
-                self.fetcher.store.holds("blobs", layer.digest.removeprefix("sha256:"))
-                for layer in codec.loads(_Record, path.read_bytes()).layers
-            )
+            layers = codec.loads(tuple[Layer, ...], path.read_bytes())
+            return all(self.context.store.holds("blobs", hex_of(each.digest)) for each in layers)
         except (FileNotFoundError, ValueError):
             return False

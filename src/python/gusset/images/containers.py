@@ -1,7 +1,5 @@
 """The command line that runs something in a container, for Docker and for podman."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os
@@ -10,7 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gusset.errors import GussetError
-from gusset.stacks.spec import Pairs
+from gusset.model.codec import Pairs
+from gusset.vendors.cpu import CPU
+from gusset.vendors.interface import Vendor
+from gusset.vendors.registry import DEVICE_VENDORS
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,13 @@ class Container:
     command: tuple[str, ...] = ()
     mounts: tuple[Mount, ...] = ()
     workdir: str = ""
-    # Names alone. The runtime's client takes the values from its own environment.
+    # The names of variables whose values the runtime's client takes from its own environment.
     passed_variables: tuple[str, ...] = ()
     # These are on the command line, so none may be secret. It is how to set PATH or HOME.
     variables: Pairs = ()
-    gpus: tuple[str, ...] = ()  # UUIDs or indexes.
-    tpu: bool = False
+    vendor: Vendor = CPU
+    devices: tuple[str, ...] = ()  # The vendor's ids for them.
+    host_network: bool = False
     shm_size: str = "16g"
     name: str = ""
     user: str = ""  # UID:GID
@@ -53,8 +55,8 @@ class Loaded:
 
 
 def command_line(runtime: Runtime, container: Container) -> list[str]:
-    """The container is deleted when it exits. If its client is killed, `runtimes.remove` it."""
-    options = [*_options(runtime, container), *container.arguments]
+    """Make a `run` command. The container goes when it exits, or with `runtimes.remove`."""
+    options = [*dict.fromkeys(_options(runtime, container)), *container.arguments]
     return [runtime.program, "run", *options, container.image, *container.command]
 
 
@@ -73,21 +75,20 @@ def _options(runtime: Runtime, container: Container) -> Iterator[str]:
     yield from (f"--env={name}={value}" for name, value in container.variables)
     for mount in container.mounts:
         fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
-        yield f"--mount={_csv(*fields, *['readonly'] * mount.read_only)}"
+        if mount.read_only:
+            fields.append("readonly")
+        yield f"--mount={_csv(*fields)}"
     if runtime.is_podman:
         yield "--http-proxy=false"  # It alone would pass the host's proxies, passwords and all.
-        if container.mounts or container.gpus:
-            yield "--security-opt=label=disable"  # SELinux would deny both.
+        if container.mounts:
+            yield "--security-opt=label=disable"  # SELinux would deny them.
         if container.user and os.getuid():
             yield "--userns=keep-id"  # So that what it writes to a mount belongs to the user.
-        yield from (f"--device=nvidia.com/gpu={gpu}" for gpu in container.gpus)
-    elif container.gpus:
-        yield f"--gpus={_csv('device=' + ','.join(container.gpus))}"
-    if not container.gpus:
-        # Where NVIDIA's runtime is the default one, the image's own value would give it every GPU.
-        yield "--env=NVIDIA_VISIBLE_DEVICES=void"
-    if container.tpu:
-        yield from ("--privileged", "--network=host")
+    if container.host_network:
+        yield "--network=host"
+    yield from container.vendor.container_flags(container.devices, podman=runtime.is_podman)
+    for other in (each for each in DEVICE_VENDORS if each is not container.vendor):
+        yield from (f"--env={k}={v}" for k, v in other.container_hiding_variables.items())
 
 
 def _csv(*fields: str) -> str:

@@ -1,11 +1,9 @@
 """Which wheels share a layer."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable, Mapping
 
-from gusset.store.pins import Package
+from gusset.model.pins import Package
 
 LARGE = 16_000_000
 # Runtimes refuse images of more than about 127 layers, and a base needs some of those.
@@ -21,7 +19,7 @@ Group = tuple[Package, ...]
 def group(
     sizes: Mapping[Package, int], max_large: int = MAX_LARGE, small_groups: int = SMALL_GROUPS
 ) -> list[Group]:
-    """A layer for each large wheel, largest first, and then the small ones in groups.
+    """Give each large wheel a layer, largest first, and then put the small ones in groups.
 
     A small wheel's group follows from its name alone, so adding, dropping or bumping one rewrites
     a single layer.

@@ -1,7 +1,5 @@
 """Images on disk: OCI layouts, and archives that `docker load` and `podman load` read."""
 
-from __future__ import annotations
-
 import json
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -10,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from gusset.files import link_or_copy, remove, write_atomically
 from gusset.images import oci
 from gusset.images.layers import Entry, header
-from gusset.store import seals
-from gusset.store.files import link_or_copy, remove, write_atomically
+from gusset.store import integrity
 from gusset.store.layout import Store
 
 _VERSION = b'{"imageLayoutVersion":"1.0.0"}'
@@ -34,12 +32,10 @@ class Layout:
 
     @cached_property
     def manifests(self) -> dict[str, oci.Document]:
-        """By platform."""
+        """The manifest of each platform."""
         listed = json.loads(self.root.content).get("manifests", [self._top])
-        return {
-            "{os}/{architecture}".format(**each["platform"]): self._document(each)
-            for each in listed
-        }
+        name = "{os}/{architecture}".format_map
+        return {name(each["platform"]): self._document(each) for each in listed}
 
     def archive(self, platform: str, name: str, *, without: int = 0) -> Iterator[bytes]:
         """A tar file that is both an OCI layout and Docker's older format, as `docker save` writes.
@@ -78,19 +74,24 @@ class Layout:
         return oci.Document(descriptor["mediaType"], self.blob(descriptor["digest"]).read_bytes())
 
 
-def write_layout(store: Store, images: Sequence[oci.Image], tag: str, directory: Path) -> Layout:
-    """Bring a layout up to date. `index.json` moves last, so it always names a whole image."""
+def write_layout(
+    store: Store, images: Sequence[oci.Image], tag: str, directory: Path, *, partial: bool = False
+) -> Layout:
+    """Bring a layout up to date. `index.json` moves last, so it always names a whole image.
+
+    A `partial` one has only the layers that the store has, and is good only for pushing.
+    """
     layout, root = Layout(directory), oci.root_document(images)
     blobs = layout.blob(root.digest).parent
     blobs.mkdir(parents=True, exist_ok=True)
     documents = [root, *(part for image in images for part in (image.manifest, image.config))]
     small = {layout.blob(document.digest): document.content for document in documents}
     layers = {layout.blob(layer.digest) for image in images for layer in image.layers}
-    for path in layers:
-        if not seals.is_intact(path):
+    for path in (each for each in layers if not partial or store.blob(each.name).exists()):
+        if not integrity.is_intact(path):
             remove(path)
             link_or_copy(store.blob(path.name).resolve(), path)
-    platform = "" if images[1:] else images[0].platform.name
+    platform = images[0].platform.name if len(images) == 1 else None
     index = _index(root, platform, {"org.opencontainers.image.ref.name": tag})
     write_atomically({**small, directory / "oci-layout": _VERSION, directory / "index.json": index})
     for path in set(blobs.iterdir()) - {*small, *layers}:
@@ -108,7 +109,7 @@ def write_archive(layout: Layout, platform: str, name: str, path: Path) -> None:
         staging.unlink(missing_ok=True)
 
 
-def _index(root: oci.Document, platform: str, annotations: dict[str, str]) -> bytes:
+def _index(root: oci.Document, platform: str | None, annotations: dict[str, str]) -> bytes:
     descriptor = {**root.descriptor, "annotations": annotations}
     if platform:
         descriptor["platform"] = oci.platform_fields(platform)

@@ -1,23 +1,20 @@
 """OCI configs, manifests and indexes, and their Docker schema 2 equivalents."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 from gusset.errors import GussetError
-from gusset.images.layers import GZIP_LAYER, MODIFIED, Layer
-from gusset.platforms import Platform
+from gusset.images.layers import GZIP_LAYER, MODIFIED, ZSTD_LAYER, Layer
+from gusset.model.platforms import Platform
 
 INDEX = "application/vnd.oci.image.index.v1+json"
 MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 CONFIG = "application/vnd.oci.image.config.v1+json"
 PLAIN_LAYER = "application/vnd.oci.image.layer.v1.tar"
-ZSTD_LAYER = f"{PLAIN_LAYER}+zstd"
 
 _DOCKER = {
     INDEX: "application/vnd.docker.distribution.manifest.list.v2+json",
@@ -44,11 +41,11 @@ class Document:
     content: bytes
 
     @classmethod
-    def of(cls, media_type: str, value: object) -> Document:
+    def of(cls, media_type: str, value: object) -> Self:
         return cls(media_type, json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
     @classmethod
-    def versioned(cls, media_type: str, **fields: object) -> Document:
+    def versioned(cls, media_type: str, **fields: object) -> Self:
         return cls.of(media_type, {"schemaVersion": 2, "mediaType": media_type, **fields})
 
     @property
@@ -69,16 +66,9 @@ class Image:
     @property
     def config(self) -> Document:
         history = [{"created": CREATED, "created_by": layer.contents} for layer in self.layers]
-        return Document.of(
-            CONFIG,
-            {
-                **platform_fields(self.platform.name),
-                "created": CREATED,
-                "config": self.settings,
-                "rootfs": {"type": "layers", "diff_ids": [layer.diff_id for layer in self.layers]},
-                "history": history,
-            },
-        )
+        rootfs = {"type": "layers", "diff_ids": [layer.diff_id for layer in self.layers]}
+        fields = {"created": CREATED, "config": self.settings, "rootfs": rootfs, "history": history}
+        return Document.of(CONFIG, {**platform_fields(self.platform.name), **fields})
 
     @property
     def manifest(self) -> Document:
@@ -94,7 +84,7 @@ def root_document(images: Sequence[Image]) -> Document:
 
 
 def root_of(manifests: Mapping[str, Document]) -> Document:
-    """What a tag points at: a lone platform's manifest, or an index of several."""
+    """Make the document that a tag points at: a lone manifest, or an index of several."""
     first, *others = manifests.values()
     if not others:
         return first
@@ -106,19 +96,19 @@ def root_of(manifests: Mapping[str, Document]) -> Document:
 
 
 def as_docker(manifest: Document, address: str) -> Document:
-    """The same blobs under a Docker v2 schema 2 manifest."""
+    """Describe the same blobs with a Docker v2 schema 2 manifest."""
     descriptors = blobs_of(manifest)
     if any(each["mediaType"] not in _DOCKER for each in descriptors):
         raise GussetError(
-            f"{address}: its base has zstd layers, which Docker's manifest format cannot hold. "
-            "Use a base with gzip layers, or remove `manifest_format` and `platform_tags`."
+            f"{address}: it has zstd layers, which Docker's manifest format cannot hold. Use gzip, "
+            "in its base too, or remove `manifest_format` and `platform_tags`."
         )
     config, *layers = ({**each, "mediaType": _DOCKER[each["mediaType"]]} for each in descriptors)
     return Document.versioned(_DOCKER[MANIFEST], config=config, layers=layers)
 
 
 def blobs_of(manifest: Document) -> list[dict[str, Any]]:
-    """The descriptors of the configuration and then of each layer."""
+    """List the descriptors of the configuration and then of each layer."""
     value = json.loads(manifest.content)
     return [value["config"], *value["layers"]]
 

@@ -1,47 +1,53 @@
 """The layers that hold an image's interpreter and the user's own code."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gusset.images.bases.foundation import Foundation
+from gusset.files import walk
+from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.bases.sites import PYTHON, VENV
 from gusset.images.cache import LayerCache
 from gusset.images.layers import Entry, Layer
+from gusset.model.images import APP
+from gusset.model.pins import Interpreter
 from gusset.store import bytecode, wheels
-from gusset.store.environments import venv_config
-from gusset.store.files import walk
+from gusset.store.environments import first_on_the_path, venv_config
 from gusset.store.interpreters import ensure_interpreter, link_packages, stdlib_bytecode
-from gusset.store.pins import Interpreter
 from gusset.store.wheels import File
 
-APP = "app"
+SCRIPTS = ("gusset.images.account_hook",)
+
+_ACCOUNT_HOOK = Path(__file__).with_name("account_hook.py")
+_IMPORT_ACCOUNT_HOOK = b'import os; os.getuid() and __import__("_gusset_account")\n'
 
 
 def interpreter_layers(
-    cache: LayerCache, base: Foundation, interpreter: Interpreter, compiler: Interpreter
+    cache: LayerCache, base: PreparedBase, interpreter: Interpreter, compiler: Interpreter
 ) -> tuple[Layer, ...]:
-    """For a vendor's Python, just what it takes to fit that for the stack and the user's code."""
-    app = base.files.real(APP)
+    """Return the layers of Python, or those that fit a base's own Python to the stack."""
+    app = base.files.real_path(APP)
     hooks = [
         *base.files.parents(f"{app}/"),
         Entry.directory(app),
         *base.files.parents(f"{base.site.packages}/"),
-        Entry(f"{base.site.packages}/app.pth", f"/{APP}\n".encode()),
+        Entry(f"{base.site.packages}/app.pth", first_on_the_path([f"/{APP}"]).encode()),
+        Entry(f"{base.site.packages}/_gusset_account.py", _ACCOUNT_HOOK.read_bytes()),
+        Entry(f"{base.site.packages}/_gusset_account.pth", _IMPORT_ACCOUNT_HOOK),
     ]
-    if base.vendor:
-        entries = [*hooks, *base.vendor.whiteouts()]
-        removed = [f"less {package.name}" for package in base.vendor.removed]
+    if base.is_debian:
+        hooks += _outside_the_path()
+    if base.preinstalled:
+        entries = [*hooks, *base.preinstalled.whiteouts()]
+        removed = [f"less {package.name}" for package in base.preinstalled.removed]
         contents = ", ".join(["the base's Python", *removed])
         key = [(entry.path, entry.mode, entry.owner) for entry in entries]
         return cache.remembered((contents, key), lambda: cache.write(contents, entries))
 
     def make() -> tuple[Layer, ...]:
-        with cache.fetcher.store.scratch() as scratch:
-            python = ensure_interpreter(cache.fetcher, compiler)
-            tree = link_packages(cache.fetcher, interpreter, scratch, f"/{PYTHON}")
-            with stdlib_bytecode(cache.fetcher, tree, compiler, python) as compiled:
+        with cache.context.store.scratch() as scratch:
+            python = ensure_interpreter(cache.context, compiler)
+            tree = link_packages(cache.context, interpreter, scratch, f"/{PYTHON}")
+            with stdlib_bytecode(cache.context, tree, compiler, python) as compiled:
                 files = [*_tree(PYTHON, tree.path), *_files(PYTHON, compiled), *_venv(interpreter)]
                 return cache.write(f"Python {interpreter.version}", [*hooks, *files])
 
@@ -50,20 +56,32 @@ def interpreter_layers(
 
 
 def code_layers(
-    cache: LayerCache, base: Foundation, tree: Path, key: str, compiler: Interpreter
+    cache: LayerCache, base: PreparedBase, tree: Path, key: str, compiler: Interpreter
 ) -> tuple[Layer, ...]:
-    app = base.files.real(APP)
+    app = base.files.real_path(APP)
     parents = list(base.files.parents(f"{app}/"))
 
     def make() -> tuple[Layer, ...]:
-        with cache.fetcher.store.scratch() as scratch:
-            python = ensure_interpreter(cache.fetcher, compiler)
+        with cache.context.store.scratch() as scratch:
+            python = ensure_interpreter(cache.context, compiler)
             bytecode.compile_sources(python, bytecode.sources_in(tree), scratch / "zip")
             compiled = bytecode.files_in(scratch / "zip")
             return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
     place = (app, [(entry.mode, entry.owner) for entry in parents])
-    return cache.remembered(("code", key, compiler.key, place), make) if tree.exists() else ()
+    return (
+        cache.remembered(("code", key, compiler.key, place), make, shared=False)
+        if tree.exists()
+        else ()
+    )
+
+
+def _outside_the_path() -> Iterator[Entry]:
+    """Let a login shell, `sudo` and `ssh` find Python, though they reset PATH."""
+    yield Entry("etc/profile.d/gusset.sh", f'PATH="/{VENV}/bin:$PATH"\n'.encode())
+    for name in ("python", "python3"):  # Through a link, Python would not find its virtualenv.
+        script = f'#!/bin/sh\nexec /{VENV}/bin/python "$@"\n'
+        yield Entry(f"usr/local/bin/{name}", script.encode(), 0o755)
 
 
 def _venv(interpreter: Interpreter) -> Iterator[Entry]:

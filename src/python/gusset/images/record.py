@@ -1,17 +1,17 @@
 """What an image holds, as a record for people and as a CycloneDX bill of materials."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from gusset.images.bases.foundation import Foundation
+from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.debian import control
-from gusset.images.spec import ImageRequest, Variant
-from gusset.platforms import PLATFORMS
-from gusset.store.pins import Environment
+from gusset.model.bases import DebianPins
+from gusset.model.images import ImageRequest, Variant
+from gusset.model.pins import Environment
+from gusset.model.platforms import PLATFORMS
+from gusset.model.references import Reference
 
 FORMAT = 1
 RECORD_PATH = "/usr/share/gusset/contents.json"
@@ -21,32 +21,28 @@ Record = Mapping[str, Any]
 
 
 def describe(
-    request: ImageRequest, variant: Variant, base: Foundation, environment: Environment
+    request: ImageRequest, variant: Variant, base: PreparedBase, environment: Environment
 ) -> Record:
-    """`environment` is what was installed: with a vendor's Python, less than the whole stack."""
+    """Record an image's contents. `environment` is what was installed, less what the base had."""
     sources = {source.package: source for source in variant.sources}
     packages: list[dict[str, Any]] = []
     for pin in environment.packages:
-        packages.append(
-            {
-                "name": pin.name,
-                "version": pin.version,
-                "file": pin.filename,
-                "sha256": pin.sha256,
-                "required_by": [name for name in pin.via if not name.startswith("-r ")],
-            }
-        )
+        package: dict[str, Any] = {
+            "name": pin.name,
+            "version": pin.version,
+            "file": pin.filename,
+            "sha256": pin.sha256,
+            "required_by": [name for name in pin.via if not name.startswith("-r ")],
+        }
         if source := sources.get(pin.name):
             patches = [{"origin": origin, "sha256": sha256} for origin, sha256 in source.patches]
-            packages[-1]["source"] = {
-                "url": source.url,
-                "commit": source.commit,
-                "patches": patches,
-            }
-    for each in base.vendor.kept.values() if base.vendor else ():
-        packages.append({"name": each.name, "version": each.version, "from_base": True})
+            package["source"] = {"url": source.url, "commit": source.commit, "patches": patches}
+        packages.append(package)
+    if base.preinstalled:
+        for each in base.preinstalled.kept.values():
+            packages.append({"name": each.name, "version": each.version, "from_base": True})
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', base.files.text("etc/os-release")))
-    libraries = () if base.vendor else environment.interpreter.packages
+    libraries = () if base.preinstalled else environment.interpreter.packages
     return {
         "format": FORMAT,
         "image": request.name,
@@ -54,30 +50,38 @@ def describe(
         "stack": environment.stack,
         "accelerator": request.accelerator,
         "base": {
-            "image": "".join(map(str, variant.base.image)),
+            "image": str(variant.base.source) if isinstance(variant.base.source, Reference) else "",
             "os": release.get("ID", ""),
             "os_version": release.get("VERSION_ID", ""),
             "glibc": base.files.glibc,
         },
         "packages": sorted(packages, key=lambda package: package["name"]),
         "interpreter": [vars(library) for library in libraries],
-        "system_packages": sorted(_system(request, variant, base), key=lambda each: each["name"]),
+        "system_packages": sorted(_system(variant, base), key=lambda each: each["name"]),
     }
 
 
-def _system(request: ImageRequest, variant: Variant, base: Foundation) -> Iterator[dict[str, str]]:
-    for pins in variant.base.debian:
-        names = (name for stage in request.stages for name in stage.system_packages)
-        for pin in (*pins.packages, *pins.added_by(names)):
-            yield {"name": pin.name, "version": pin.version, "sha256": pin.sha256}
-        return
+def _system(variant: Variant, base: PreparedBase) -> Iterator[dict[str, str]]:
+    hashes = {}
+    if isinstance(pins := variant.base.source, DebianPins):
+        hashes = {pin.name: {"sha256": pin.sha256} for pin in (*pins.packages, *pins.optional)}
     for fields in control.paragraphs(base.files.text("var/lib/dpkg/status").splitlines()):
         if fields.get("Status", "").endswith(" installed") and "Package" in fields:
-            yield {"name": fields["Package"], "version": fields.get("Version", "")}
+            name, version = fields["Package"], fields.get("Version", "")
+            # Debian's advisories name source packages, as `glibc` or `util-linux (2.38.1-5)`.
+            source, _, own_version = fields.get("Source", name).rstrip(")").partition(" (")
+            yield {
+                "name": name,
+                "version": version,
+                "architecture": fields.get("Architecture", ""),
+                "source": source,
+                "source_version": own_version or version,
+                **hashes.get(name, {}),
+            }
 
 
 def bill_of_materials(records: Sequence[Record], digest: str = "") -> dict[str, Any]:
-    """It has no time or serial number, which would make equal images differ."""
+    """Make a CycloneDX document. It has no time or serial number, so equal images stay equal."""
     image = {"type": "container", "bom-ref": "image", "name": records[0]["image"]}
     if digest:
         image |= {"version": digest, "purl": _purl("oci", image["name"].lower(), digest)}
@@ -86,7 +90,10 @@ def bill_of_materials(records: Sequence[Record], digest: str = "") -> dict[str, 
     for record in records:
         platform = record["platform"]
         for key, component in dict(_components(record)).items():
-            where = [{"name": "gusset:platform", "value": platform}]
+            where = [
+                {"name": "gusset:platform", "value": platform},
+                *component.get("properties", ()),
+            ]
             components.append({**component, "bom-ref": f"{platform}/{key}", "properties": where})
             needs["image"].append(f"{platform}/{key}")
         for package in record["packages"]:
@@ -108,40 +115,48 @@ def bill_of_materials(records: Sequence[Record], digest: str = "") -> dict[str, 
 
 def _components(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
     system, release = record["base"]["os"], record["base"]["os_version"]
-    platform = PLATFORMS[record["platform"]]
+    subdir = PLATFORMS[record["platform"]].conda_subdir
     if system:
         yield "os", {"type": "operating-system", "name": system, "version": release}
+    distro = {"distro": f"{system}-{release}"} if system else {}
     for each in record["system_packages"]:
-        distribution = {"distro": f"{system}-{release}"} if system else {}
-        kind = f"deb/{system or 'debian'}"
-        yield f"deb/{each['name']}", _library(kind, each, distribution)
+        upstream = f"{each['source']}@{each['source_version']}"
+        qualifiers = {"arch": each["architecture"], **distro, "upstream": upstream}
+        component = _library(f"deb/{system or 'debian'}", each, **qualifiers)
+        # Grype takes the source package from the package URL, and Trivy from these.
+        component["properties"] = [
+            {"name": "aquasecurity:trivy:SrcName", "value": each["source"]},
+            {"name": "aquasecurity:trivy:SrcVersion", "value": each["source_version"]},
+        ]
+        yield f"deb/{each['name']}", component
     for each in record["interpreter"]:
-        channel = {"channel": "conda-forge", "subdir": platform.conda_subdir}
-        yield f"conda/{each['name']}", _library("conda", each, channel)
+        yield f"conda/{each['name']}", _library("conda", each, channel="conda-forge", subdir=subdir)
     for each in record["packages"]:
-        component = _library("pypi", each, {})
+        component = _library("pypi", each)
         source = each.get("source", {})
         if source.get("commit"):
+            notes = (f"{patch['origin']} sha256:{patch['sha256']}" for patch in source["patches"])
             component["pedigree"] = {
                 "commits": [{"uid": source["commit"]}],
                 "patches": [{"type": "unofficial"} for _ in source["patches"]],
-                "notes": "\n".join(
-                    f"{p['origin']} sha256:{p['sha256']}" for p in source["patches"]
-                ),
+                "notes": "\n".join(notes),
             }
         if source.get("url", "").startswith(("https://", "http://", "ssh://")):
             component["externalReferences"] = [{"type": "vcs", "url": source["url"]}]
         yield f"pypi/{each['name']}", component
 
 
-def _library(kind: str, package: Record, qualifiers: Mapping[str, str]) -> dict[str, Any]:
+def _library(kind: str, package: Record, **qualifiers: str) -> dict[str, Any]:
     name, version = package["name"], package["version"]
     component: dict[str, Any] = {"type": "library", "name": name, "version": version}
-    component["purl"] = _purl(kind, name, version) + f"?{urlencode(qualifiers)}" * bool(qualifiers)
+    component["purl"] = _purl(kind, name, version, **qualifiers)
     if "sha256" in package:
         component["hashes"] = [{"alg": "SHA-256", "content": package["sha256"]}]
     return component
 
 
-def _purl(kind: str, name: str, version: str) -> str:
-    return f"pkg:{kind}/{quote(name, safe='')}" + f"@{quote(version, safe=':')}" * bool(version)
+def _purl(kind: str, name: str, version: str, **qualifiers: str) -> str:
+    at = f"@{quote(version, safe=':')}" if version else ""
+    given = {key: value for key, value in qualifiers.items() if value}
+    query = f"?{urlencode(given)}" if given else ""
+    return f"pkg:{kind}/{quote(name, safe='')}{at}{query}"

@@ -1,7 +1,5 @@
 """Finding Docker or podman, and making sure that it has an image."""
 
-from __future__ import annotations
-
 import json
 import operator
 import os
@@ -11,21 +9,61 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
+from pathlib import Path
 
+from gusset import urls
 from gusset.errors import GussetError
 from gusset.images import oci
-from gusset.images.build import Built
-from gusset.images.containers import Runtime
+from gusset.images.build import Built, build
+from gusset.images.containers import Loaded, Runtime
+from gusset.images.earlier import EarlierImages
 from gusset.images.layouts import Layout, write_layout
-from gusset.images.references import Reference, local_name
+from gusset.images.registry.push import push, pushing_early
 from gusset.images.registry.repository import mirrored
 from gusset.images.registry.transport import is_plain_http_allowed
-from gusset.platforms import host_platform
-from gusset.store import urls
-from gusset.store.fetch import Fetcher
+from gusset.model.bases import PushRequest
+from gusset.model.images import INPUTS, RunnableImage
+from gusset.model.platforms import host_platform
+from gusset.model.references import Reference, local_name
+from gusset.store.context import Context
 from gusset.store.machine import Machine
 
 _NAMESPACE = "localhost/gusset"
+
+_Result = subprocess.CompletedProcess[str]
+
+
+def to_runtime(context: Context, image: RunnableImage) -> Loaded:
+    runtime = find(context.machine)
+    if isinstance(image, Reference):
+        return Loaded(runtime, pull(context, runtime, image))
+    return Loaded(runtime, load(context, runtime, build(context, image), image.name))
+
+
+def to_registry(
+    context: Context,
+    image: RunnableImage,
+    registry: str,
+    *,
+    send: bool,
+    inputs: Path = Path(INPUTS),
+) -> Reference:
+    """Push an image if `send` is set, and return its reference there, by digest."""
+    if isinstance(image, Reference):
+        return image.at(image.digest)
+    name = f"{registry.rstrip('/')}/{local_name(image.name)}"
+    destination = Reference.parse(name, "The cluster's `registry`")
+    if not send:
+        return destination.at(oci.root_document(build(context, image, inputs).images).digest)
+    earlier = EarlierImages(context, destination, ())
+    with pushing_early(context, destination, earlier.answering) as start_pushing:
+        images = build(context, image, inputs, earlier, start_pushing).images
+    digest = oci.root_document(images).digest
+    with context.store.scratch() as scratch:
+        write_layout(context.store, images, image.name, scratch, partial=True)
+        tag = f"test-{oci.hex_of(digest)[:12]}"  # Registries delete what has no tag.
+        push(context, PushRequest(image.address, str(scratch), digest, destination, (tag,)))
+    return destination.at(digest)
 
 
 def find(machine: Machine) -> Runtime:
@@ -36,67 +74,67 @@ def find(machine: Machine) -> Runtime:
             problems.append(f"{name} is not on PATH")
             continue
         # Some systems install podman under the name docker.
-        version = _call(machine, [program, "version"])
+        version = _call(machine, program, "version")
         if not version.returncode:
-            return Runtime(
-                program, "podman" in f"{os.path.basename(name)} {version.stdout}".lower()
-            )
-        problems.append(f"{name} does not answer: {_last_words(version)}")
+            is_podman = "podman" in f"{os.path.basename(name)} {version.stdout}".lower()
+            return Runtime(program, is_podman)
+        problems.append(f"{name} does not answer: {_last_line(version)}")
     raise GussetError(
         f"There is no container runtime to use: {'; '.join(problems)}.\n"
         "Install or start Docker or podman, or name one in [gusset].container_runtime."
     )
 
 
-def load(fetcher: Fetcher, runtime: Runtime, built: Built, name: str) -> str:
+def load(context: Context, runtime: Runtime, built: Built, name: str) -> str:
     """Give the runtime this machine's platform of an image, unless it has it. Returns its name."""
     platform = host_platform()
-    images = [image for image in built.images if image.platform == platform]
-    if not images:
+    image = next((each for each in built.images if each.platform == platform), None)
+    if not image:
         raise GussetError(
             f"The image {name} is not built for this machine. Add {platform.name} to its "
             "`platforms`."
         )
-    content = oci.hex_of(images[0].manifest.digest)[:24]
-    machine, full_name = fetcher.machine, f"{_NAMESPACE}/{local_name(name)}:{content}"
-    with fetcher.store.locked(f"load-{content}"):
+    content = oci.hex_of(image.manifest.digest)[:24]
+    machine, full_name = context.machine, f"{_NAMESPACE}/{local_name(name)}:{content}"
+    with context.store.locked(f"load-{content}"):
         if _has(machine, runtime, full_name):
             return full_name
-        fetcher.progress.say(f"Loading {name} into {os.path.basename(runtime.program)}")
-        with fetcher.store.scratch() as scratch:
+        context.progress.say(f"Loading {name} into {os.path.basename(runtime.program)}")
+        with context.store.scratch() as scratch:
             directory = full_name.rpartition(":")[0]
-            layout = write_layout(fetcher.store, images, full_name, scratch / directory)
+            layout = write_layout(context.store, [image], full_name, scratch / directory)
             if runtime.is_podman:
                 # It reads a layout in place, and skips the layers that it has. Older releases name
                 # the image after its directory.
-                command = [runtime.program, "pull", "--quiet", f"oci:{directory}"]
-                result = _call(machine, command, cwd=scratch)
-                _call(machine, [runtime.program, "tag", result.stdout.strip(), full_name])
+                source = f"oci:{directory}"
+                result = _call(machine, runtime.program, "pull", "--quiet", source, cwd=scratch)
+                _call(machine, runtime.program, "tag", result.stdout.strip(), full_name)
                 for stray in (f"{directory}:latest", f"localhost/{directory}:latest"):
-                    _call(machine, [runtime.program, "untag", full_name, stray])
+                    _call(machine, runtime.program, "untag", full_name, stray)
             else:
-                result = _load_into_docker(machine, runtime, layout, images[0], full_name)
+                result = _load_into_docker(machine, runtime, layout, image, full_name)
         if result.returncode or not _has(machine, runtime, full_name):
             raise GussetError(
-                f"{runtime.program} could not load the image {name}: {_last_words(result)}\n"
+                f"{runtime.program} could not load the image {name}: {_last_line(result)}\n"
                 "Check that its disk has room."
             )
     return full_name
 
 
-def pull(fetcher: Fetcher, runtime: Runtime, reference: Reference) -> str:
+def pull(context: Context, runtime: Runtime, reference: Reference) -> str:
     """Have the runtime pull a reference with a digest, unless it has it. Returns its name."""
-    machine = fetcher.machine
+    machine = context.machine
     source = mirrored(machine, reference.at(reference.digest))
-    with fetcher.store.locked(f"load-{oci.hex_of(reference.digest)}"):
+    with context.store.locked(f"load-{oci.hex_of(reference.digest)}"):
         if not _has(machine, runtime, str(source)):
-            fetcher.progress.say(f"Pulling {reference}")
-            plain = runtime.is_podman and is_plain_http_allowed(machine, source.registry)
-            options = ["--quiet", *["--tls-verify=false"] * plain]
-            result = _call(machine, [runtime.program, "pull", *options, str(source)])
+            context.progress.say(f"Pulling {reference}")
+            options = ["--quiet"]
+            if runtime.is_podman and is_plain_http_allowed(machine, source.registry):
+                options.append("--tls-verify=false")
+            result = _call(machine, runtime.program, "pull", *options, str(source))
             if result.returncode:
                 raise GussetError(
-                    f"{runtime.program} could not pull {reference}: {_last_words(result)}\n"
+                    f"{runtime.program} could not pull {reference}: {_last_line(result)}\n"
                     f"If it needs a login, run: {runtime.program} login {source.registry}"
                 )
     return str(source)
@@ -104,18 +142,18 @@ def pull(fetcher: Fetcher, runtime: Runtime, reference: Reference) -> str:
 
 def remove(machine: Machine, runtime: Runtime, container_name: str) -> None:
     """Kill and delete a container, if there is one of that name."""
-    _call(machine, [runtime.program, "kill", container_name])
-    _call(machine, [runtime.program, "rm", "--force", container_name])
+    _call(machine, runtime.program, "kill", container_name)
+    _call(machine, runtime.program, "rm", "--force", container_name)
 
 
 def _has(machine: Machine, runtime: Runtime, name: str) -> bool:
-    return not _call(machine, [runtime.program, "image", "inspect", name]).returncode
+    return not _call(machine, runtime.program, "image", "inspect", name).returncode
 
 
 def _load_into_docker(
     machine: Machine, runtime: Runtime, layout: Layout, image: oci.Image, name: str
-) -> subprocess.CompletedProcess[str]:
-    """Docker does not open the file of a layer that it has, so after an edit kilobytes are sent."""
+) -> _Result:
+    """Try first without the layers that Docker has, so that an edit sends only kilobytes."""
     command, platform = [runtime.program, "load", "--quiet"], image.platform.name
     if shared := _layers_in_docker(machine, runtime, [layer.diff_id for layer in image.layers]):
         result = _feed(machine, command, layout.archive(platform, name, without=shared))
@@ -126,17 +164,16 @@ def _load_into_docker(
 
 
 def _layers_in_docker(machine: Machine, runtime: Runtime, diff_ids: list[str]) -> int:
+    """Count the lowest layers that Docker already has in one of Gusset's images."""
     listing = [runtime.program, "images", "--quiet", f"--filter=reference={_NAMESPACE}/*"]
-    ids = sorted(set(_call(machine, listing).stdout.split()))
+    ids = sorted(set(_call(machine, *listing).stdout.split()))
     inspect = [runtime.program, "image", "inspect", "--format={{json .RootFS.Layers}}", *ids]
-    lists = map(json.loads, _call(machine, inspect).stdout.split()) if ids else ()
+    lists = map(json.loads, _call(machine, *inspect).stdout.split()) if ids else ()
     shared = (sum(takewhile(bool, map(operator.eq, each, diff_ids))) for each in lists)
     return max(shared, default=0)
 
 
-def _call(
-    machine: Machine, command: Sequence[str], cwd: os.PathLike[str] | None = None
-) -> subprocess.CompletedProcess[str]:
+def _call(machine: Machine, *command: str, cwd: Path | None = None) -> _Result:
     return subprocess.run(
         command,
         cwd=cwd,
@@ -148,9 +185,7 @@ def _call(
     )
 
 
-def _feed(
-    machine: Machine, command: Sequence[str], chunks: Iterable[bytes]
-) -> subprocess.CompletedProcess[str]:
+def _feed(machine: Machine, command: Sequence[str], chunks: Iterable[bytes]) -> _Result:
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = subprocess.Popen(
             command, env=machine.container_environ, stdin=subprocess.PIPE, stdout=log, stderr=log
@@ -163,6 +198,6 @@ def _feed(
         return subprocess.CompletedProcess(command, status, log.read(), "")
 
 
-def _last_words(result: subprocess.CompletedProcess[str]) -> str:
+def _last_line(result: _Result) -> str:
     text = (result.stderr.strip() or result.stdout.strip()).rpartition("\n")[2]
     return urls.redact(text) or f"exit code {result.returncode}"

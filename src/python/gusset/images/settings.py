@@ -1,79 +1,90 @@
 """How an image runs: the base's settings, then Gusset's, then those of the BUILD files."""
 
-from __future__ import annotations
-
+from dataclasses import replace
 from typing import Any
 
 from gusset.errors import GussetError, choices
-from gusset.images.bases.foundation import DEFAULT_PATH, Foundation, variables_of
-from gusset.images.python import APP
-from gusset.images.spec import ImageRequest, Variant
+from gusset.images import downloads, users
+from gusset.images.bases.prepared_base import DEFAULT_PATH, PreparedBase, variables_of
+from gusset.model.downloads import hub_variables
+from gusset.model.images import APP, ImageRequest, Variant
+from gusset.model.references import Reference
+from gusset.vendors.registry import ACCELERATORS
 
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+INIT = "/usr/share/gusset/init.py"
 _OCI = "org.opencontainers.image"
 
 
-def configure(request: ImageRequest, variant: Variant, base: Foundation) -> dict[str, Any]:
-    """The `config` object of the image's configuration."""
-    own = request.settings
-    settings = {
-        **base.settings,
-        "Cmd": [base.site.python if base.vendor else "python"],
-        "WorkingDir": own.workdir or f"/{APP}",
-        "Labels": _labels(request, variant, base),
-    }
-    if own.entrypoint:  # As in a Dockerfile, it discards the command that it would inherit.
-        settings |= {"Entrypoint": own.entrypoint[0], "Cmd": ()}
-    if own.cmd:
-        settings["Cmd"] = own.cmd[0]
-    if own.user:
-        settings["User"] = own.user
-    variables = {**_variables(request, base), **_for_user(request, base), **dict(own.env)}
-    settings["Env"] = [f"{name}={value}" for name, value in variables.items()]
+def configure(request: ImageRequest, variant: Variant, base: PreparedBase) -> dict[str, Any]:
+    """Make the `config` object of the image's configuration."""
+    settings = {**base.settings, "WorkingDir": f"/{APP}"}
+    settings["Cmd"] = [base.site.python if base.preinstalled else "python"]
+    labels, env = _labels(request, variant, base), dict[str, str]()
+    # Each image of the chain overrides those below it, as the stages of a Dockerfile do.
+    for own in (stage.settings for stage in request.stages):
+        if own.entrypoint is not None:  # It discards the command that it would inherit.
+            settings |= {"Entrypoint": own.entrypoint, "Cmd": ()}
+        if own.cmd is not None:
+            settings["Cmd"] = own.cmd
+        if own.user:
+            settings["User"] = own.user
+        if own.workdir:
+            settings["WorkingDir"] = own.workdir
+        labels.update(own.labels)
+        env.update(own.env)
+    if request.has_init:
+        program = settings.get("Entrypoint") or ()
+        settings["Entrypoint"] = [base.site.python, "-I", "-S", INIT, *program]
+    env = _variables(request, base) | _user_variables(request, base) | env
+    settings |= {"Labels": labels, "Env": [f"{name}={value}" for name, value in env.items()]}
     return {name: value for name, value in settings.items() if value}
 
 
-def _variables(request: ImageRequest, base: Foundation) -> dict[str, str]:
+def _variables(request: ImageRequest, base: PreparedBase) -> dict[str, str]:
     defaults = {"PATH": DEFAULT_PATH, "LANG": "C.UTF-8"}
     if base.files.has(_BUNDLE):
         # The system's bundle rather than the interpreter's, so that users extend one list.
         defaults["SSL_CERT_FILE"] = _BUNDLE
-    if request.accelerator.startswith("cuda"):
-        # NVIDIA's container runtime mounts the driver only into images that ask for it, and
-        # refuses to start one on a driver that is too old for it.
-        defaults |= {
-            "NVIDIA_VISIBLE_DEVICES": "all",
-            "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
-            "NVIDIA_REQUIRE_CUDA": f"cuda>={request.accelerator.removeprefix('cuda')}.0",
-        }
-    variables = defaults | variables_of(base.settings)
+    vendor = ACCELERATORS[request.accelerator]
+    variables = defaults | vendor.image_variables(request.accelerator) | variables_of(base.settings)
+    if vendor.driver_directory:
+        for name, part in (("PATH", "bin"), ("LD_LIBRARY_PATH", "lib64")):
+            listed = [*variables.get(name, "").split(":"), f"{vendor.driver_directory}/{part}"]
+            variables[name] = ":".join(dict.fromkeys(filter(None, listed)))
+    for stage in request.stages:
+        variables |= hub_variables(stage.downloads, f"/{downloads.ROOT}")
     scripts = f"/{base.site.prefix}/bin"
-    if not base.vendor or scripts not in variables["PATH"].split(":"):
+    if not base.preinstalled or scripts not in variables["PATH"].split(":"):
         variables["PATH"] = f"{scripts}:{variables['PATH']}"
-    if not base.vendor:
+    if not base.preinstalled:
         # These would show the base's packages, or its standard library, to Gusset's Python.
         variables = {k: v for k, v in variables.items() if k not in ("PYTHONHOME", "PYTHONPATH")}
         variables["VIRTUAL_ENV"] = f"/{base.site.prefix}"
     return variables
 
 
-def _for_user(request: ImageRequest, base: Foundation) -> dict[str, str]:
-    user = request.settings.user.partition(":")[0]
-    accounts = [line.split(":") for line in base.files.text("etc/passwd").splitlines()]
-    own_list = any(path == "/etc/passwd" for stage in request.stages for path, _ in stage.files)
-    if not user or own_list or any(user in account[0:3:2] for account in accounts):
+def _user_variables(request: ImageRequest, base: PreparedBase) -> dict[str, str]:
+    # The first field is a user's name, and the third its number.
+    user, accounts = request.user.partition(":")[0], users.accounts(request, base.files)
+    if (
+        not user
+        or users.has_own_passwd(request)
+        or any(user in (entry[0], *entry[2:3]) for entry in accounts)
+    ):
         return {}
     if not user.isdecimal():
         raise GussetError(
-            f"{request.address}: its base has no user {user!r}. Give `user` as a number, such as "
-            f'"1000:1000". {choices(user, (account[0] for account in accounts))}'
+            f"{request.address}: its base has no user {user!r}. Add it with "
+            f'users={{"{user}": "1000"}}, or give `user` as a number. '
+            f"{choices(user, (entry[0] for entry in accounts))}"
         )
     # Without an account there is no home for caches, and importing torch asks for a user's name.
     return {"HOME": "/tmp", "USER": user}
 
 
-def _labels(request: ImageRequest, variant: Variant, base: Foundation) -> dict[str, str]:
-    """Nothing here changes unless the content does: no time, and no commit of this repository."""
+def _labels(request: ImageRequest, variant: Variant, base: PreparedBase) -> dict[str, str]:
+    """Make the default labels. They hold no time or commit, so only content changes them."""
     labels = {
         name: value
         for name, value in (base.settings.get("Labels") or {}).items()
@@ -84,10 +95,12 @@ def _labels(request: ImageRequest, variant: Variant, base: Foundation) -> dict[s
         "gusset.stack": variant.environments[-1].stack,
         "gusset.accelerator": request.accelerator,
     }
-    for image in variant.base.image:
-        name = image.name + f":{image.tag}" * bool(image.tag)
+    if isinstance(image := variant.base.source, Reference):
+        name = str(replace(image, digest=""))
         labels |= {f"{_OCI}.base.name": name, f"{_OCI}.base.digest": image.digest}
     for source in variant.sources:
         if source.commit:
             labels[f"gusset.commit.{source.package}"] = source.commit
-    return labels | dict(request.settings.labels)
+    if request.description:
+        labels[f"{_OCI}.description"] = request.description
+    return labels

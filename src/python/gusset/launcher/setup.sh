@@ -1,7 +1,7 @@
 # Sourced with `root` and `package` set. Installs the runtime if it is missing or damaged.
 
 launcher=$package/launcher
-# Keep this in step with `home` in stacks/own_locks.py.
+# Keep this in step with `home` in model/own_locks.py.
 locks=$package/3rdparty/locks
 [ -d "$locks" ] || locks=$package/../../../3rdparty/locks
 
@@ -12,21 +12,35 @@ fi
 
 GUSSET_CACHE=${GUSSET_CACHE:-${XDG_CACHE_HOME:-${HOME:-$(cd ~ && pwd)}/.cache}/gusset}
 case $GUSSET_CACHE in /*) ;; *) GUSSET_CACHE=$PWD/$GUSSET_CACHE ;; esac
-name=$(cat "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" "$launcher/runtime.py" \
+name=$(cat "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" "$package/model/own_locks.py" \
   2>/dev/null | sha256sum)
 name=${name%% *}
+# A repository that has a Pants of its own needs none from Gusset.
+parts=gusset
+if [ ! -f "$root/pants.toml" ] || grep -qs launcher/pants.sh "$root/pants"; then
+  parts="gusset pants"
+else
+  name=$name-gusset
+fi
 GUSSET_RUNTIME=$GUSSET_CACHE/v1/runtimes/$name
 export GUSSET_CACHE GUSSET_RUNTIME
 
-# A glance at the files of one environment and its interpreter. The installer looks more closely.
-glance() (
+programs=
+[ "$parts" = gusset ] || programs="client server"
+# Sums up the sizes and times of the files of one environment and its interpreter.
+fingerprint() (
   cd "$GUSSET_RUNTIME" && [ -x "$1/bin/python" ] &&
-    find client server pins.json "$1/" "pythons/$1/bin" "pythons/$1/lib" -type f -printf '%s %T@\n' |
+    find $programs "$1/" "pythons/$1/bin" "pythons/$1/lib" -type f -printf '%s %T@\n' |
     cksum
 ) 2>/dev/null
 unchanged() {
-  { read -r seen <"$GUSSET_RUNTIME/.gusset-$1"; } 2>/dev/null && [ "$seen" = "$(glance "$1")" ]
+  { read -r seen <"$GUSSET_RUNTIME/.gusset-$1"; } 2>/dev/null && [ "$seen" = "$(fingerprint "$1")" ]
 }
+# The slower, exact check. The sum also changes when a copy of the store reorders its files.
+intact() (
+  cd "$GUSSET_RUNTIME" 2>/dev/null && [ -x gusset/bin/python ] &&
+    python3 -IB "$package/store/integrity.py" . $parts pythons/*
+)
 # A living daemon has read what it needs of Pants.
 daemon_lives() {
   for file in "$root"/.pids/*/pantsd/pid; do
@@ -35,14 +49,19 @@ daemon_lives() {
   done 2>/dev/null
 }
 
-if ! { unchanged gusset && { daemon_lives || unchanged pants; }; }; then
+if ! { unchanged gusset && { [ "$parts" = gusset ] || daemon_lives || unchanged pants; }; }; then
   if ! python3 -Ic 'import ssl, sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
     echo "$0: the first run needs python3, 3.9 or later, on PATH. Install it." >&2
     exit 1
   fi
-  python3 -IB "$launcher/install.py" "$name"
-  for part in gusset pants; do
-    { glance $part >"$GUSSET_RUNTIME/.gusset-$part"; } 2>/dev/null || true
+  if [ "$(uname -m)" != x86_64 ]; then
+    echo "Gusset cannot set up: Gusset's Pants is locked for linux/amd64 only. Run it there: it" \
+      "builds linux/arm64 images without emulation." >&2
+    exit 1
+  fi
+  intact || python3 -IB "$package/bootstrap.py" "$locks/gusset" "$GUSSET_RUNTIME"
+  for part in $parts; do
+    { fingerprint $part >"$GUSSET_RUNTIME/.gusset-$part"; } 2>/dev/null || true
   done
 fi
 # `gusset cache gc` spares a runtime that was used lately.

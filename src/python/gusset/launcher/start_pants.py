@@ -4,8 +4,6 @@ Pants restarts its daemon when anything under an entry of `sys.path` changes, so
 that holds both Gusset and the user's code must stay off that path.
 """
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import sys

@@ -1,8 +1,7 @@
 """Changes to Pants 2.17.1 that no option or plugin can make. None alters a result."""
 
-from __future__ import annotations
-
 import ctypes
+import gc
 import importlib
 import subprocess
 import threading
@@ -14,6 +13,7 @@ from typing import Any
 # Pants gives its daemon 60 s to start, which a busy CI machine can miss.
 _DAEMON_START_SECONDS = 300
 _CPU_SECONDS_BETWEEN_TRIMS = 5
+_PEX_REQUESTS = ("PexRequest", "PexFromTargetsRequest", "_ConstraintsRepositoryPexRequest")
 
 
 def _wait_longer_for_the_daemon() -> None:
@@ -42,6 +42,45 @@ def _build_one_rule_graph() -> None:
 
     initializer.create_bootstrap_scheduler = OnDemand
     initializer.PluginResolver._resolve_plugins = resolve_if_any
+
+
+def _solve_the_rule_graph_in_parts() -> None:
+    """Nine tenths of solving it go to the ways in which Pants's own rules can reach Pex.
+
+    The solver starts afresh at a union, with only the environment in scope, which is all that these
+    requests need. So each becomes a union whose one member is itself.
+    """
+    scheduler: Any = importlib.import_module("pants.engine.internals.scheduler")
+    unions: Any = importlib.import_module("pants.engine.unions")
+    register = scheduler.register_rules
+
+    def register_with_unions(index: Any, membership: Any) -> Any:
+        environment = importlib.import_module("pants.engine.environment").EnvironmentName
+        requests = {
+            kind for rule in index.rules for get in rule.input_gets for kind in get.input_types
+        }
+        members = dict(membership.union_rules)
+        for kind in requests:
+            if kind.__module__.startswith("pants.") and kind.__name__ in _PEX_REQUESTS:
+                members[unions.union(kind, in_scope_types=[environment])] = [kind]
+        return register(index, unions.UnionMembership(members))
+
+    scheduler.register_rules = register_with_unions
+
+
+def _collect_no_garbage_while_starting() -> None:
+    """Imports and rules make many objects and no garbage."""
+    gc.disable()
+    scheduler: Any = importlib.import_module("pants.engine.internals.scheduler").Scheduler
+    create = scheduler.__init__
+
+    def create_and_collect(self: Any, **arguments: Any) -> None:
+        if not gc.isenabled():
+            gc.freeze()
+            gc.enable()
+        create(self, **arguments)
+
+    scheduler.__init__ = create_and_collect
 
 
 def _load_backends_once() -> None:
@@ -99,8 +138,10 @@ def _spawn_git_without_forking() -> None:
 
 
 def apply() -> None:
+    _collect_no_garbage_while_starting()
     _wait_longer_for_the_daemon()
     _build_one_rule_graph()
+    _solve_the_rule_graph_in_parts()
     _load_backends_once()
     _hash_collections_by_content()
     _return_freed_memory()

@@ -1,54 +1,68 @@
-"""Generates locks, and prints what changed. One failure means that none is written."""
-
-from __future__ import annotations
+"""Generates locks. One failure means that none is written."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from gusset import codec
 from gusset.errors import GussetError, choices
+from gusset.files import write_atomically
 from gusset.images.debian import lock as debian
-from gusset.images.debian.spec import DebianBase
 from gusset.images.registry import pull
-from gusset.images.registry.spec import RegistryBase
-from gusset.processes.requests import NEW_LOCKS, LockRequest
+from gusset.model.bases import DebianBase, RegistryBase
+from gusset.model.download_locks import HubRepo, RemoteFile
+from gusset.model.lockfile import Lock
+from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
+from gusset.model.projects import ProjectTree
+from gusset.model.stacks import Lockable, Stack
+from gusset.stacks import download_locks
 from gusset.stacks.generate import generate
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Generated, Policy
-from gusset.stacks.spec import Lockable, Stack
+from gusset.stacks.lock_updates import GeneratedLock
+from gusset.stacks.projects import locking as projects
 from gusset.store import parallel
-from gusset.store.fetch import Fetcher
-from gusset.store.files import write_atomically
+from gusset.store.context import Context
 
 
-def main(fetcher: Fetcher, text: str) -> int:
-    request = codec.loads(LockRequest, text)
-    root = Path(fetcher.machine.build_root)
-    results: dict[Lockable, Generated] = {}
+def lock(context: Context, request: LockRequest) -> str:
+    root = Path(context.machine.build_root)
+    results: dict[Lockable, GeneratedLock] = {}
 
-    def lock(owner: Stack | DebianBase | RegistryBase) -> Generated | None:
+    def lock_one(owner: Stack | DebianBase | RegistryBase) -> GeneratedLock | None:
         old = Lock.read(owner, root)
         if isinstance(owner, DebianBase):
-            return debian.generate(fetcher, owner, old, request.policy)
+            return debian.generate(context, owner, old, request.policy)
         if isinstance(owner, RegistryBase):
-            return pull.generate(fetcher, owner, old, request.policy)
-        if not owner.parents:
-            return generate(fetcher, owner, old, request.policy)
-        (parent,) = owner.parents
+            return pull.generate(context, owner, old, request.policy)
+        if not (parent := owner.parent):
+            return generate(context, owner, old, request.policy)
         on_disk = Lock.read(parent, root).files
         parent_lock = Lock(parent, results[parent].files if parent in results else on_disk)
         if owner in request.stacks:
-            return generate(fetcher, owner, old, request.policy, parent_lock)
+            return generate(context, owner, old, request.policy, parent_lock)
         if old.files and parent_lock.files != on_disk:
-            return generate(fetcher, owner, old, Policy(keep_pins=True), parent_lock)
+            return generate(context, owner, old, Policy(keep_pins=True), parent_lock)
         return None
 
     owners: list[Stack | DebianBase | RegistryBase] = [*request.stacks, *request.descendants]
-    owners += [*request.bases, *request.base_images]
+    owners += [*request.debian_bases, *request.registry_bases]
     for depth in sorted(set(map(_depth, owners))):
         generation = [owner for owner in owners if _depth(owner) == depth]
-        done = zip(generation, parallel.each(lock, generation))
+        done = zip(generation, parallel.each(lock_one, generation))
         results.update((owner, result) for owner, result in done if result)
+
+    def lock_project(tree: ProjectTree) -> GeneratedLock:
+        return projects.generate(context, tree, Lock.read(tree.project, root), request.policy)
+
+    done_for_projects = parallel.each(lock_project, request.projects)
+    results.update(zip((tree.project for tree in request.projects), done_for_projects))
+
+    def lock_download(owner: HubRepo | RemoteFile) -> GeneratedLock:
+        return download_locks.generate(context, owner, Lock.read(owner, root), request.policy)
+
+    downloads: list[HubRepo | RemoteFile] = [*request.hub_repos, *request.remote_files]
+    results.update(zip(downloads, parallel.each(lock_download, downloads)))
+    if base := request.sandbox:
+        results[base] = debian.generate_sandbox(
+            context, base, Lock.read(base, root), request.policy
+        )
 
     _check_upgrades(request.policy.upgrade, results)
     write_atomically(
@@ -58,15 +72,14 @@ def main(fetcher: Fetcher, text: str) -> int:
             for name, content in result.files.items()
         }
     )
-    print("\n".join(result.report for result in results.values()))
-    return 0
+    return "\n".join(result.report for result in results.values())
 
 
 def _depth(owner: Lockable) -> int:
-    return 1 + _depth(owner.parents[0]) if isinstance(owner, Stack) and owner.parents else 0
+    return 1 + _depth(owner.parent) if isinstance(owner, Stack) and owner.parent else 0
 
 
-def _check_upgrades(names: Iterable[str], results: Mapping[Lockable, Generated]) -> None:
+def _check_upgrades(names: Iterable[str], results: Mapping[Lockable, GeneratedLock]) -> None:
     pinned = {name for result in results.values() for name in result.names if "/" not in name}
     for name in sorted(set(names) - pinned):
         raise GussetError(

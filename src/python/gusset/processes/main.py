@@ -1,54 +1,68 @@
-"""What every process does first and last. Run as: main.py MODULE HANDOFF_DIRECTORY REQUEST_FILE"""
+"""Reads a request, calls its handler and writes the result.
 
-from __future__ import annotations
+Run as: main.py HANDLER HANDOFF_DIRECTORY REQUEST_FILE
+"""
 
 import gc
-import importlib
 import os
+import pkgutil
 import sys
+import typing
 from pathlib import Path
 
 if __name__ == "__main__":
     gc.disable()  # Imports make many objects and no garbage.
-    _package = Path(__file__).absolute().parents[1]
-    sys.path.insert(0, str(_package.parent))
-    from gusset.processes import own_bytecode
+    sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-    own_bytecode.keep(str(_package), str(Path(sys.prefix).parent))
-
-from gusset import codec
-from gusset.errors import GussetError, explained_os_errors
-from gusset.processes import handoff
-from gusset.store.fetch import Fetcher
+from gusset.errors import exit_status
+from gusset.model import codec, handoff
+from gusset.model.requests import BUILT_WHEELS, RESULT_FILE, START_AGAIN, StartAgain
+from gusset.store.context import Context
 from gusset.store.layout import Store
+from gusset.store.machine import Machine
 from gusset.store.progress import Progress
 from gusset.store.repairs import repairing
 
 
-def main(module: str, directory: Path, request: Path) -> int:
+class _ProgressInPants(Progress):
+    """Appends to files that the backend follows, since Pants holds back a process's output."""
+
+    def __init__(self, directory: Path) -> None:
+        log = (directory / handoff.PROGRESS_FILE).open("ab", 0)
+        super().__init__(lambda line: log.write(line.encode()))
+        self._warnings = (directory / handoff.WARNINGS_FILE).open("ab", 0)
+
+    def warn(self, message: str) -> None:
+        self._warnings.write(f"{message}\n".encode())
+
+
+def main(name: str, directory: Path, request_file: Path) -> int:
+    # A handler may change directory, even while its threads use these.
+    directory, request_file = directory.absolute(), request_file.absolute()
+    result_file = Path(RESULT_FILE).absolute()
+    settings = codec.loads(handoff.Settings, (directory / handoff.SETTINGS_FILE).read_text())
+    context = Context(
+        Store(Path(settings.store), notes=directory),
+        Machine(**vars(settings.machine)),
+        _ProgressInPants(directory),
+        request_file.with_name(BUILT_WHEELS),
+    )
+    handler = pkgutil.resolve_name(name)
+    request = codec.loads(typing.get_type_hints(handler)["request"], request_file.read_text())
+    gc.freeze()
+    gc.enable()
     try:
-        with explained_os_errors(), (directory / handoff.PROGRESS_FILE).open("ab", 0) as log:
-            settings = codec.loads(
-                handoff.Settings, (directory / handoff.SETTINGS_FILE).read_text()
-            )
-            progress = Progress(lambda line: log.write(line.encode()))
-            fetcher = Fetcher(
-                Store(Path(settings.store), notes=directory),
-                settings.machine,
-                progress,
-                request.with_name(handoff.BUILT_WHEELS),
-            )
-            work = importlib.import_module(module).main
-            gc.freeze()
-            gc.enable()
-            return int(repairing(fetcher, lambda: work(fetcher, request.read_text())))
-    except GussetError as error:
-        print(error, file=sys.stderr)
-        return 1
+        result = repairing(context, lambda: handler(context, request))
+    except StartAgain:
+        return START_AGAIN
+    if result is not None:
+        result_file.parent.mkdir(exist_ok=True)
+        result_file.write_text(codec.dumps(result))
+    return 0 if request.is_cacheable(result) else 1
 
 
 if __name__ == "__main__":
-    status = main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    status = exit_status(lambda: main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)  # py-rattler's threads can crash an interpreter that shuts down in order.

@@ -1,24 +1,24 @@
-"""Combines the coverage of tests, writes its reports, and prints the total and the table."""
-
-from __future__ import annotations
+"""Combines the coverage of tests, and writes its reports."""
 
 import io
-import json
 from pathlib import Path
 
 import coverage
 
-from gusset import codec
 from gusset.errors import GussetError
-from gusset.processes.pytest_requests import COVERAGE_INPUTS, COVERAGE_REPORTS, CoverageRequest
-from gusset.store.fetch import Fetcher
+from gusset.model.coverage import (
+    COVERAGE_INPUTS,
+    COVERAGE_REPORTS,
+    CoverageRequest,
+    CoverageSummary,
+)
+from gusset.store.context import Context
 
 
-def main(fetcher: Fetcher, text: str) -> int:
-    request = codec.loads(CoverageRequest, text)
+def report(context: Context, request: CoverageRequest) -> CoverageSummary:
     output = Path(COVERAGE_REPORTS)
-    for report in ("raw", *request.reports):
-        (output / report).mkdir(parents=True, exist_ok=True)
+    for name in ("raw", *request.reports):
+        (output / name).mkdir(parents=True, exist_ok=True)
     table = io.StringIO()
     try:
         merged = coverage.Coverage(output / "raw/.coverage", config_file=request.config or False)
@@ -37,5 +37,4 @@ def main(fetcher: Fetcher, text: str) -> int:
         raise GussetError(
             f"coverage.py could not report: {error}\nCheck [coverage-py].filter and its config."
         ) from None
-    print(json.dumps({"total": total, "table": table.getvalue()}))
-    return 0
+    return CoverageSummary(total, table.getvalue())

@@ -1,46 +1,54 @@
 """Runs pytest in a container, with the image's own Python and packages."""
 
-from __future__ import annotations
-
 import os
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from gusset import codec
-from gusset.images import delivery, runtimes
+from gusset.images import runtimes
 from gusset.images.containers import Container, Mount, command_line
+from gusset.model.findings import Findings
+from gusset.model.tests_elsewhere import ImageTestRequest
 from gusset.processes.hosts import host_of
-from gusset.processes.image_test_request import ImageTestRequest
-from gusset.store.fetch import Fetcher
-from gusset.testing.reaper import Reaper
-from gusset.testing.runner import Invocation, Place, run_pytest
+from gusset.reaper import Reaper
+from gusset.store.context import Context
+from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
+from gusset.testing.jit import JIT
+from gusset.testing.runner import Invocation, Location, run_pytest
 from gusset.testing.virtualenvs import OF_THE_STORE
+from gusset.vendors.registry import vendor_of
 
+_THE_IMAGES_OWN = (MOUNTED_VENV, MOUNTED_PYTHON, JIT)
 # The sources go before whatever the image has on its own PYTHONPATH.
 _START = 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec python3 "$@"'
 
 
-class InAContainer(Place):
+class InAContainer(Location):
     owns_orphans = False  # They are podman's, which cannot remove a container without them.
+    has_the_hosts_system = False
 
-    def __init__(self, fetcher: Fetcher, request: ImageTestRequest) -> None:
-        self._fetcher, self._request = fetcher, request
+    def __init__(self, context: Context, request: ImageTestRequest) -> None:
+        self._context, self._request = context, request
         self._last_name = ""
+        self._mounts = {"": Mount(os.getcwd(), os.getcwd())}
 
     def prepare(self, venv: Path) -> None:
         self._pytest = (venv / self._request.run.environment.interpreter.site_packages).resolve()
-        self._loaded = delivery.to_runtime(self._fetcher, self._request.image)
+        self._loaded = runtimes.to_runtime(self._context, self._request.image)
+
+    def share(self, path: Path, place: str, *, writable: bool = False) -> Path:
+        if place not in _THE_IMAGES_OWN:
+            self._mounts[place] = Mount(str(path), str(path), read_only=not writable)
+        return path
 
     def invocation(
-        self,
-        plain: Invocation,
-        needed: Sequence[Path],
-        leased: Sequence[str],
-        reaper: Reaper | None,
+        self, plain: Invocation, scratch: Path, leased: Sequence[str], reaper: Reaper | None
     ) -> Invocation:
-        (command, environ), run = plain, self._request.run
-        machine, runtime = self._fetcher.machine, self._loaded.runtime
+        command, environ = super().invocation(plain, scratch, leased, reaper)
+        self.share(scratch / "home", "home", writable=True)
+        self.share(self._pytest, "pytest")
+        run = self._request.run
+        machine, runtime = self._context.machine, self._loaded.runtime
         if self._last_name:  # An attempt that timed out must not keep its devices.
             runtimes.remove(machine, runtime, self._last_name)
         name = self._last_name = f"gusset-test-{uuid.uuid4().hex[:12]}"
@@ -51,15 +59,12 @@ class InAContainer(Place):
         container = Container(
             self._loaded.image,
             ("sh", "-c", _START, environ["PYTHONPATH"], *command[1:]),
-            mounts=tuple(
-                Mount(str(path), str(path), read_only=path not in needed[:2])
-                for path in (*needed, self._pytest)
-            ),
+            mounts=tuple(self._mounts.values()),
             workdir=os.getcwd(),
             passed_variables=run.secrets,
             variables=tuple(item for item in variables.items() if item[0] not in left_out),
-            gpus=tuple(leased) if run.need.kind == "gpu" else (),
-            tpu=run.need.kind == "tpu",
+            vendor=vendor_of(run.need),
+            devices=tuple(leased),
             shm_size=self._request.shm_size,
             name=name,
             user=f"{os.getuid()}:{os.getgid()}",
@@ -70,6 +75,5 @@ class InAContainer(Place):
         return command_line(runtime, container), {**machine.container_environ, **secrets}
 
 
-def main(fetcher: Fetcher, text: str) -> int:
-    request = codec.loads(ImageTestRequest, text)
-    return run_pytest(fetcher, host_of(fetcher), request.run, InAContainer(fetcher, request))
+def run(context: Context, request: ImageTestRequest) -> Findings:
+    return run_pytest(context, host_of(context), request.run, InAContainer(context, request))

@@ -1,13 +1,11 @@
 """Runs pytest."""
 
-from __future__ import annotations
-
-from gusset import codec
+from gusset.model.findings import Findings
+from gusset.model.tests import PytestRun
 from gusset.processes.hosts import host_of
-from gusset.store.fetch import Fetcher
-from gusset.testing.runner import Place, run_pytest
-from gusset.testing.spec import PytestRun
+from gusset.store.context import Context
+from gusset.testing.runner import Location, run_pytest
 
 
-def main(fetcher: Fetcher, request: str) -> int:
-    return run_pytest(fetcher, host_of(fetcher), codec.loads(PytestRun, request), Place())
+def run(context: Context, request: PytestRun) -> Findings:
+    return run_pytest(context, host_of(context), request, Location())

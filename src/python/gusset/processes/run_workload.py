@@ -1,13 +1,15 @@
 """Runs a workload."""
 
-from __future__ import annotations
-
-from gusset import codec
+from gusset.model.findings import Findings
+from gusset.model.workloads import DryRunRequest, Workload
 from gusset.processes.hosts import host_of
-from gusset.store.fetch import Fetcher
-from gusset.workloads.run import run_workload
-from gusset.workloads.spec import Workload
+from gusset.store.context import Context
+from gusset.workloads.run import describe_workload, run_workload
 
 
-def main(fetcher: Fetcher, request: str) -> int:
-    return run_workload(fetcher, host_of(fetcher), codec.loads(Workload, request))
+def run(context: Context, request: Workload) -> Findings:
+    return run_workload(context, host_of(context), request)
+
+
+def describe(context: Context, request: DryRunRequest) -> str:
+    return describe_workload(context, host_of(context), request.workload)

@@ -1,7 +1,5 @@
 """Finding and reading results files and the summaries of images."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -9,17 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gusset import codec
 from gusset.errors import GussetError
-from gusset.reports import runs
+from gusset.model import codec, results
 
 _IMAGE_FORMAT = 1
-# What Pants and Gusset put in `dist` that holds other people's JSON.
+# These directories of `dist` hold other people's JSON.
 _FOREIGN = ("coverage", "export", "report", "test", "workloads")
 
 
 @dataclass(frozen=True)
-class Image:
+class ImageSummary:
     target: str
     digest: str
     size: int
@@ -29,8 +26,8 @@ class Image:
 
 @dataclass
 class Inputs:
-    runs: list[runs.Run] = field(default_factory=list)
-    images: list[Image] = field(default_factory=list)
+    runs: list[results.Run] = field(default_factory=list)
+    images: list[ImageSummary] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # Files that may hide a failure.
     notes: list[str] = field(default_factory=list)
 
@@ -41,7 +38,7 @@ def read(paths: Iterable[Path], dist_name: str = "dist") -> Inputs:
     for path, named in _files(paths, dist_name).items():
         try:
             document = json.loads(path.read_bytes())
-            if isinstance(document, dict) and document.get("kind") == runs.KIND:
+            if isinstance(document, dict) and document.get("kind") == results.KIND:
                 _add_run(found, seen, path, document)
             elif isinstance(document, dict) and {"target", "digest", "layers"} <= document.keys():
                 _add_image(found, document)
@@ -64,7 +61,7 @@ def read(paths: Iterable[Path], dist_name: str = "dist") -> Inputs:
 
 
 def _files(paths: Iterable[Path], dist_name: str) -> dict[Path, bool]:
-    """Each file once, and whether it was named by itself."""
+    """List each file once, with whether it was named by itself."""
     files: dict[Path, tuple[Path, bool]] = {}
     for path in paths:
         if not path.exists():
@@ -98,8 +95,8 @@ def _check_format(document: Any, newest: int) -> None:
 
 
 def _add_run(found: Inputs, seen: dict[str, tuple[Path, str]], path: Path, document: Any) -> None:
-    _check_format(document, runs.FORMAT)
-    run, digest = runs.decode(document), codec.digest(document)
+    _check_format(document, results.FORMAT)
+    run, digest = results.decode(document), codec.digest(document)
     first, its_digest = seen.setdefault(run.id, (path, digest))
     if its_digest != digest:
         raise ValueError(
@@ -114,7 +111,7 @@ def _add_run(found: Inputs, seen: dict[str, tuple[Path, str]], path: Path, docum
 def _add_image(found: Inputs, document: Any) -> None:
     _check_format(document, _IMAGE_FORMAT)
     values = {name: document[name] for name in ("target", "digest", "size", "unpacked_size")}
-    image = codec.decode(Image, {**values, "platforms": sorted(document["platforms"])})
+    image = codec.decode(ImageSummary, {**values, "platforms": sorted(document["platforms"])})
     if image not in found.images:
         if any(other.target == image.target for other in found.images):
             found.notes.append(f"{image.target} was built with more than one digest.")

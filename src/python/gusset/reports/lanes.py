@@ -1,7 +1,5 @@
 """Dividing tests among CI runners."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -9,25 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from gusset import codec
-from gusset.devices.inventory import Need
 from gusset.errors import GussetError, choices
-from gusset.platforms import ACCELERATORS, version_tuple
+from gusset.model import codec
+from gusset.model.platforms import version_tuple
+from gusset.model.queries import CiTest
+from gusset.vendors.cpu import CPU
+from gusset.vendors.registry import KINDS, vendor_of
 
 FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A test, as far as the choice of a runner goes."""
-
-    target: str
-    stack: str
-    need: Need
-    nodes: int = 0  # 0 for what is not a workload.
-    batch: str = ""
-    nightly: bool = False
-    has_image: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,20 +22,21 @@ class Runner:
     name: str
     labels: tuple[str, ...]
     hardware: str
-    # What it has. Where that is left out, it is taken to have enough.
+    # Where one of these three is left out, the runner is taken to have enough.
     devices: int = 0
     memory_gb: float = 0
     compute_capability: str = ""
     cluster: str = ""
 
-    def suits(self, test: Candidate) -> bool:
+    def suits(self, test: CiTest) -> bool:
         need = test.need
-        if need.kind != self.hardware or (self.cluster and not test.nodes):
+        vendor = vendor_of(need)
+        if vendor.kind != self.hardware or (self.cluster and not test.nodes):
             return False
-        if need.kind == "cpu":
+        if vendor is CPU:
             return True
-        # Only GPUs can stand in for several nodes, and only if there are known to be enough.
-        if test.nodes > 1 and not self.cluster and not (need.kind == "gpu" and self.devices):
+        # One runner can stand in for several nodes only if it is known to have enough devices.
+        if test.nodes > 1 and not self.cluster and not (vendor.is_divisible and self.devices):
             return False
         least = version_tuple(need.min_compute_capability or "0")
         return (
@@ -77,7 +65,8 @@ def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
     known = [each.name for each in fields(Runner)][1:]
     for name, settings in declared.items():
         where = f"[gusset-ci].runners: {name!r}"
-        for key in sorted(set(settings if isinstance(settings, dict) else ()) - set(known)):
+        if isinstance(settings, dict) and (unknown := settings.keys() - known):
+            key = min(unknown)
             raise GussetError(f"{where} has the key {key!r}. {choices(key, known)}")
         try:
             runner = codec.decode(
@@ -91,38 +80,39 @@ def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
             ) from None
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not runner.labels:
             raise GussetError(f"{where} needs `labels`, and a name of letters, digits, . _ and -.")
-        if runner.hardware not in (kinds := set(ACCELERATORS.values())):
-            raise GussetError(f"{where} needs `hardware`. {choices(runner.hardware, kinds)}")
+        if runner.hardware not in KINDS:
+            raise GussetError(f"{where} needs `hardware`. {choices(runner.hardware, KINDS)}")
         runners.append(runner)
-    if not any(each.hardware == "cpu" and not each.cluster for each in runners):
+    if not any(each.hardware == CPU.kind and not each.cluster for each in runners):
         raise GussetError('[gusset-ci].runners needs one with hardware = "cpu" and no cluster.')
     return runners
 
 
 def divide(
-    tests: Iterable[Candidate], runners: list[Runner], shard_size: int, max_shards: int
-) -> tuple[list[Lane], list[Candidate]]:
-    """The lanes, and the tests that no runner suits.
+    tests: Iterable[CiTest], runners: list[Runner], shard_size: int, max_shards: int
+) -> tuple[list[Lane], list[CiTest]]:
+    """Return the lanes, and the tests that no runner suits.
 
     Those go to a CPU lane, which reports them as not run, so that they do not just vanish.
     """
     if min(shard_size, max_shards) < 1:
         raise GussetError("[gusset-ci].shard_size and max_shards must be 1 or more.")
-    # The smallest runner that will do, and of equals the first declared.
+    # A test goes to the smallest runner that will do, and among equals to the first declared.
     by_size = sorted(runners, key=lambda r: (bool(r.cluster), r.devices or math.inf, r.memory_gb))
-    fallback = next(each for each in by_size if each.hardware == "cpu")
-    assigned: dict[Runner, list[Candidate]] = {runner: [] for runner in runners}
+    fallback = next(each for each in by_size if each.hardware == CPU.kind)
+    assigned: dict[Runner, list[CiTest]] = {runner: [] for runner in runners}
     unsuited = []
     for test in sorted(tests, key=lambda test: (test.stack, test.batch, test.target)):
         runner = next((each for each in by_size if each.suits(test)), None)
         assigned[runner or fallback].append(test)
-        unsuited += [] if runner else [test]
+        if not runner:
+            unsuited.append(test)
     lanes = []
     for runner, its_tests in assigned.items():
         shards = _shards(its_tests, min(max_shards, math.ceil(len(its_tests) / shard_size)))
         lanes += [
             Lane(
-                f"{runner.name}.{number + 1}" if shards[1:] else runner.name,
+                f"{runner.name}.{number + 1}" if len(shards) > 1 else runner.name,
                 runner.labels,
                 runner.hardware,
                 runner.cluster,
@@ -135,12 +125,12 @@ def divide(
     return lanes, unsuited
 
 
-def _shards(tests: list[Candidate], count: int) -> list[list[Candidate]]:
-    """Runs of neighbours, so that each runner downloads few stacks. A batch is not split."""
-    shards: dict[int, list[Candidate]] = {}
+def _shards(tests: list[CiTest], count: int) -> list[list[CiTest]]:
+    """Keep neighbours together, so that each runner downloads few stacks, and split no batch."""
+    shards: dict[int, list[CiTest]] = {}
     batches: dict[object, int] = {}
     for position, test in enumerate(tests):
-        key = (test.stack, test.batch) if test.batch else position
+        key = test.batch or position
         shards.setdefault(batches.setdefault(key, position * count // len(tests)), []).append(test)
     return list(shards.values())
 
@@ -150,7 +140,7 @@ def render(lanes: Iterable[Lane]) -> str:
 
 
 def parse(text: str | bytes, origin: str) -> list[Lane]:
-    """A whole matrix, or one lane of it."""
+    """Read a whole matrix, or one lane of it."""
     try:
         document = json.loads(text)
         entries = document.get("include", [document])

@@ -1,33 +1,30 @@
-"""A report as a GitHub step summary."""
-
-from __future__ import annotations
+"""Rendering a report as a GitHub step summary."""
 
 from collections.abc import Iterable, Sequence
 
-from gusset.quoting import block, text
-from gusset.reports import wording
-from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
-from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED
-from gusset.store.progress import size_text
+from gusset.files import size_text
+from gusset.model.results import Outcome
+from gusset.quoting import block, table, text
+from gusset.reports.merge import Report, Status, Tally, duration, hardware_of
 
-_SIGNS = {PASSED: "✅", FAILED: "❌", INCOMPLETE: "⚠️"}
+_SIGNS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.INCOMPLETE: "⚠️"}
 # GitHub drops a summary of over 1 MiB. The page has everything.
 _MOST_FAILURES, _MOST_ROWS, _LOG_TAIL = 30, 200, 4000
 
 
 def render(report: Report) -> str:
-    blocks = [f"## {_SIGNS[report.state]} {wording.title(report)}"]
+    blocks = [f"## {_SIGNS[report.status]} {report.title}"]
     blocks += [f"> **{text(problem)}**" for problem in (*report.errors, *report.gaps)[:_MOST_ROWS]]
     if report.tests:
         columns = report.hardware
         rows = [
-            [text(stack), *(_cell(report.select(stack=stack, hardware=name)) for name in columns)]
-            for stack in report.stacks
+            [text(stack), *(_cell(tally.on(hardware)) for hardware in columns)]
+            for stack, tally in report.by_stack.items()
         ]
         blocks += [
             _table(["Stack", *map(text, columns)], rows),
-            f"Cache hits: {wording.cache_hits(report)}. "
-            f"Accelerator time saved: {wording.duration(report.device_seconds_saved)}.",
+            f"In a sandbox: {report.sandboxed_text}. Cache hits: {report.cache_hits_text}. "
+            f"Accelerator time saved: {duration(report.device_seconds_saved)}.",
         ]
     if report.images:
         rows = [
@@ -35,7 +32,7 @@ def render(report: Report) -> str:
             for i in report.images
         ]
         blocks += ["### Images", _table(["Image", "Platforms", "Size", "Digest"], rows)]
-    if failed := report.with_outcome(FAILED):
+    if failed := report.with_outcome(Outcome.FAILED):
         blocks.append("### Failures")
         for test in failed[:_MOST_FAILURES]:
             blocks.append(f"#### {text(test.target)} on {text(hardware_of(test))}")
@@ -43,7 +40,7 @@ def render(report: Report) -> str:
         blocks += _more(len(failed) - _MOST_FAILURES)
     if flaky := [[text(t.target), text(hardware_of(t))] for t in report.tests if t.flaky]:
         blocks += ["### Flaky: failed, then passed", _table(["Test", "Hardware"], flaky)]
-    if absent := report.with_outcome(NO_RESULT, NOT_RUN):
+    if absent := report.with_outcome(Outcome.NO_RESULT, Outcome.NOT_RUN):
         rows = [[text(test.target), test.outcome, text(test.detail[:300])] for test in absent]
         blocks += ["### Neither passed nor failed", _table(["Test", "Outcome", "Reason"], rows)]
     blocks += map(text, report.notes[:_MOST_ROWS])
@@ -51,14 +48,12 @@ def render(report: Report) -> str:
 
 
 def _cell(tally: Tally) -> str:
-    return f"{_SIGNS[tally.state]} {tally.text}" if tally.tests else ""
+    return f"{_SIGNS[tally.status]} {tally.text}" if tally.tests else ""
 
 
 def _more(count: int) -> list[str]:
-    return [f"And {count} more, which the HTML page has."] * (count > 0)
+    return [f"And {count} more, which the HTML page has."] if count > 0 else []
 
 
 def _table(header: Sequence[str], rows: Sequence[Iterable[str]]) -> str:
-    lines = [header, ["---"] * len(header), *rows[:_MOST_ROWS]]
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join([table, *_more(len(rows) - _MOST_ROWS)])
+    return "\n\n".join([table(header, rows[:_MOST_ROWS]), *_more(len(rows) - _MOST_ROWS)])

@@ -1,42 +1,54 @@
-"""One verdict for each test and hardware, from any number of runs."""
-
-from __future__ import annotations
+"""Merging any number of runs into one result for each test and hardware."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Self
 
-from gusset.reports.inputs import Image, Inputs
+from gusset.model.results import Outcome, Record, Run
+from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
-from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, OUTCOMES, PASSED, Record, Run
+from gusset.vendors.cpu import CPU
 
-INCOMPLETE = "incomplete"
+_NO_RUN = Run("", 0, "", "", "", True, ())  # It is given the tests that no run reported.
+
+
+class Status(StrEnum):
+    """The verdict on a group of tests."""
+
+    PASSED = "passed"  # There are tests, and every one of them passed.
+    FAILED = "failed"
+    INCOMPLETE = "incomplete"
 
 
 @dataclass(frozen=True)
 class Tally:
     tests: tuple[Record, ...]
 
-    def count(self, outcome: str) -> int:
-        return sum(test.outcome == outcome for test in self.tests)
+    def count(self, outcome: Outcome) -> int:
+        return sum(test.outcome is outcome for test in self.tests)
 
     @property
-    def state(self) -> str:
-        """Passed only if there are tests and every one of them did."""
-        if self.count(FAILED):
-            return FAILED
-        return PASSED if self.tests and self.count(PASSED) == len(self.tests) else INCOMPLETE
+    def status(self) -> Status:
+        outcomes = {test.outcome for test in self.tests}
+        if Outcome.FAILED in outcomes:
+            return Status.FAILED
+        return Status.PASSED if outcomes == {Outcome.PASSED} else Status.INCOMPLETE
 
     @property
     def text(self) -> str:
-        counts = [f"{n} {outcome}" for outcome in OUTCOMES if (n := self.count(outcome))]
+        counts = [f"{n} {outcome}" for outcome in Outcome if (n := self.count(outcome))]
         return ", ".join(counts) or "no tests"
+
+    def on(self, hardware: str) -> Self:
+        return type(self)(tuple(test for test in self.tests if hardware_of(test) == hardware))
 
 
 @dataclass(frozen=True)
 class Report:
     tests: tuple[Record, ...]
-    images: tuple[Image, ...]
+    images: tuple[ImageSummary, ...]
     runs: tuple[Run, ...]
     errors: tuple[str, ...]  # Runs that failed although no test of theirs did.
     gaps: tuple[str, ...]  # Lanes and files whose results are missing.
@@ -48,36 +60,36 @@ class Report:
         return Tally(self.tests)
 
     @property
-    def state(self) -> str:
-        return FAILED if self.errors else self.state_of(self.tally)
+    def status(self) -> Status:
+        return Status.FAILED if self.errors else self.status_of(self.tally)
 
-    def state_of(self, tally: Tally) -> str:
-        """What is missing could belong to any part, so it keeps each from being green."""
-        return INCOMPLETE if (self.gaps or self.errors) and tally.state == PASSED else tally.state
+    def status_of(self, tally: Tally) -> Status:
+        """Missing results could belong to any group, so they keep every group from passing."""
+        if (self.gaps or self.errors) and tally.status is Status.PASSED:
+            return Status.INCOMPLETE
+        return tally.status
 
     @property
     def headline(self) -> str:
-        extras = ["a run failed"] * bool(self.errors) + ["results missing"] * bool(self.gaps)
-        return ", ".join([self.tally.text, *extras])
+        failed = ", a run failed" if self.errors else ""
+        return self.tally.text + failed + (", results missing" if self.gaps else "")
 
     @property
-    def stacks(self) -> list[str]:
-        return sorted({test.stack for test in self.tests})
+    def title(self) -> str:
+        if self.nothing_to_run and not (self.tests or self.gaps or self.errors):
+            return "No test needed to run"
+        return f"{self.status.capitalize()}: {self.headline}"
 
     @property
     def hardware(self) -> list[str]:
         return [name for _, name in sorted({(t.kind, hardware_of(t)) for t in self.tests})]
 
-    def select(self, *, stack: str | None = None, hardware: str | None = None) -> Tally:
-        return Tally(
-            tuple(
-                test
-                for test in self.tests
-                if stack in (None, test.stack) and hardware in (None, hardware_of(test))
-            )
-        )
+    @property
+    def by_stack(self) -> dict[str, Tally]:
+        stacks = sorted({test.stack for test in self.tests})
+        return {name: Tally(tuple(t for t in self.tests if t.stack == name)) for name in stacks}
 
-    def with_outcome(self, *outcomes: str) -> list[Record]:
+    def with_outcome(self, *outcomes: Outcome) -> list[Record]:
         return [test for test in self.tests if test.outcome in outcomes]
 
     @property
@@ -85,9 +97,20 @@ class Report:
         return Counter(test.cache for test in self.tests if test.cache)
 
     @property
+    def cache_hits_text(self) -> str:
+        return (
+            f"{self.cache_hits.total()} of {len(self.tests)} ({self.cache_hits['remote']} remote)"
+        )
+
+    @property
+    def sandboxed_text(self) -> str:
+        ran = self.with_outcome(Outcome.PASSED, Outcome.FAILED)
+        return f"{sum(test.sandboxed for test in ran)} of {len(ran)}"
+
+    @property
     def device_seconds_saved(self) -> float:
-        """What the cached GPU and TPU tests took when they ran, times their devices."""
-        return sum(t.seconds * t.devices for t in self.tests if t.cache and t.kind != "cpu")
+        """The time that the cached GPU and TPU tests took when they ran, times their devices."""
+        return sum(t.seconds * t.devices for t in self.tests if t.cache and t.kind != CPU.kind)
 
     @property
     def commits(self) -> list[str]:
@@ -95,22 +118,28 @@ class Report:
 
 
 def hardware_of(test: Record) -> str:
-    return "CPU" if test.kind == "cpu" else test.hardware or test.kind.upper()
+    return "CPU" if test.kind == CPU.kind else test.hardware or test.kind.upper()
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds / length:.1f} {unit}"
+    return f"{seconds:.1f} s"
 
 
 def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
     gaps, notes = list(inputs.problems), list(inputs.notes)
-    found = _latest(inputs.runs)
+    found, set_aside = _results_that_count(inputs.runs)
+    if set_aside:
+        notes.append(f"Results of partial or altered runs, which replace no others: {set_aside}.")
     for lane in lanes or ():
         reported = {test.target for run, test in found if run.lane == lane.name}
         if not any(run.lane == lane.name for run in inputs.runs):
             gaps.append(f"The lane {lane.name} never reported.")
-        detail, silent = (
-            f"The lane {lane.name} did not report it.",
-            Run("", 0, "", "", "", True, ()),
-        )
+        detail = f"The lane {lane.name} did not report it."
         found += [
-            (silent, Record(target, stack, lane.hardware, detail=detail))
+            (_NO_RUN, Record(target, stack, lane.hardware, detail=detail))
             for target, stack in zip(lane.targets, lane.stacks)
             if target not in reported
         ]
@@ -120,7 +149,7 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
     errors = [
         f"The last run of {run.origin} failed, though no test did. Its log says why."
         for run in last_runs
-        if not run.succeeded and not any(test.outcome == FAILED for test in run.tests)
+        if not run.succeeded and not any(test.outcome == Outcome.FAILED for test in run.tests)
     ]
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:
         notes.append(f"Left out as nightly, and not counted: {len(left_out)}.")
@@ -140,28 +169,44 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
     )
 
 
-def _latest(runs: Iterable[Run]) -> list[tuple[Run, Record]]:
-    """The newest result of each test on each hardware, from each lane or machine."""
+def _results_that_count(runs: Sequence[Run]) -> tuple[list[tuple[Run, Record]], int]:
+    """Return the results that count, and the number of partial or altered ones that do not."""
+    found, altered = _latest(runs, altered=False), _latest(runs, altered=True)
+    whole = {(run.origin, test.target) for run, test in found}
+    alone = [(run, test) for run, test in altered if (run.origin, test.target) not in whole]
+    for run, test in alone:
+        # A lane that is given another image or source is there to test that.
+        if test.outcome in (Outcome.PASSED, Outcome.NOT_RUN) and (test.partial or not run.lane):
+            test = replace(
+                test, outcome=Outcome.NO_RESULT, detail=f"It was run only with {test.altered}."
+            )
+        found.append((run, test))
+    return found, len(altered) - len(alone)
+
+
+def _latest(runs: Iterable[Run], *, altered: bool) -> list[tuple[Run, Record]]:
+    """Find the newest result of each test on each hardware, from each lane or machine."""
     latest: dict[tuple[str, str], dict[str, tuple[Run, Record]]] = {}
     for run in runs:
-        for test in run.tests:
+        for test in (each for each in run.tests if bool(each.altered) == altered):
             results = latest.setdefault((run.origin, test.target), {})
             for hardware, (earlier, old) in list(results.items()):
-                if earlier.commit != run.commit or old.outcome == NO_RESULT or not old.hardware:
+                same_commit = earlier.commit == run.commit
+                if not (same_commit and old.hardware) or old.outcome is Outcome.NO_RESULT:
                     del results[hardware]
-                if (run.lane, old.outcome, test.outcome) == (earlier.lane, FAILED, PASSED):
-                    # On a developer's machine the same commit may have been edited in between.
-                    retried = bool(run.lane and run.commit) and earlier.commit == run.commit
-                    test = replace(test, flaky=test.flaky or retried)
+                # Only a lane retries. A developer may have edited the files between two runs.
+                retried = run.lane and run.commit and same_commit
+                if retried and old.outcome is Outcome.FAILED and test.outcome is Outcome.PASSED:
+                    test = replace(test, flaky=True)
             results[hardware_of(test)] = (run, test)
     return [result for results in latest.values() for result in results.values()]
 
 
 def _worst(found: list[tuple[Run, Record]]) -> tuple[Record, ...]:
     """Where machines disagree the worst stands, but "not run" yields to one that did run it."""
-    ran = {(run.commit, test.target) for run, test in found if test.outcome in (PASSED, FAILED)}
+    ran = {(r.commit, t.target) for r, t in found if t.outcome in (Outcome.PASSED, Outcome.FAILED)}
     cells: dict[tuple[str, str], Record] = {}
-    for run, test in sorted(found, key=lambda pair: OUTCOMES.index(pair[1].outcome)):
-        if test.outcome != NOT_RUN or (run.commit, test.target) not in ran:
+    for run, test in sorted(found, key=lambda pair: list(Outcome).index(pair[1].outcome)):
+        if test.outcome != Outcome.NOT_RUN or (run.commit, test.target) not in ran:
             cells.setdefault((test.target, hardware_of(test)), test)
     return tuple(test for _, test in sorted(cells.items()))

@@ -1,18 +1,15 @@
-"""A report as one HTML page, with no script and nothing to fetch."""
-
-from __future__ import annotations
+"""Rendering a report as one HTML page, with no script and nothing to fetch."""
 
 import time
 from collections.abc import Iterable, Iterator
 
-from gusset.reports import wording
-from gusset.reports.markup import Markup, element
-from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
+from gusset.files import size_text
+from gusset.model.results import Outcome, Record
+from gusset.quoting import Markup, element
+from gusset.reports.merge import Report, Status, Tally, duration, hardware_of
 from gusset.reports.plots import plot
-from gusset.reports.runs import FAILED, NO_RESULT, NOT_RUN, PASSED, Record
-from gusset.store.progress import size_text
 
-_SIGNS = {PASSED: "✓", FAILED: "✕", INCOMPLETE: "!"}
+_SIGNS = {Status.PASSED: "✓", Status.FAILED: "✕", Status.INCOMPLETE: "!"}
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _STYLE = Markup("""
 :root { color-scheme: light dark; --text: #1f2328; --dim: #59636e; --line: #d1d9e0;
@@ -62,21 +59,21 @@ def render(report: Report) -> str:
         element("meta", charset="utf-8"),
         element("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         element("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        element("title", wording.title(report)),
+        element("title", report.title),
         element("style", _STYLE),
     )
-    sections = {
-        "Stacks and hardware": _matrix(report),
+    sections: dict[str, Iterable[Markup | None]] = {
+        "Stacks and hardware": [_matrix(report)],
         "Failures": _failures(report),
         "Workloads": _workloads(report),
-        "Images": _images(report),
-        "Flaky: failed, then passed": _tests([test for test in report.tests if test.flaky]),
-        "Neither passed nor failed": _absent(report),
+        "Images": [_images(report)],
+        "Flaky: failed, then passed": [_tests(test for test in report.tests if test.flaky)],
+        "Neither passed nor failed": [_absent(report)],
         "All results": _everything(report),
     }
     body = list(_top(report))
     for heading, parts in sections.items():
-        if content := list(parts):
+        if content := list(filter(None, parts)):
             body.append(element("section", element("h2", heading), *content))
     return f"<!doctype html>\n{element('html', head, element('body', *body), lang='en')}\n"
 
@@ -86,42 +83,47 @@ def _time(seconds: float) -> str:
 
 
 def _top(report: Report) -> Iterator[Markup]:
-    yield element("h1", f"{_SIGNS[report.state]} {wording.title(report)}", class_=report.state)
-    yield from (element("p", error, class_=FAILED) for error in report.errors)
-    yield from (element("p", gap, class_=INCOMPLETE) for gap in report.gaps)
-    facts = [f"Last run: {_time(run.finished)}." for run in report.runs[-1:]]
+    yield element("h1", f"{_SIGNS[report.status]} {report.title}", class_=report.status)
+    yield from (element("p", error, class_=Status.FAILED) for error in report.errors)
+    yield from (element("p", gap, class_=Status.INCOMPLETE) for gap in report.gaps)
+    facts = [f"Last run: {_time(report.runs[-1].finished)}."] if report.runs else []
     facts += [f"Commit {report.commits[0][:12]}."] if len(report.commits) == 1 else []
     yield element("p", " ".join([*facts, *report.notes]), class_="dim")
     figures = {
-        "Passed": f"{report.tally.count(PASSED)} of {len(report.tests)}",
-        "Cache hits": wording.cache_hits(report),
-        "Accelerator time saved": wording.duration(report.device_seconds_saved),
+        "Passed": f"{report.tally.count(Outcome.PASSED)} of {len(report.tests)}",
+        "In a sandbox": report.sandboxed_text,
+        "Cache hits": report.cache_hits_text,
+        "Accelerator time saved": duration(report.device_seconds_saved),
         "Runs merged": str(len(report.runs)),
     }
     cards = (element("div", element("dt", k), element("dd", v)) for k, v in figures.items())
     yield element("dl", *cards)
 
 
-def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> Iterator[Markup]:
-    """A cell is a string, or a `td` if it needs a class. With no row there is no table."""
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> Markup | None:
+    """Make a table if there are rows. A cell is a string, or a `td` if it needs a class."""
 
     def cell(value: str) -> str:
         is_cell = isinstance(value, Markup) and value.startswith("<td")
         return value if is_cell else element("td", value)
 
-    if lines := [element("tr", *map(cell, row)) for row in rows]:
-        top = element("tr", *(element("th", name, scope="col") for name in header))
-        yield element("div", element("table", top, *lines), class_="table")
+    lines = [element("tr", *map(cell, row)) for row in rows]
+    top = element("tr", *(element("th", name, scope="col") for name in header))
+    return element("div", element("table", top, *lines), class_="table") if lines else None
 
 
-def _state(tally: Tally, text: str) -> str:
-    return element("td", f"{_SIGNS[tally.state]} {text}", class_=tally.state) if tally.tests else ""
+def _status_cell(tally: Tally, text: str) -> str:
+    return (
+        element("td", f"{_SIGNS[tally.status]} {text}", class_=tally.status) if tally.tests else ""
+    )
 
 
-def _matrix(report: Report) -> Iterator[Markup]:
+def _matrix(report: Report) -> Markup | None:
     columns = report.hardware
-    tallies = {s: [report.select(stack=s, hardware=h) for h in columns] for s in report.stacks}
-    rows = ([stack, *(_state(each, each.text) for each in row)] for stack, row in tallies.items())
+    tallies = {name: map(tally.on, columns) for name, tally in report.by_stack.items()}
+    rows = (
+        [stack, *(_status_cell(each, each.text) for each in row)] for stack, row in tallies.items()
+    )
     return _table(["Stack", *columns], rows)
 
 
@@ -130,15 +132,11 @@ def _name(test: Record) -> list[str]:
 
 
 def _failures(report: Report) -> Iterator[Markup]:
-    failed = report.with_outcome(FAILED)
+    failed = report.with_outcome(Outcome.FAILED)
     shown = {"open": ""} if len(failed) <= 3 else {}
     for test in failed:
-        yield element(
-            "details",
-            element("summary", *_name(test)),
-            element("pre", element("code", test.detail)),
-            **shown,
-        )
+        log = element("pre", element("code", test.detail))
+        yield element("details", element("summary", *_name(test)), log, **shown)
 
 
 def _workloads(report: Report) -> Iterator[Markup]:
@@ -148,7 +146,7 @@ def _workloads(report: Report) -> Iterator[Markup]:
             yield element("div", *map(plot, test.series), class_="plots")
 
 
-def _images(report: Report) -> Iterator[Markup]:
+def _images(report: Report) -> Markup | None:
     rows = (
         [i.target, ", ".join(i.platforms), size_text(i.size), element("code", i.digest)]
         for i in report.images
@@ -156,26 +154,27 @@ def _images(report: Report) -> Iterator[Markup]:
     return _table(["Image", "Platforms", "Size", "Digest"], rows)
 
 
-def _absent(report: Report) -> Iterator[Markup]:
+def _absent(report: Report) -> Markup | None:
     rows = (
-        [element("code", test.target), _state(Tally((test,)), test.outcome), test.detail]
-        for test in report.with_outcome(NO_RESULT, NOT_RUN)
+        [element("code", test.target), _status_cell(Tally((test,)), test.outcome), test.detail]
+        for test in report.with_outcome(Outcome.NO_RESULT, Outcome.NOT_RUN)
     )
     return _table(["Test", "Outcome", "Reason"], rows)
 
 
-def _tests(tests: Iterable[Record]) -> Iterator[Markup]:
+def _tests(tests: Iterable[Record]) -> Markup | None:
     rows = (
         [
             element("code", test.target),
             hardware_of(test),
-            _state(Tally((test,)), test.outcome),
-            wording.duration(test.seconds) if test.seconds else "",
+            _status_cell(Tally((test,)), test.outcome),
+            duration(test.seconds) if test.seconds else "",
             test.cache,
+            "yes" if test.sandboxed else "",
         ]
         for test in tests
     )
-    return _table(["Test", "Hardware", "Outcome", "Time", "Cache"], rows)
+    return _table(["Test", "Hardware", "Outcome", "Time", "Cache", "Sandbox"], rows)
 
 
 def _everything(report: Report) -> Iterator[Markup]:
@@ -184,5 +183,6 @@ def _everything(report: Report) -> Iterator[Markup]:
         for run in report.runs
     )
     runs = _table(["Finished", "Lane", "Machine", "Commit", "Tests"], rows)
-    for name, tables in (("Tests", _tests(report.tests)), ("Runs", runs)):
-        yield from (element("details", element("summary", name), table) for table in tables)
+    for name, table in (("Tests", _tests(report.tests)), ("Runs", runs)):
+        if table:
+            yield element("details", element("summary", name), table)

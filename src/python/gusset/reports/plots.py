@@ -1,12 +1,10 @@
-"""A metric against its baseline, as inline SVG."""
-
-from __future__ import annotations
+"""Plotting a metric against its baseline, as inline SVG."""
 
 import math
 from collections.abc import Iterable
 
-from gusset.reports.markup import Markup, element
-from gusset.reports.runs import Series
+from gusset.model.findings import Series
+from gusset.quoting import Markup, element
 
 _WIDTH, _HEIGHT = 340, 170
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 330, 10, 146
@@ -14,7 +12,7 @@ _MOST_POINTS = 1000
 
 
 def plot(series: Series) -> Markup:
-    """The warm-up is left out, since compiling makes its steps so slow that no other would show."""
+    """Plot a series without its warm-up, whose steps compile and would dwarf all the others."""
     settled = list(zip(series.steps, series.values))[series.warmup :]
     measured, baseline = _drawable(settled), _drawable(zip(dict(settled), series.baseline))
     caption = [element("b", series.name), f" ({series.unit})" if series.unit else ""]
@@ -31,7 +29,7 @@ def _is_drawable(value: float) -> bool:
 
 
 def _drawable(points: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
-    """Of a long series, the least and the greatest value of each stretch, so that spikes stay."""
+    """Thin a long series to the least and greatest value of each stretch, so that spikes stay."""
     finite = [point for point in points if _is_drawable(point[1])]
     size = max(1, math.ceil(2 * len(finite) / _MOST_POINTS))
     stretches = (finite[start : start + size] for start in range(0, len(finite), size))
@@ -39,7 +37,7 @@ def _drawable(points: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Two to five round numbers."""
+    """Choose two to five round numbers in a range."""
     scale = 10.0 ** math.floor(math.log10((high - low) / 5))
     step = next(scale * each for each in (1, 2, 5, 10, 20) if scale * each * 5 > high - low)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
@@ -75,9 +73,11 @@ def _drawing(
     parts.append(element("text", str(last), x=_RIGHT, y=_HEIGHT - 6, text_anchor="end"))
     for kind, points in (("run", measured), ("base", baseline)):
         path = " ".join(f"{x(step)},{y(value)}" for step, value in points)
-        parts += [element("polyline", points=path, class_=kind)] * bool(points)
-    for step, value in measured if len(measured) <= 50 else ():
-        label = element("title", f"step {step}: {value:g}")
-        parts.append(element("circle", label, cx=x(step), cy=y(value), r=2.5))
+        if points:
+            parts.append(element("polyline", points=path, class_=kind))
+    if len(measured) <= 50:
+        for step, value in measured:
+            label = element("title", f"step {step}: {value:g}")
+            parts.append(element("circle", label, cx=x(step), cy=y(value), r=2.5))
     box = f"0 0 {_WIDTH} {_HEIGHT}"
     return element("svg", *parts, viewBox=box, role="img", aria_label=f"{name} at each step")

@@ -1,27 +1,25 @@
-"""A report for programs: the status JSON, and shields.io endpoint badges."""
-
-from __future__ import annotations
+"""Rendering a report for programs: the status JSON, and shields.io endpoint badges."""
 
 import re
 from typing import Any
 
-from gusset import codec
-from gusset.platforms import ACCELERATORS
-from gusset.reports.merge import INCOMPLETE, Report, Tally, hardware_of
-from gusset.reports.runs import FAILED, OUTCOMES, PASSED
-from gusset.store.progress import size_text
+from gusset.files import size_text
+from gusset.model import codec
+from gusset.model.results import Outcome
+from gusset.reports.merge import Report, Status, Tally, hardware_of
+from gusset.vendors.registry import KINDS
 
 FORMAT = 1
 
-_COLORS = {PASSED: "brightgreen", FAILED: "red", INCOMPLETE: "yellow"}
+_COLORS = {Status.PASSED: "brightgreen", Status.FAILED: "red", Status.INCOMPLETE: "yellow"}
 
 
 def document(report: Report) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "state": report.state,
+        "state": report.status,
         "commits": report.commits,
-        "counts": {outcome: report.tally.count(outcome) for outcome in OUTCOMES},
+        "counts": {outcome: report.tally.count(outcome) for outcome in Outcome},
         "problems": [*report.errors, *report.gaps],
         "notes": report.notes,
         "cache_hits": {where: report.cache_hits[where] for where in ("local", "remote")},
@@ -35,6 +33,7 @@ def document(report: Report) -> dict[str, Any]:
                 "outcome": test.outcome,
                 "flaky": test.flaky,
                 "cache": test.cache,
+                "sandboxed": test.sandboxed,
                 "seconds": round(test.seconds, 2),
             }
             for test in report.tests
@@ -43,15 +42,17 @@ def document(report: Report) -> dict[str, Any]:
 
 
 def badges(report: Report) -> dict[str, dict[str, Any]]:
-    """By file name: one for all tests, and one for each stack, kind of hardware and image."""
-    found = {"tests": _badge("tests", report.headline, _COLORS[report.state])}
-    tallies = {f"stack-{name}": (name, report.select(stack=name)) for name in report.stacks}
-    for kind in dict.fromkeys(ACCELERATORS.values()):
+    """Make badges by file name: one for all tests, and one for each stack, hardware and image."""
+    found = {"tests": _badge("tests", report.headline, _COLORS[report.status])}
+    tallies = {f"stack-{name}": (name, tally) for name, tally in report.by_stack.items()}
+    for kind in KINDS:
         tests = tuple(test for test in report.tests if test.kind == kind)
         tallies[kind] = (f"{kind.upper()} tests", Tally(tests))
     for name, (label, tally) in tallies.items():
-        color = _COLORS[report.state_of(tally)] if tally.tests else "lightgrey"
-        found[name] = _badge(label, tally.text + ", results missing" * bool(report.gaps), color)
+        color = _COLORS[report.status_of(tally)] if tally.tests else "lightgrey"
+        found[name] = _badge(
+            label, tally.text + (", results missing" if report.gaps else ""), color
+        )
     for image in report.images:
         name = f"image-{image.target.lstrip('/:')}"
         found[name] = _badge(image.target, size_text(image.size), "blue")

@@ -1,56 +1,76 @@
-"""Choosing an interpreter's conda packages."""
-
-from __future__ import annotations
+"""Choosing the conda packages of an interpreter, or of a program that Gusset runs."""
 
 import asyncio
 import os
 from datetime import datetime
 
+from gusset import urls
 from gusset.errors import GussetError
-from gusset.platforms import Platform
+from gusset.model.pins import CondaPackage, Interpreter
+from gusset.model.platforms import AMD64, Platform
+from gusset.model.stacks import Lockable, Stack
 from gusset.stacks.client_caches import client_cache, refuse_full_disk
-from gusset.stacks.spec import Stack
-from gusset.store import urls
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import CondaPackage, Interpreter
+from gusset.store.context import Context
 
 
-def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Interpreter:
+def solve_interpreter(context: Context, stack: Stack, platform: Platform) -> Interpreter:
+    # Wheels expect the system to have a C++ runtime; pin that too.
+    wanted = [f"python {stack.python}.* {_build(stack)}", "libstdcxx"]
+    if pins := _solve(context, stack, wanted, platform, stack.glibc, stack.exclude_newer):
+        return Interpreter(pins)
+    raise GussetError(
+        f"{stack.address}: conda-forge has no Python {stack.python} for {platform.name} with "
+        f'glibc {stack.glibc}. Set `python` to a released version, such as "3.12".'
+    )
+
+
+def solve_program(context: Context, owner: Lockable, name: str) -> tuple[CondaPackage, ...]:
+    if pins := _solve(context, owner, [name], AMD64, "2.28"):
+        return pins
+    raise GussetError(f"{owner.address}: the channel has no {name}. Check [gusset].conda_channel.")
+
+
+def _solve(
+    context: Context,
+    owner: Lockable,
+    wanted: list[str],
+    platform: Platform,
+    glibc: str,
+    exclude_newer: str = "",
+) -> tuple[CondaPackage, ...]:
+    """Return the pins, or none if there is no solution."""
     import rattler
     from rattler.exceptions import GatewayError, InvalidChannelError, SolverError
 
-    channel = fetcher.machine.conda_channel
-    os.environ.update(fetcher.machine.client_environ())  # py-rattler takes them no other way.
-    system = {"__unix": "0", "__linux": "4.18", "__glibc": stack.glibc}
+    channel = context.machine.conda_channel
+    os.environ.update(context.machine.client_environ())  # py-rattler takes them no other way.
+    system = {"__unix": "0", "__linux": "4.18", "__glibc": glibc}
     try:
         with client_cache() as cache:
             records = asyncio.run(
                 rattler.solve(
                     [channel],
-                    # Wheels expect the system to have a C++ runtime; pin that too.
-                    [f"python {stack.python}.* {_build(stack)}", "libstdcxx"],
-                    exclude_newer=datetime.fromisoformat(stack.exclude_newer)
-                    if stack.exclude_newer
-                    else None,
+                    wanted,
+                    exclude_newer=datetime.fromisoformat(exclude_newer) if exclude_newer else None,
+                    channel_relations="disabled",  # A lock names files of this one channel.
                     gateway=rattler.Gateway(cache_dir=cache),
-                    platforms=[rattler.Platform(platform.conda_subdir), "noarch"],
+                    platforms=[rattler.Subdir(platform.conda_subdir), "noarch"],
                     virtual_packages=[
                         rattler.GenericVirtualPackage(
-                            rattler.PackageName(name), rattler.Version(version), "0"
+                            rattler.PackageName(name),
+                            rattler.Version(version),
+                            rattler.BuildString("0"),
                         )
                         for name, version in system.items()
                     ],
                 )
             )
     except SolverError:
-        raise GussetError(
-            f"{stack.address}: conda-forge has no Python {stack.python} for {platform.name} with "
-            f'glibc {stack.glibc}. Set `python` to a released version, such as "3.12".'
-        ) from None
+        return ()
     except (GatewayError, InvalidChannelError) as error:
-        refuse_full_disk(stack, str(error))
+        refuse_full_disk(owner, str(error))
         raise GussetError(
-            f"{stack.address}: could not read the list of interpreters from "
+            f"{owner.address}: could not read the list of interpreters from "
             f"{urls.origin(channel)}: {urls.redact(str(error))}\n"
             "Check the network and [gusset].conda_channel."
         ) from None
@@ -63,10 +83,10 @@ def solve_interpreter(fetcher: Fetcher, stack: Stack, platform: Platform) -> Int
         )
         for record in records
     ]
-    return Interpreter(tuple(sorted(pins, key=lambda pin: pin.name)))
+    return tuple(sorted(pins, key=lambda pin: pin.name))
 
 
 def _build(stack: Stack) -> str:
-    """The build string of ordinary CPython, as against PyPy and the free-threaded build."""
+    """Return the build string of ordinary CPython, as against PyPy and the free-threaded build."""
     minor = int(stack.python.split(".")[1])
     return f"*_cp3{minor}" if minor >= 13 else "*_cpython"

@@ -1,52 +1,55 @@
 """Making a stack's lock from its declaration and its previous lock."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.platforms import AMD64, PLATFORMS, Platform
-from gusset.stacks import diff, lockfile
-from gusset.stacks.builds.spec import LOCAL_SOURCES, requirements_file
-from gusset.stacks.builds.survey import Surveyor
+from gusset.model import lockfile
+from gusset.model.builds import LOCAL_SOURCES, requirements_file
+from gusset.model.inheritance import binding_pins
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
+from gusset.model.pins import Interpreter, Package, canonical_name
+from gusset.model.platforms import AMD64, PLATFORMS, Platform
+from gusset.model.sources import (
+    PINS_FILE,
+    GitPin,
+    GitPins,
+    InputDirectory,
+    SourceTree,
+)
+from gusset.model.stacks import GitSource, Stack
+from gusset.stacks.builds.metadata import MetadataReader
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
-from gusset.stacks.inheritance import binding_pins
-from gusset.stacks.lockfile import Lock
-from gusset.stacks.policy import Generated, Policy, merge, previous
-from gusset.stacks.requirement_files import pinned_versions
-from gusset.stacks.resolver import Resolver
-from gusset.stacks.sources.pinning import Pinned, pin_source
-from gusset.stacks.sources.spec import PINS_FILE, GitPin, GitPins, Tree
-from gusset.stacks.spec import GitSource, Stack
-from gusset.stacks.unrestricted import Unrestricted
+from gusset.stacks.foreign_locks import ForeignPins, read_pins
+from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.stacks.resolver import NewestPossible, Resolver
+from gusset.stacks.sources.pinning import PinnedSource, pin_source
 from gusset.stacks.uv import Uv
-from gusset.store import parallel
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import Interpreter, Package, canonical_name
+from gusset.store import index, parallel
+from gusset.store.context import Context
 
 
 def generate(
-    fetcher: Fetcher, stack: Stack, old: Lock, policy: Policy, parent: Lock | None = None
-) -> Generated:
+    context: Context, stack: Stack, old: Lock, policy: Policy, parent: Lock | None = None
+) -> GeneratedLock:
     with client_cache() as scratch:
-        return _Locker(fetcher, stack, old, policy, parent, scratch).lock()
+        return _Locker(context, stack, old, policy, parent, scratch).lock()
 
 
 @dataclass(frozen=True)
 class _Locker:
-    fetcher: Fetcher
+    context: Context
     stack: Stack
     old: Lock
     policy: Policy
     parent: Lock | None
     scratch: Path
 
-    def lock(self) -> Generated:
-        stack = self.stack
+    def lock(self) -> GeneratedLock:
+        stack, upgrade = self.stack, self.policy.upgrade
         # amd64 always gets an interpreter: it builds wheels and bytecode for the other platforms.
         platforms = [PLATFORMS[name] for name in dict.fromkeys([AMD64.name, *stack.platforms])]
         pythons = dict(zip(platforms, parallel.each(self._interpreter, platforms)))
@@ -55,140 +58,159 @@ class _Locker:
             for platform, python in pythons.items()
         }
         sources = parallel.each(self._pin, stack.all_git_sources)
-        uv = Uv(self.fetcher, stack, AMD64, pythons[AMD64], pythons[AMD64], self.scratch)
-        surveyor = Surveyor(uv, self._trees(sources), self._old_build_pins(), self.policy.upgrade)
-        unrestricted = Unrestricted()
+        host = pythons[AMD64]
+        uv = Uv(self.context, stack, AMD64, host, host, self.scratch, self._flat_indexes())
+        reader = MetadataReader(uv, self._trees(sources), self._old_build_pins(), upgrade)
+        newest = NewestPossible()
 
         def resolve(platform: Platform) -> dict[str, Package]:
             inherited = binding_pins(stack, self.parent.packages(platform)) if self.parent else {}
             on_platform = replace(uv, platform=platform, interpreter=pythons[platform])
             preferred = self._preferences(platform)
-            return Resolver(
-                on_platform, surveyor, unrestricted, inherited, preferred, self.policy.upgrade
-            ).resolve()
+            return Resolver(on_platform, reader, newest, inherited, preferred, upgrade).resolve()
 
-        # Sources are surveyed once, against amd64's pins, so with them it has to go first.
+        # A source's metadata is read once, against amd64's pins, so amd64 has to go first.
         wanted = [PLATFORMS[name] for name in stack.platforms]
-        in_turn = stack.builds or surveyor.targets
-        pins = dict(
-            zip(wanted, map(resolve, wanted) if in_turn else parallel.each(resolve, wanted))
-        )
+        in_turn = stack.builds or stack.source_names
+        resolved = map(resolve, wanted) if in_turn else parallel.each(resolve, wanted)
+        pins = dict(zip(wanted, resolved))
         parts = [self._platform_part(each, pythons[each], pins[each]) for each in wanted]
-        parts += [self._sources_part(sources), *self._build_parts(surveyor, pins)]
-        return merge([Generated(files, "", frozenset()), *parts])
+        parts += [self._sources_part(sources), *self._build_parts(reader, pins)]
+        return merge([GeneratedLock(files), *parts])
 
     def _interpreter(self, platform: Platform) -> Interpreter:
         if self.parent:
             return self.parent.interpreter(platform)
-        old = previous(partial(self.old.interpreter, platform), self.policy)
+        old = previous(self.policy, self.old.interpreter, platform)
         fits = old and f"{old.version}.".startswith(f"{self.stack.python}.")
         if old and fits and self.policy.keeps("python"):
             return old
-        return solve_interpreter(self.fetcher, self.stack, platform)
+        return solve_interpreter(self.context, self.stack, platform)
+
+    def _flat_indexes(self) -> frozenset[str]:
+        context, stack = self.context, self.stack
+        samples = {name: package for package, name in stack.package_indexes}
+        addresses = {name: context.machine.named_index_url(name, stack.address) for name in samples}
+        return frozenset(
+            name
+            for name in samples
+            if index.is_flat(context.client, addresses[name], samples[name])
+        )
 
     def _old_packages(self, platform: Platform) -> tuple[Package, ...]:
-        return previous(partial(self.old.packages, platform), self.policy) or ()
+        return previous(self.policy, self.old.packages, platform) or ()
 
     def _preferences(self, platform: Platform) -> dict[str, str]:
-        """The old versions. A platform that is new to the stack starts from those of another."""
+        """Find the versions to prefer. A platform new to the stack starts from another's."""
         old = next(filter(None, map(self._old_packages, [platform, *PLATFORMS.values()])), ())
         if not old and self.stack.pins_from:
-            path = Path(self.fetcher.machine.build_root, self.stack.pins_from)
-            content = path.read_bytes() if path.is_file() else b""
-            if not (versions := pinned_versions(content, self.stack.python, platform)):
-                raise GussetError(
-                    f"{self.stack.address}: `pins_from` names {self.stack.pins_from}, which is "
-                    "not a file of name==version lines. Correct the path, or remove the field."
-                )
-            return versions
+            return self._starting_pins(platform).versions
         return {pin.name: pin.version for pin in old if self.policy.keeps_pins and not pin.source}
 
+    def _starting_pins(self, platform: Platform) -> ForeignPins:
+        """Read the file in `pins_from`. It counts only until the stack has a lock."""
+        stack, machine = self.stack, self.context.machine
+        if not stack.pins_from or any(map(self._old_packages, PLATFORMS.values())):
+            return ForeignPins()
+        path = Path(machine.build_root, stack.pins_from)
+        known = dict(machine.indexes_option)
+        indexes = {package: known.get(name, "") for package, name in stack.package_indexes}
+        content = path.read_bytes() if path.is_file() else b""
+        pins = read_pins(stack.pins_from, content, stack.python, platform, indexes)
+        if pins is None:
+            raise GussetError(
+                f"{stack.address}: `pins_from` names {stack.pins_from}, which is not a file of "
+                "name==version lines, nor a uv.lock, poetry.lock or pylock.toml. Correct the "
+                "path, or remove the field."
+            )
+        return pins
+
     def _git_pins(self, lock: Lock) -> dict[str, GitPin]:
-        pins = previous(partial(lock.json, PINS_FILE, GitPins), self.policy)
+        pins = previous(self.policy, lock.json, PINS_FILE, GitPins)
         return {pin.name: pin for pin in pins.sources} if pins else {}
 
-    def _pin(self, source: GitSource) -> Pinned:
+    def _pin(self, source: GitSource) -> PinnedSource:
         lock, policy = self.old, self.policy
-        if self.parent and source in self.stack.parents[0].all_git_sources:
+        if self.parent and self.stack.parent and source in self.stack.parent.all_git_sources:
             lock, policy = self.parent, Policy(keep_pins=True)
         packages = [pin.name for pin in self._old_packages(AMD64) if pin.source == source.name]
         old = self._git_pins(lock).get(source.name)
-        return pin_source(
-            self.fetcher, source, old, lock.files, policy, {canonical_name(source.name), *packages}
-        )
+        own_name = canonical_name(source.name)
+        names = {own_name, *packages}
+        if not old and (commit := self._starting_pins(AMD64).commits.get(own_name)):
+            old, policy = GitPin(source.name, source.inputs, commit), Policy(policy.upgrade, True)
+        return pin_source(self.context, source, old, lock.files, policy, names)
 
-    def _trees(self, sources: Iterable[Pinned]) -> dict[str, Tree]:
+    def _trees(self, sources: Iterable[PinnedSource]) -> dict[str, SourceTree]:
         trees = {source.pin.name: source.tree for source in sources}
         for local in self.stack.local_sources:
-            trees[local.name] = Tree(local.name, directory=f"{LOCAL_SOURCES}/{local.directory}")
+            trees[local.name] = SourceTree(
+                local.name, InputDirectory(f"{LOCAL_SOURCES}/{local.directory}")
+            )
         return trees
 
-    def _old_environment(self, package: str) -> dict[str, str]:
-        pins = previous(partial(self.old.pins, requirements_file(package)), self.policy)
-        return _versions(pins or ())
+    def _build_versions(self, lock: Lock, package: str) -> dict[str, str]:
+        return _versions(previous(self.policy, lock.pins, requirements_file(package)) or ())
 
     def _old_build_pins(self) -> dict[str, dict[str, str]]:
-        """The parent's come before the stack's own, so that one build serves both."""
+        """Collect the build pins to keep. The parent's win, so that one build serves both."""
         locks = [self.old] if self.policy.keeps_pins else []
-        locks += [self.parent] if self.parent else []
+        if self.parent:
+            locks.append(self.parent)
         return {
-            canonical_name(name): _versions(
-                previous(partial(lock.pins, requirements_file(pin.name)), self.policy) or ()
-            )
+            canonical_name(name): self._build_versions(lock, pin.name)
             for lock in locks
-            for pin in previous(partial(lock.packages, AMD64), self.policy) or ()
+            for pin in previous(self.policy, lock.packages, AMD64) or ()
             if pin.needs_build
             for name in (pin.name, pin.source)
         }
 
     def _platform_part(
         self, platform: Platform, python: Interpreter, pins: Mapping[str, Package]
-    ) -> Generated:
-        old_python = previous(partial(self.old.interpreter, platform), self.policy)
+    ) -> GeneratedLock:
+        old_python = previous(self.policy, self.old.interpreter, platform)
         before = _versions(self._old_packages(platform), old_python)
         after = _versions(pins.values(), python)
-        return Generated(
-            {lockfile.packages_file(platform): lockfile.render_packages(self.stack, pins.values())},
-            diff.report(f"{self.stack.address} ({platform.name})", before, after),
-            frozenset(after),
-        )
+        title = f"{self.stack.address} ({platform.name})"
+        report = report_changes(title, before, after)
+        started = self._starting_pins(platform).versions
+        if shared := started.keys() & pins.keys():
+            theirs, ours = ({name: each[name] for name in shared} for each in (started, after))
+            report += "\n" + report_changes(
+                f"{title}, against {self.stack.pins_from}", theirs, ours
+            )
+        content = lockfile.render_packages(self.stack, pins.values())
+        return GeneratedLock({lockfile.packages_file(platform): content}, report, frozenset(after))
 
-    def _sources_part(self, sources: list[Pinned]) -> Generated:
-        before, pins = (
-            _commits(self._git_pins(self.old).values()),
-            GitPins(tuple(s.pin for s in sources)),
-        )
-        if not (sources or before):
-            return merge([])
+    def _sources_part(self, sources: list[PinnedSource]) -> GeneratedLock:
+        pins = GitPins(tuple(source.pin for source in sources))
+        before, after = _commits(self._git_pins(self.old).values()), _commits(pins.sources)
+        if not (before or after):
+            return GeneratedLock({})
         files = {name: content for source in sources for name, content in source.files.items()}
-        files |= {PINS_FILE: lockfile.render_json(self.stack, pins)} if sources else {}
-        report = diff.report(f"{self.stack.address} (git sources)", before, _commits(pins.sources))
+        if sources:
+            files[PINS_FILE] = lockfile.render_json(self.stack, pins)
+        report = report_changes(f"{self.stack.address} (git sources)", before, after)
         notes = [note for source in sources for note in source.notes]
         names = frozenset(canonical_name(pin.name) for pin in pins.sources)
-        return Generated(files, "\n".join([report, *notes]), names)
+        return GeneratedLock(files, "\n".join([report, *notes]), names)
 
     def _build_parts(
-        self, surveyor: Surveyor, pins: Mapping[Platform, Mapping[str, Package]]
-    ) -> list[Generated]:
+        self, reader: MetadataReader, pins: Mapping[Platform, Mapping[str, Package]]
+    ) -> list[GeneratedLock]:
         host = pins.get(AMD64, {})
         self._check_builds(host, pins)
 
-        def part(package: Package) -> Generated:
-            environment = surveyor.build_environment(package, host)
-            before, after = self._old_environment(package.name), _versions(environment)
+        def part(package: Package) -> GeneratedLock:
+            environment = reader.build_environment(package, host)
+            before, after = self._build_versions(self.old, package.name), _versions(environment)
+            # The stack's own report has its pins, and a build may have a hundred of them.
+            before.update(after.items() & _versions(host.values()).items())
             title = f"{self.stack.address} (to build {package.name} from source)"
-            # The stack's own report has these, and a build may have a hundred of them.
-            shared = dict(after.items() & _versions(host.values()).items())
-            before = {**before, **shared}
-            return Generated(
-                {
-                    requirements_file(package.name): lockfile.render_packages(
-                        self.stack, environment
-                    )
-                },
-                diff.report(title, before, after) if before != after else "",
-                frozenset(after),
-            )
+            report = report_changes(title, before, after) if before != after else ""
+            content = lockfile.render_packages(self.stack, environment)
+            files = {requirements_file(package.name): content}
+            return GeneratedLock(files, report, frozenset(after))
 
         return parallel.each(part, [pin for pin in host.values() if pin.needs_build])
 
@@ -196,9 +218,7 @@ class _Locker:
         self, host: Mapping[str, Package], pins: Mapping[Platform, Mapping[str, Package]]
     ) -> None:
         stack = self.stack
-        names = {
-            canonical_name(name) for pin in host.values() for name in (pin.name, pin.source) if name
-        }
+        names = {*host, *(canonical_name(pin.source) for pin in host.values() if pin.source)}
         for platform, packages in pins.items():
             for pin in packages.values():
                 ours = host.get(pin.name)
@@ -209,7 +229,8 @@ class _Locker:
                         "wheel, or drop the platform."
                     )
         for build in stack.builds:
-            for name in {build.package, *build.against} - names - set(stack.excludes):
+            if unknown := {build.package, *build.against} - names - set(stack.excludes):
+                name = min(unknown)
                 raise GussetError(
                     f"{stack.address}: `builds` names {name}, which is not in the stack. "
                     f"{choices(name, names)}"

@@ -18,7 +18,7 @@ class _Preloader:
         self._module, self._libraries, self._variables = module, libraries, variables
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """Finds no module, so the import goes on as usual."""
+        """Load the libraries. This finds no module, so the import goes on as usual."""
         if name != self._module:
             return
         import ctypes

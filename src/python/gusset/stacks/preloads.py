@@ -6,20 +6,18 @@ reaches the system's own programs. Gusset adds a small wheel to such an environm
 
 from __future__ import annotations
 
-import base64
 import hashlib
-import io
-import zipfile
 from collections.abc import Collection
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
-from gusset.store.pins import Interpreter, Package
+from gusset.model.pins import Interpreter, Package
+from gusset.stacks.small_wheels import write_wheel
 
 
 @dataclass(frozen=True)
 class Preload:
-    """Paths are from the interpreter's prefix or from site-packages."""
+    """What to load before a module. Paths are from the interpreter's prefix or site-packages."""
 
     module: str
     libraries: tuple[str, ...]
@@ -44,7 +42,7 @@ _INFO = f"{_NAME}-1.dist-info"
 
 
 def preload_wheel(names: Collection[str], python: Interpreter) -> tuple[Package, bytes] | None:
-    """The pin and content of the wheel that an environment of these packages needs, if any."""
+    """Make the wheel that preloads libraries for these packages, if any of them needs it."""
     users = {name: row for name, row in PRELOADS.items() if name in names}
     if not users:
         return None
@@ -55,17 +53,6 @@ def preload_wheel(names: Collection[str], python: Interpreter) -> tuple[Package,
         f"{_INFO}/METADATA": f"Metadata-Version: 2.1\nName: {_NAME}\nVersion: 1\n",
         f"{_INFO}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
-    record = "".join(_record_line(path, text.encode()) for path, text in files.items())
-    files[f"{_INFO}/RECORD"] = f"{record}{_INFO}/RECORD,,\n"
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as wheel:
-        for path, text in files.items():
-            wheel.writestr(zipfile.ZipInfo(path), text)
-    content = buffer.getvalue()
+    content = write_wheel({path: text.encode() for path, text in files.items()})
     filename, sha256 = f"{_NAME}-1-py3-none-any.whl", hashlib.sha256(content).hexdigest()
     return Package("gusset-preload", "1", filename, sha256, tuple(users)), content
-
-
-def _record_line(path: str, content: bytes) -> str:
-    digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-    return f"{path},sha256={digest},{len(content)}\n"

@@ -1,50 +1,80 @@
 """Resolving a stack for one platform."""
 
-from __future__ import annotations
-
 import re
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gusset import urls
 from gusset.errors import GussetError
+from gusset.model.lock_rules import ResolvedLock
+from gusset.model.pins import FOR_TESTS, Package, canonical_name, name_of
+from gusset.model.platforms import AMD64
+from gusset.model.stacks import Stack
 from gusset.stacks import checks, substitutes
-from gusset.stacks.builds.survey import Surveyor
-from gusset.stacks.requirements import name_of
-from gusset.stacks.unrestricted import Unrestricted
-from gusset.stacks.uv import Metadata, Problem, Uv, UvError
-from gusset.store import urls
-from gusset.store.pins import Package, canonical_name
+from gusset.stacks.builds.metadata import MetadataReader
+from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
+
+_NEWEST_GLIBC = "2.40"
+
+
+class NewestPossible:
+    """Finds what a stack would resolve to if neither its platforms nor its glibc held it back.
+
+    All of a stack's platforms share one instance, since they mostly have the same input.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[str, threading.Lock] = {}
+        self._solved: dict[str, dict[str, Package]] = {}
+
+    def versions(self, uv: Uv, given: ResolverInput, pins: list[Package]) -> Mapping[str, str]:
+        stack = replace(uv.stack, glibc=_NEWEST_GLIBC)
+        uv = replace(uv, stack=stack, platform=AMD64, interpreter=uv.host_interpreter)
+        try:
+            # A whole resolution is needed only to learn why a pin is not the newest.
+            versions = {pin.name: pin.version for pin in pins}
+            if versions.items() <= uv.newest(versions).items():
+                return versions
+            with self._locks.setdefault(key := repr(given), threading.Lock()):
+                if key not in self._solved:
+                    self._solved[key] = substitutes.solve(uv, given)
+        except UvError:
+            return {}
+        return {name: pin.version for name, pin in self._solved[key].items()}
 
 
 @dataclass
 class Resolver:
     uv: Uv
-    surveyor: Surveyor
-    unrestricted: Unrestricted
+    reader: MetadataReader
+    newest_possible: NewestPossible
     inherited: Mapping[str, Package]
     preferred: Mapping[str, str]
     upgrade: tuple[str, ...]
     # The sdists whose metadata Gusset makes itself, against the stack, instead of leaving it to uv.
-    _surveyed: set[str] = field(default_factory=set)
+    _read_by_gusset: set[str] = field(default_factory=set)
 
     def resolve(self) -> dict[str, Package]:
         try:
-            problem, pins = self._converge(self._problem())
-            pins = self.uv.with_files(problem, pins)
+            given, pins = self._converge(self._first_input())
+            if set(given.for_tests) - set(Stack.test_runner):
+                pins = self._without_extras_for_tests(given, pins)
+            pins = self.uv.with_files(given, pins)
         except UvError as error:
             raise self._explained(error) from None
-        newest = partial(self.unrestricted.versions, self.uv, problem)
+        newest = partial(self.newest_possible.versions, self.uv, given)
         platform, python = self.uv.platform.name, self.uv.interpreter.version
-        checks.check(checks.Subject(self.uv.stack, platform, python, pins, newest))
+        checks.check(ResolvedLock(self.uv.stack, platform, python, pins, newest))
         return pins
 
-    def _problem(self) -> Problem:
+    def _first_input(self) -> ResolverInput:
         stack = self.uv.stack
         sources = set(map(canonical_name, stack.source_names))
-        self._surveyed = {build.package for build in stack.builds} - sources
+        self._read_by_gusset = {build.package for build in stack.builds} - sources
         inherited = [pin for pin in self.inherited.values() if not pin.source]
-        return Problem(
+        return ResolverInput(
             stack.requirements,
             stack.test_runner,
             constraints=(*stack.constraints, *(f"{pin.name}=={pin.version}" for pin in inherited)),
@@ -52,99 +82,109 @@ class Resolver:
             excludes=stack.excludes,
             preferred=self.preferred,
             upgrade=self.upgrade,
-            from_sdist=tuple(sorted(self._surveyed)),
+            from_sdist=tuple(sorted(self._read_by_gusset)),
         )
 
     def _keeping_extras(self, override: str) -> str:
-        """An override replaces all of a requirement: `jax==0.8` would drop jax[cuda13]'s extra."""
+        """Add the stack's extras to an override: `jax==0.8` would drop those of `jax[cuda13]`."""
         name = name_of(override)
         found = (re.match(rf"{name}\[(.*?)\]", each) for each in self.uv.stack.requirements)
         extras = ",".join(match[1] for match in found if match)
-        return (
-            override.replace(name, f"{name}[{extras}]", 1)
-            if extras and "[" not in override
-            else override
-        )
+        if extras and "[" not in override:
+            return override.replace(name, f"{name}[{extras}]", 1)
+        return override
 
-    def _converge(self, problem: Problem) -> tuple[Problem, dict[str, Package]]:
+    def _converge(self, given: ResolverInput) -> tuple[ResolverInput, dict[str, Package]]:
         """Resolve, read the metadata of what must be built, and repeat until none is unknown.
 
         A setup.py may import torch, so its metadata needs pins, and the pins need its metadata.
         """
-        if targets := self.surveyor.targets:
+        if targets := self.uv.stack.source_names:
+            excludes = (*given.excludes, *map(canonical_name, targets))
             try:
-                without = replace(
-                    problem, excludes=(*problem.excludes, *map(canonical_name, targets))
-                )
-                provisional = self._solve(without)[1]
+                _, provisional = self._solve(replace(given, excludes=excludes))
             except UvError:
                 provisional = {}
-            problem = replace(
-                problem,
-                sources={name: self.surveyor.of_target(name, provisional) for name in targets},
-            )
-            names = {metadata.name for metadata in problem.sources.values()}
-            self._surveyed -= names
-            problem = replace(problem, from_sdist=tuple(sorted(self._surveyed)))
+            sources = {name: self.reader.of_target(name, provisional) for name in targets}
+            self._read_by_gusset -= {metadata.name for metadata in sources.values()}
+            given = replace(given, sources=sources, from_sdist=tuple(sorted(self._read_by_gusset)))
         while True:
-            problem, pins = self._solve(problem)
-            known = {(each.name, each.version) for each in problem.metadata}
+            given, pins = self._solve(given)
+            known = {(each.name, each.version) for each in given.metadata}
             unknown = {
                 name: pin
                 for name, pin in pins.items()
-                if name in self._surveyed and (name, pin.version) not in known
+                if name in self._read_by_gusset and (name, pin.version) not in known
             }
             if not unknown:
-                return problem, pins
-            sdists = self.uv.with_files(problem, unknown).values()
-            found = (
-                replace(self.surveyor.of_sdist(pin, pins), version=pin.version) for pin in sdists
-            )
-            problem = replace(problem, metadata=(*found, *problem.metadata))
+                return given, pins
+            sdists = self.uv.with_files(given, unknown).values()
+            found = (self.reader.of_sdist(pin, pins) for pin in sdists)
+            given = replace(given, metadata=(*found, *given.metadata))
 
-    def _solve(self, problem: Problem) -> tuple[Problem, dict[str, Package]]:
+    def _without_extras_for_tests(
+        self, given: ResolverInput, pins: Mapping[str, Package]
+    ) -> dict[str, Package]:
+        """Credit the tests with what a shipped package needs only for an extra that they ask for.
+
+        uv names the package as the cause, so it would take that along into images.
+        """
+        exact = tuple(f"{pin.name}=={pin.version}" for pin in pins.values() if not pin.source)
+        alone = replace(given, for_tests=(), constraints=(*given.constraints, *exact), upgrade=())
+        shipped = substitutes.solve(self.uv, alone)
+
+        def causes(pin: Package) -> set[str]:
+            without_tests = shipped[pin.name].via if pin.name in shipped else ()
+            return {
+                FOR_TESTS if cause in shipped and cause not in without_tests else cause
+                for cause in pin.via
+            }
+
+        return {name: replace(pin, via=tuple(sorted(causes(pin)))) for name, pin in pins.items()}
+
+    def _solve(self, given: ResolverInput) -> tuple[ResolverInput, dict[str, Package]]:
         while True:
-            blank = {Metadata(name) for name in self._surveyed} - set(problem.metadata)
-            problem = replace(problem, metadata=(*problem.metadata, *blank))
+            blank = {Metadata(name) for name in self._read_by_gusset} - set(given.metadata)
+            given = replace(given, metadata=(*given.metadata, *blank))
             try:
-                return problem, self._substituted(problem)
+                return given, substitutes.solve(self.uv, given)
             except UvError as error:
-                name = canonical_name(error.unbuildable)
-                if not name or name in self._surveyed:
+                name = error.unbuildable
+                if not name or name in self._read_by_gusset:
                     raise
-                self._surveyed.add(name)
-
-    def _substituted(self, problem: Problem) -> dict[str, Package]:
-        uv = self.uv
-        return substitutes.solve(uv.stack.substitutes, problem, uv.solve, uv.fetcher.progress.warn)
+                self._read_by_gusset.add(name)
 
     def _explained(self, error: UvError) -> GussetError:
         stack, output = self.uv.stack, str(error)
-        index = urls.origin(self.uv.fetcher.machine.index_url)
-        blamed = [
-            pin
-            for pin in self.inherited.values()
-            if f" {pin.name}=={pin.version}" in output.replace("\n", " ")
-        ]
-        if re.search(r"\b40[13] [A-Z]", output):
+        index = urls.origin(self.uv.context.machine.index_url)
+        line = output.replace("\n", " ")
+        blamed = [pin for pin in self.inherited.values() if f" {pin.name}=={pin.version}" in line]
+        if by_url := re.search(r"Failed to download `([\w.-]+) @ ", output):
+            fix = f"Check the address of {by_url[1]}. If it needs a login, put that in ~/.netrc"
+        elif re.search(r"\b40[13] [A-Z]", output):
             fix = "The index refused the request. Put its credentials in ~/.netrc, or correct them"
         elif error.unsatisfiable and "filtered by `exclude-newer`" in output and not blamed:
             fix = (
                 "Move the stack's `exclude_newer` to a later date, or remove it if an index gives "
                 "no upload times"
             )
-        elif error.unsatisfiable and blamed:
+        elif error.unsatisfiable and blamed and stack.parent:
             reasons = "; ".join(f"{pin} ({pin.reason})" for pin in blamed)
             fix = (
-                f"It extends {stack.parents[0].address}, and so must keep its pins: {reasons}.\n"
+                f"It extends {stack.parent.address}, and so must keep its pins: {reasons}.\n"
                 "Change them there, or depart from one with "
                 f'overrides=["{blamed[0].name}==VERSION"]'
             )
         elif error.unsatisfiable:
+            elsewhere = "".join(
+                f", with {package} from the index {name!r}"
+                for package, name in stack.package_indexes
+                if re.search(rf"\s{re.escape(package)}(?![\w.-])", output)
+            )
             fix = (
-                f"These requirements cannot be met from {index}. Change the stack's "
-                "`requirements`, "
-                "or lift another package's constraint with `overrides`"
+                f"These requirements cannot be met from {index}{elsewhere}. Change the stack's "
+                "`requirements` or `test_requirements`, or lift another package's constraint with "
+                "`overrides`"
             )
         else:
             fix = f"Check that the index {index} can be reached, or set [gusset].index_url"

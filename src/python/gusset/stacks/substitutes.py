@@ -4,74 +4,50 @@ The original is resolved as an empty package that requires its substitute. So th
 others put on it still count, and its place in the graph is known. It is then cut out.
 """
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from gusset.stacks.requirements import name_of
-from gusset.stacks.spec import Pairs
-from gusset.stacks.uv import Metadata, Problem, UvError
-from gusset.store.pins import Package
+from gusset.model.pins import Package, name_of
+from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
 
 Pins = dict[str, Package]
 
 
-def solve(
-    substitutes: Pairs,
-    problem: Problem,
-    solver: Callable[[Problem], Pins],
-    warn: Callable[[str], None],
-) -> Pins:
+def solve(uv: Uv, given: ResolverInput) -> Pins:
+    """Resolve as `uv.solve` does, with the stack's substitutes in the place of their originals."""
+    substitutes, preferred = uv.stack.substitutes, dict(given.preferred)
     names = {original: name_of(substitute) for original, substitute in substitutes}
+    preferred |= {old: preferred[new] for old, new in names.items() if new in preferred}
     stand_ins = (Metadata(original, requires=(substitute,)) for original, substitute in substitutes)
-    problem = replace(
-        problem,
-        metadata=(*problem.metadata, *stand_ins),
-        preferred={
-            **problem.preferred,
-            **{
-                old: problem.preferred[new]
-                for old, new in names.items()
-                if new in problem.preferred
-            },
-        },
-    )
-    pins = solver(problem)
+    given = replace(given, metadata=(*given.metadata, *stand_ins), preferred=preferred)
+    pins = uv.solve(given)
     for original, substitute in substitutes:
-        # A substitute with a version of its own is the user's choice.
-        if original in pins and substitute == names[original]:
-            problem, pins = _aligned(problem, pins, original, substitute, solver, warn)
+        # A substitute that the user gave a version is more than a name, so it is not in `pins`.
+        if original in pins and substitute in pins:
+            given, pins = _aligned(uv, given, pins, original, substitute)
     return _without_originals(pins, names)
 
 
 def _aligned(
-    problem: Problem,
-    pins: Pins,
-    original: str,
-    substitute: str,
-    solver: Callable[[Problem], Pins],
-    warn: Callable[[str], None],
-) -> tuple[Problem, Pins]:
+    uv: Uv, given: ResolverInput, pins: Pins, original: str, substitute: str
+) -> tuple[ResolverInput, Pins]:
     """Give both the same version, the original's if that works and else the substitute's."""
-    if substitute not in pins:
-        return problem, pins
     versions = [pins[name].version.partition("+")[0] for name in (original, substitute)]
     if versions[0] == versions[1]:
-        return problem, pins
+        return given, pins
     for version in versions:
         both = (f"{original}=={version}", f"{substitute}=={version}")
-        narrowed = replace(problem, constraints=(*problem.constraints, *both))
+        narrowed = replace(given, constraints=(*given.constraints, *both))
         try:
-            return narrowed, solver(narrowed)
+            return narrowed, uv.solve(narrowed)
         except UvError as error:
             if not error.unsatisfiable:
                 raise
-    warn(
+    uv.context.progress.warn(
         f"{pins[substitute]} stands in for {pins[original]}, as no version suits both. Choose one "
         f'with substitutes={{"{original}": "{substitute}==VERSION"}}.'
     )
-    return problem, pins
+    return given, pins
 
 
 def _without_originals(pins: Pins, names: Mapping[str, str]) -> Pins:

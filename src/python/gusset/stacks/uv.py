@@ -1,41 +1,40 @@
-"""One resolution by uv."""
-
-from __future__ import annotations
+"""Running uv to resolve requirements."""
 
 import json
 import re
 import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
-import tomllib
+from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
+from gusset import urls
 from gusset.errors import GussetError
-from gusset.platforms import Platform
+from gusset.model.lockfile import parse_pins
+from gusset.model.pins import FOR_TESTS, REQUIRED, Interpreter, Package, canonical_name, filename_in
+from gusset.model.platforms import Platform
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Stack
 from gusset.stacks.client_caches import refuse_full_disk
-from gusset.stacks.lockfile import FOR_TESTS, REQUIRED, parse_entries
-from gusset.stacks.slices import reachable
-from gusset.stacks.spec import Stack
+from gusset.stacks.index_failures import raise_if_named_index_failed
 from gusset.stacks.wheel_choice import best_wheel
-from gusset.store import urls
-from gusset.store.fetch import Fetcher
+from gusset.store.context import Context
 from gusset.store.interpreters import ensure_interpreter
-from gusset.store.pins import Interpreter, Package
 
 _FROM_SOURCES = "-r sources"
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """What a package requires, when Gusset knows better than the index. No version means any."""
+    """A package's requirements, which replace the index's. With no version they apply to all."""
 
     name: str
     version: str = ""
@@ -44,7 +43,7 @@ class Metadata:
 
 
 @dataclass(frozen=True)
-class Problem:
+class ResolverInput:
     requirements: tuple[str, ...]
     for_tests: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
@@ -59,56 +58,59 @@ class Problem:
     wheels_only: bool = False
     unused: frozenset[str] = frozenset()  # Entries of `package_indexes` that nothing requires.
 
+    @property
+    def source_packages(self) -> dict[str, str]:
+        """The target that supplies each package that is on no index."""
+        return {metadata.name: target for target, metadata in self.sources.items()}
+
 
 class UvError(GussetError):
-    """uv's own words, redacted."""
+    """A failure of uv. The message is its output, with URLs redacted."""
 
     @property
     def unsatisfiable(self) -> bool:
         return "No solution found" in str(self) and "authentication" not in str(self)
 
     @property
-    def unbuildable(self) -> str:
+    def unbuildable(self) -> str | None:
         """The sdist whose metadata uv could not make, if that is what went wrong."""
         match = re.search(r"Failed to (?:download and )?build `([\w.-]+)==", str(self))
-        return match[1] if match else ""
+        return canonical_name(match[1]) if match else None
 
 
 @dataclass(frozen=True)
 class Uv:
-    fetcher: Fetcher
+    context: Context
     stack: Stack
     platform: Platform
     interpreter: Interpreter
     host_interpreter: Interpreter
     scratch: Path
+    flat_indexes: frozenset[str] = frozenset()  # The named ones that are one page of links.
 
-    def solve(self, problem: Problem) -> dict[str, Package]:
-        """The packages and their graph. `with_files` then says which files they are."""
-        directory = Path(tempfile.mkdtemp(dir=self.scratch))
-        stubs = {meta.name: _stub_wheel(directory, meta) for meta in problem.sources.values()}
-        inputs = {
-            "requirements": problem.requirements,
-            "test-runner": problem.for_tests,
+    def solve(self, given: ResolverInput) -> dict[str, Package]:
+        """Resolve versions and their graph. The pins have no files until `with_files` adds them."""
+        stubs = {meta.name: _stub_wheel(self.scratch, meta) for meta in given.sources.values()}
+        files = {
+            "requirements": given.requirements,
+            "test-runner": given.for_tests,
             "sources": [f"{name} @ {path.as_uri()}" for name, path in stubs.items()],
-            "constraints": problem.constraints,
-            "overrides": problem.overrides,
-            "excludes": problem.excludes,
-            "pins.txt": [f"{name}=={version}" for name, version in problem.preferred.items()],
+            "constraints": given.constraints,
+            "overrides": given.overrides,
+            "excludes": given.excludes,
+            "pins.txt": [f"{name}=={version}" for name, version in given.preferred.items()],
         }
-        output = self._compile(
-            directory,
-            problem,
-            inputs,
-            "pins.txt",
-            *("requirements", "test-runner", "sources"),
-            *(f"--{name}={name}" for name in ("constraints", "overrides", "excludes")),
-            *(f"--upgrade-package={name}" for name in problem.upgrade),
-        )
-        targets = {meta.name: target for target, meta in problem.sources.items()}
-        for meta in problem.sources.values():
+        arguments = ["requirements", "test-runner", "sources"]
+        arguments += [f"--{name}={name}" for name in ("constraints", "overrides", "excludes")]
+        arguments += [f"--upgrade-package={name}" for name in given.upgrade]
+        output = self._compile(given, files, "pins.txt", *arguments)
+        for meta in given.sources.values():
             output = re.sub(rf"(?m)^{meta.name} @ .*", f"{meta.name}=={meta.version}", output)
-        entries = list(parse_entries(output))
+        addresses = {}
+        for line, name, url in re.findall(r"(?m)^((\S+) @ (\S+).*)", output):
+            addresses[name] = self._declared_url(name, url)
+            output = output.replace(line, f"{name}=={parse_wheel_filename(filename_in(url))[1]}")
+        entries = list(parse_pins(output))
         known = {REQUIRED, FOR_TESTS, *(entry.name for entry in entries)}
         indexes = dict(self.stack.package_indexes)
         pins = {}
@@ -116,47 +118,56 @@ class Uv:
             via = tuple(cause for cause in entry.via if cause in known)
             if _FROM_SOURCES in entry.via and not via:
                 via = (REQUIRED,)  # A source that nothing requires is there for its own sake.
-            source = targets.get(entry.name, "")
-            index = "" if source else indexes.get(entry.name, "")
-            pins[entry.name] = Package(entry.name, entry.version, "", "", via, index, source)
-        needed = reachable(pins)
-        if problem.unused or not (
-            unused := frozenset(indexes.keys() & pins.keys() - needed.keys())
-        ):
+            source = given.source_packages.get(entry.name, "")
+            url = addresses.get(entry.name, "")
+            index = "" if source or url else indexes.get(entry.name, "")
+            pins[entry.name] = Package(
+                entry.name, entry.version, "", "", via, index, source, url=url
+            )
+        reached = Slicer(pins.values()).of([REQUIRED, FOR_TESTS], with_companions=False)
+        needed = {pin.name: pin for pin in reached}
+        unused = frozenset(indexes.keys() & pins.keys() - needed.keys())
+        if given.unused or not unused:
             return needed
-        # What those require has had a say in the versions, and must not.
-        again = self.solve(replace(problem, unused=unused))
+        # The unused packages' requirements have affected the versions, so solve without them.
+        again = self.solve(replace(given, unused=unused))
         return again if unused.isdisjoint(again) else needed
 
-    def newest(self, names: Iterable[str]) -> dict[str, str]:
-        """The latest version of each that has a file for this platform, whatever it requires."""
-        directory = Path(tempfile.mkdtemp(dir=self.scratch))
-        problem = Problem((), wheels_only=True)
-        output = self._compile(
-            directory, problem, {"names": names}, "pins.txt", "names", "--no-deps"
+    def _declared_url(self, name: str, url: str) -> str:
+        if declared := self.stack.wheel_urls.get(filename_in(url)):
+            return declared
+        raise GussetError(
+            f"{self.stack.address}: a package requires {name} by URL, and a lock holds no URLs. "
+            f'Add "{name} @ ADDRESS_OF_ITS_WHEEL" to the stack\'s `overrides`, or the name alone '
+            "to take it from the index."
         )
-        return {entry.name: entry.version for entry in parse_entries(output)}
 
-    def with_files(self, problem: Problem, pins: Mapping[str, Package]) -> dict[str, Package]:
-        # uv gives the graph in one format and the files in another, so it is asked again.
-        exact = [f"{pin.name}==={pin.version}" for pin in pins.values() if not pin.source]
-        directory = Path(tempfile.mkdtemp(dir=self.scratch))
-        ask = partial(
-            self._compile, directory, problem, {"exact": exact}, "pylock.toml", "exact", "--no-deps"
-        )
+    def newest(self, names: Iterable[str]) -> dict[str, str]:
+        """Find each package's latest version for this platform, ignoring what it requires."""
+        given = ResolverInput((), wheels_only=True)
+        output = self._compile(given, {"names": names}, "pins.txt", "names", "--no-deps")
+        return {entry.name: entry.version for entry in parse_pins(output)}
+
+    def with_files(self, given: ResolverInput, pins: Mapping[str, Package]) -> dict[str, Package]:
+        """Add each pin's file and hash. uv gives them in another format than the graph."""
+        indexed = [pin for pin in pins.values() if not (pin.source or pin.url)]
+        files = {"exact": [f"{pin.name}==={pin.version}" for pin in indexed]}
+        ask = partial(self._compile, given, files, "pylock.toml", "exact", "--no-deps")
         try:
             output = ask("--offline")  # Else uv checks again each page that it has just read.
         except UvError:
             output = ask()
-        releases = {
-            release["name"]: release for release in tomllib.loads(output).get("packages", ())
-        }
-        return {
-            name: pin
-            if pin.source
-            else self._with_file(pin, releases[name], name in problem.from_sdist)
-            for name, pin in pins.items()
-        }
+        releases = {each["name"]: each for each in tomllib.loads(output).get("packages", ())}
+        done = [
+            *(self._with_file(p, releases[p.name], p.name in given.from_sdist) for p in indexed),
+            *(self._with_file_at_url(pin) for pin in pins.values() if pin.url),
+        ]
+        return dict(pins) | {pin.name: pin for pin in done}
+
+    def _with_file_at_url(self, pin: Package) -> Package:
+        pin = replace(pin, filename=filename_in(pin.url))
+        stated = re.search(r"[#&]sha256=([0-9a-f]{64})\b", pin.url)
+        return replace(pin, sha256=stated[1] if stated else self.context.hash_of(pin))
 
     def _with_file(self, pin: Package, release: Mapping[str, Any], from_sdist: bool) -> Package:
         wheels = {} if from_sdist else {_filename(file): file for file in release.get("wheels", ())}
@@ -165,23 +176,19 @@ class Uv:
         if not file:
             raise UvError(f"No solution found: {pin} has no sdist and no wheel for this platform.")
         pin = replace(pin, filename=_filename(file))
-        return replace(
-            pin, sha256=file.get("hashes", {}).get("sha256") or self.fetcher.hash_of(pin)
-        )
+        sha256 = file.get("hashes", {}).get("sha256")
+        return replace(pin, sha256=sha256 or self.context.hash_of(pin))
 
     def _compile(
-        self,
-        directory: Path,
-        problem: Problem,
-        inputs: Mapping[str, Iterable[str]],
-        output: str,
-        *arguments: str,
+        self, given: ResolverInput, files: Mapping[str, Iterable[str]], output: str, *flags: str
     ) -> str:
-        for name, lines in inputs.items():
+        """Run `uv pip compile` in a new directory with these files, and read its `output`."""
+        directory = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name, lines in files.items():
             (directory / name).write_text("".join(f"{line}\n" for line in lines))
-        (directory / "uv.toml").write_text("".join(map(_metadata_toml, problem.metadata)))
-        (directory / "pyproject.toml").write_text(self._index_toml(problem))
-        machine, stack = self.fetcher.machine, self.stack
+        (directory / "uv.toml").write_text("".join(map(_metadata_toml, given.metadata)))
+        (directory / "pyproject.toml").write_text(self._index_toml(given))
+        machine, stack = self.context.machine, self.stack
         manylinux = f"manylinux_{stack.glibc.replace('.', '_')}"
         result = subprocess.run(
             [
@@ -192,11 +199,11 @@ class Uv:
                 f"--python-version={self.interpreter.version}",
                 f"--python-platform={self.platform.machine}-{manylinux}",
                 *([f"--exclude-newer={stack.exclude_newer}"] if stack.exclude_newer else ()),
-                *(["--only-binary=:all:"] if problem.wheels_only else ()),
-                *(f"--no-binary={name}" for name in problem.from_sdist),
+                *(["--only-binary=:all:"] if given.wheels_only else ()),
+                *(f"--no-binary={name}" for name in given.from_sdist),
                 *(["pyproject.toml"] if stack.package_indexes else ()),
                 f"--output-file={output}",
-                *arguments,
+                *flags,
             ],
             env={**machine.client_environ(), "UV_DEFAULT_INDEX": machine.index_url},
             cwd=directory,
@@ -205,44 +212,40 @@ class Uv:
         )
         if result.returncode:
             refuse_full_disk(stack, result.stderr)
+            if "--offline" not in flags:
+                raise_if_named_index_failed(self.context, stack, result.stderr)
             said = result.stderr.strip().replace("gusset-indexes", "`package_indexes`")
             raise UvError(urls.redact(said))
         return (directory / output).read_text()
 
     def _python(self) -> str | Path:
-        """uv runs this to read the metadata of old sdists. Only its minor version matters."""
+        """Choose the Python on which uv reads old sdists. Only its minor version matters."""
         if self.interpreter.minor_version == "{}.{}".format(*sys.version_info):
             return sys.executable
-        return ensure_interpreter(self.fetcher, self.host_interpreter)
+        return ensure_interpreter(self.context, self.host_interpreter)
 
-    def _index_toml(self, problem: Problem) -> str:
-        """Only a project can tie a package to an index that no other package may then come from.
+    def _index_toml(self, given: ResolverInput) -> str:
+        """Write a project, which is uv's only way to use an index for one package and no other.
 
-        That makes it a direct requirement. `solve` drops it again if nothing else needs it.
+        The package becomes a direct requirement. `solve` drops it again if nothing else needs it.
         """
-        supplied = {
-            *problem.excludes,
-            *problem.unused,
-            *(meta.name for meta in problem.sources.values()),
-        }
+        supplied = {*given.excludes, *given.unused, *given.source_packages}
         chosen = {name: index for name, index in self.stack.package_indexes if name not in supplied}
         lines = ["[project]", 'name = "gusset-indexes"', 'version = "0"']
         lines += [f"dependencies = {json.dumps(list(chosen))}", "[tool.uv.sources]"]
         lines += (f'"{name}" = {{ index = {json.dumps(index)} }}' for name, index in chosen.items())
         for index in sorted(set(chosen.values())):
-            url = self.fetcher.machine.named_index_url(index, self.stack.address)
-            lines += [
-                "[[tool.uv.index]]",
-                f"name = {json.dumps(index)}",
-                f"url = {json.dumps(url)}",
-            ]
-            lines.append("explicit = true")
+            url = self.context.machine.named_index_url(index, self.stack.address)
+            lines += ["[[tool.uv.index]]", f"name = {json.dumps(index)}"]
+            lines += [f"url = {json.dumps(url)}", "explicit = true"]
+            if index in self.flat_indexes:
+                lines.append('format = "flat"')
         return "\n".join(lines)
 
 
 def _filename(file: Mapping[str, Any]) -> str:
-    path = unquote(urlsplit(file["url"]).path) if "url" in file else file["path"]
-    return str(file.get("name") or path.rpartition("/")[2])
+    name = filename_in(file["url"]) if "url" in file else file["path"].rpartition("/")[2]
+    return str(file.get("name") or name)
 
 
 def _metadata_toml(metadata: Metadata) -> str:
@@ -256,15 +259,15 @@ def _metadata_toml(metadata: Metadata) -> str:
     return f"[[dependency-metadata]]\n{''.join(lines)}"
 
 
-def _stub_wheel(directory: Path, metadata: Metadata) -> Path:
-    """A wheel with nothing but metadata, to stand for a source that has not been built."""
+def _stub_wheel(scratch: Path, metadata: Metadata) -> Path:
+    """Write a wheel with only metadata, to stand for a source that has not been built."""
     stem = f"{metadata.name.replace('-', '_')}-{metadata.version}"
     lines = [
         *("Metadata-Version: 2.1", f"Name: {metadata.name}", f"Version: {metadata.version}"),
         *(f"Provides-Extra: {extra}" for extra in metadata.extras),
         *(f"Requires-Dist: {requirement}" for requirement in metadata.requires),
     ]
-    path = directory / f"{stem}-py3-none-any.whl"
+    path = Path(tempfile.mkdtemp(dir=scratch), f"{stem}-py3-none-any.whl")
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(lines) + "\n")
     return path

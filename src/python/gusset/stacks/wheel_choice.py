@@ -1,20 +1,18 @@
 """Which of a release's wheels suits a platform best."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import cache
 
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gusset.platforms import Platform, version_tuple
+from gusset.model.platforms import Platform, version_tuple
 
 _OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def best_wheel(filenames: Iterable[str], python: str, platform: Platform, glibc: str) -> str | None:
-    """By the order of tags, with manylinux before a wheel that is only for `linux`."""
+    """Choose by the order of tags, with manylinux before a wheel that is only for `linux`."""
     ranks = _ranks(python, platform.machine, glibc)
     candidates = []
     for filename in filenames:

@@ -5,11 +5,7 @@ archive comes from a fresh process that takes the sources in order: what `marsha
 on the strings that a process has interned so far.
 """
 
-from __future__ import annotations
-
-import errno
 import marshal
-import os
 import subprocess
 import tempfile
 import threading
@@ -19,8 +15,8 @@ from pathlib import Path
 from typing import IO
 
 from gusset.errors import GussetError
+from gusset.files import raise_if_disk_full, walk
 from gusset.store import compile_main, parallel, zips
-from gusset.store.files import walk
 from gusset.store.wheels import File
 
 # Compiling takes about a hundred times a source's size in memory. Larger ones compile on import.
@@ -63,9 +59,7 @@ def _run(python: Path, requests: IO[bytes], results: IO[bytes], output: Path) ->
         text=True,
     )
     if result.returncode:
-        for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            if f"[Errno {number}]" in result.stderr:
-                raise OSError(number, os.strerror(number), str(output))
+        raise_if_disk_full(result.stderr, output)
         cause = result.stderr.strip().rpartition("\n")[2] or f"exit code {result.returncode}"
         raise GussetError(
             f"{python} could not byte-compile: {cause}.\n"
@@ -74,7 +68,7 @@ def _run(python: Path, requests: IO[bytes], results: IO[bytes], output: Path) ->
 
 
 def sources_in(root: Path, below: str = "") -> Sources:
-    """Those in `root/below`, by their path in `root`."""
+    """Return the Python sources in `root/below`, by their path in `root`."""
     return {
         str(path.relative_to(root)): path.read_bytes
         for path in walk(root / below)

@@ -1,7 +1,5 @@
 """Measuring the store, and deleting the entries that were used longest ago."""
 
-from __future__ import annotations
-
 import os
 import stat
 import time
@@ -12,18 +10,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gusset.files import remove
 from gusset.store import users
-from gusset.store.files import remove
 from gusset.store.layout import Store
 
-_NOT_ENTRIES = ("exports", "locks", "tmp", "users")
-_LINKED = ("envs/", "pythons/")  # Their files count towards the entries that they are linked from.
+_NOT_ENTRIES = ("bootstrap", "exports", "locks", "tmp", "users")
+# Their files count towards the entries that they are linked from.
+_LINKED = ("downloads/", "envs/", "pythons/")
 # Pants's daemon runs from a runtime without being a user. The launcher touches it on each start.
 _RUNTIME_GRACE_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoreEntry:
     name: str  # KIND/KEY
     used_at: float
     files: dict[int, int]  # Bytes on disk by inode, since entries share files through hard links.
@@ -37,7 +36,7 @@ class Collected:
 
 
 def sizes(store: Store) -> dict[str, tuple[int, int]]:
-    """The number of entries and the bytes of each kind. A shared file counts once."""
+    """Return the number of entries and the bytes of each kind. A shared file counts once."""
     seen: set[int] = set()
     found: dict[str, tuple[int, int]] = {}
     for entry in sorted(_entries(store), key=lambda entry: entry.name.startswith(_LINKED)):
@@ -64,9 +63,9 @@ def collect(store: Store, max_size: int) -> Collected:
 
 
 def _delete(store: Store, entry: str, path: Path) -> bool:
-    """The entry leaves by one rename, so that a kill leaves no half of it in place."""
+    """Delete an entry unless it is in use. It leaves by one rename, so a kill leaves no half."""
     with store.scratch() as trash, users.entries_in_use(store.root) as (in_use, since):
-        if entry in in_use or entry in _under_runtimes(store, in_use):
+        if entry in in_use or entry in _kept_for_runtimes(store, in_use):
             return False
         with suppress(FileNotFoundError):
             if users.last_use(path) >= since:
@@ -84,8 +83,8 @@ def _delete_unfinished(store: Store) -> None:
                 remove(path)
 
 
-def _under_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
-    """The runtimes in use and their environments, and the interpreters of those and of exports."""
+def _kept_for_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
+    """Yield the runtimes in use, their environments, and the Pythons of those and of exports."""
     for python in store.root.glob("exports/*/bin/python"):
         yield f"pythons/{python.readlink().parents[1].name}"
     for runtime in store.root.glob("runtimes/*"):
@@ -97,12 +96,12 @@ def _under_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
                 yield f"pythons/{python.readlink().parents[1].name}"
 
 
-def _entries(store: Store) -> Iterator[Entry]:
+def _entries(store: Store) -> Iterator[StoreEntry]:
     for path in store.root.glob("*/*"):
         if path.parent.name not in _NOT_ENTRIES:
             with suppress(FileNotFoundError):
                 name = f"{path.parent.name}/{path.name}"
-                yield Entry(name, users.last_use(path), dict(_files(str(path))))
+                yield StoreEntry(name, users.last_use(path), dict(_files(str(path))))
 
 
 def _files(path: str) -> Iterator[tuple[int, int]]:

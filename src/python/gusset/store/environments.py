@@ -4,59 +4,73 @@ Every package lands in one real site-packages, because NVIDIA's libraries find e
 paths relative to their own, and the loader resolves symbolic links before it follows those.
 """
 
-from __future__ import annotations
-
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from gusset import codec
-from gusset.errors import GussetError
-from gusset.platforms import version_tuple
+from gusset.files import link_or_copy
+from gusset.model import codec
+from gusset.model.pins import Environment, Interpreter, Package, check_glibc
+from gusset.model.platforms import host_glibc
 from gusset.store import hashes, overlaps, parallel, wheels
-from gusset.store.fetch import Fetcher
-from gusset.store.files import link_or_copy
+from gusset.store.context import Context
 from gusset.store.installs import installed_files
-from gusset.store.interpreters import ensure_interpreter
-from gusset.store.pins import Environment, Interpreter, Package
+from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV, ensure_interpreter
 from gusset.store.wheels import File
 
 
-def ensure_environment(fetcher: Fetcher, environment: Environment) -> Path:
-    """Return the store's virtualenv for these pins, making it if need be."""
-    final = fetcher.store.path("envs", environment.key)
-    if not fetcher.store.was_checked("envs", environment.key):
-        for package in environment.packages:  # Its parts age with it.
-            fetcher.store.blob(package.sha256)
+def ensure_environment(
+    context: Context,
+    environment: Environment,
+    additions: Mapping[str, str] | None = None,
+    *,
+    check: bool = True,
+    mounted: bool = False,
+) -> Path:
+    """Return the store's virtualenv for these pins, making it if need be.
+
+    `additions` are files that belong to no package, by their path in it. Without `check`, one
+    that exists is not searched for damage. One that is to be `mounted` works only in a sandbox.
+    """
+    key = codec.digest(environment.key, additions) if additions else environment.key
+    key = codec.digest(key, MOUNTED_VENV) if mounted else key
+    final = context.store.path("envs", key)
+    if not context.store.was_checked("envs", key):
+        for package in environment.packages:  # `gc` counts these as used too.
+            context.store.blob(package.sha256)
             for kind in ("bytecode", "wheels"):
-                fetcher.store.path(kind, codec.digest(package.key, environment.interpreter.key))
-    return fetcher.store.ensure(
-        "envs",
-        environment.key,
-        lambda staging: create_environment(fetcher, environment, staging, final),
-        usable=lambda path: _runs_on(path, ensure_interpreter(fetcher, environment.interpreter)),
-    )
+                context.store.path(kind, codec.digest(package.key, environment.interpreter.key))
 
+    def make(staging: Path) -> None:
+        create_environment(context, environment, staging, None if mounted else final)
+        for name, text in (additions or {}).items():
+            if not os.path.lexists(staging / name):
+                _write(staging / name, [text.encode()], executable=name.startswith("bin/"))
 
-def _runs_on(venv: Path, python: Path) -> bool:
-    """Not if the store has been moved."""
-    return (venv / "bin/python").resolve() == python.resolve()
+    def runs(venv: Path) -> bool:
+        """Say whether it links to the store's Python. It does not once the store has moved."""
+        python = ensure_interpreter(context, environment.interpreter, mounted=mounted)
+        return mounted or (venv / "bin/python").resolve() == python.resolve()
+
+    if not check and final.exists() and runs(final):
+        return final
+    return context.store.ensure("envs", key, make, usable=runs)
 
 
 def create_environment(
-    fetcher: Fetcher, environment: Environment, target: Path, location: Path
+    context: Context, environment: Environment, target: Path, location: Path | None
 ) -> None:
-    """Write a virtualenv to `target` that works once it is at `location`."""
-    check_glibc(environment, _host_glibc(), "this machine")
+    """Write a virtualenv to `target` that works at `location`, or with None in a sandbox."""
+    if location:
+        check_glibc(environment, host_glibc(), "this machine")
     interpreter = environment.interpreter
-    fetcher.progress.say(
+    context.progress.say(
         f"Preparing an environment of {len(environment.packages)} packages from {environment.stack}"
     )
-    with fetcher.downloading(environment.packages):
-        python = ensure_interpreter(fetcher, interpreter)
-        unpacked = parallel.each(partial(_unpack, fetcher, interpreter), environment.packages)
+    with context.downloading(environment.packages):
+        python = ensure_interpreter(context, interpreter)
+        unpacked = parallel.each(partial(_unpack, context, interpreter), environment.packages)
     overlaps.check(
         environment.stack, {pin: files for pin, (_, files) in zip(environment.packages, unpacked)}
     )
@@ -65,7 +79,8 @@ def create_environment(
     (target / "bin").mkdir(exist_ok=True)
     sources = {file.path: (tree, file) for tree, files in unpacked for file in files}
     _make_parents(target, sources)
-    shebang = wheels.shebang(f"{location}/bin/python")
+    python = python if location else Path(MOUNTED_PYTHON, "bin/python")
+    shebang = wheels.shebang(f"{location or MOUNTED_VENV}/bin/python")
     for path, (tree, file) in sources.items():
         if file.needs_shebang:
             _write(target / path, [shebang, *file.content()], executable=True)
@@ -85,30 +100,31 @@ def venv_config(python: str, interpreter: Interpreter) -> str:
     )
 
 
-def check_glibc(environment: Environment, available: str, where: str) -> None:
-    for package in environment.packages:
-        tags = re.findall(r"manylinux_(\d+)_(\d+)", package.filename)
-        needed = min((".".join(tag) for tag in tags), key=version_tuple, default="")
-        if needed and version_tuple(needed) > version_tuple(available):
-            raise GussetError(
-                f"{environment.stack}: {package} needs glibc {needed}, and {where} has "
-                f'{available}.\nUse a newer one, or set glibc="{available}" on the stack and run '
-                "./pants generate-lockfiles."
-            )
+def first_on_the_path(directories: Iterable[str]) -> str:
+    """Return a .pth file that puts directories after the standard library and before packages.
+
+    Its plain lines are for the tools that read such files without running them.
+    """
+    listed = list(directories)
+    return "".join(f"{each}\n" for each in listed) + (
+        "import sys; "
+        'at = min((n for n, p in enumerate(sys.path) if p.endswith("-packages")), default=0); '
+        f"sys.path[at:] = dict.fromkeys([*{listed!a}, *sys.path[at:]])\n"
+    )
 
 
-def _unpack(fetcher: Fetcher, python: Interpreter, package: Package) -> tuple[Path, list[File]]:
-    files = installed_files(fetcher, package, python)
+def _unpack(context: Context, python: Interpreter, package: Package) -> tuple[Path, list[File]]:
+    files = installed_files(context, package, python)
 
     def make(tree: Path) -> None:
-        hashes.checked(fetcher.package(package))
+        hashes.checked(context.package(package))
         with parallel.core:
             _make_parents(tree, (file.path for file in files))
             for file in files:
                 if not file.needs_shebang:
                     _write(tree / file.path, file.content(), executable=file.executable)
 
-    return fetcher.store.ensure("wheels", codec.digest(package.key, python.key), make), files
+    return context.store.ensure("wheels", codec.digest(package.key, python.key), make), files
 
 
 def _make_parents(root: Path, paths: Iterable[str]) -> None:
@@ -120,8 +136,3 @@ def _write(path: Path, content: Iterable[bytes], *, executable: bool) -> None:
     with path.open("wb") as file:
         file.writelines(content)
     path.chmod(0o555 if executable else 0o444)
-
-
-def _host_glibc() -> str:
-    version = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
-    return ".".join(version.split(".")[:2])

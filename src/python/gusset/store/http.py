@@ -1,40 +1,142 @@
-"""GET with retries, resumption, proxies and credentials.
+"""HTTP on urllib3: connections and retries for all of Gusset, and a client for downloads."""
 
-This is urllib rather than a richer client because the launcher runs it on a bare Python.
-"""
-
-from __future__ import annotations
-
-import base64
-import http.client
 import io
 import netrc
 import os
 import ssl
 import time
-import urllib.error
-import urllib.request
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, unquote, urlsplit, urlunsplit
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-from gusset import limits
+import urllib3
+from urllib3 import BaseHTTPResponse, exceptions
+
 from gusset.errors import GussetError
-from gusset.store.files import CHUNK, decode_text
+from gusset.files import CHUNK, decode_text
+from gusset.model import limits
+from gusset.store import parallel
 from gusset.store.machine import Machine
-from gusset.store.urls import HttpError, origin
+from gusset.urls import HttpError, origin, redact
 
 RETRY_PAUSES = (0.5, 1.0, 2.0)
-_TIMEOUT_SECONDS = 120
-_TOO_LARGE = "Check that the server is the one you meant."
+_LONGEST_PAUSE = 60
+_MOST_REDIRECTS = 10
 _REFUSALS = {
-    401: "credentials are missing or were refused",
-    403: "the server withholds this, or wants other credentials",
+    401: ": credentials are missing or were refused",
+    403: ": the server withholds this, or wants other credentials",
 }
+
+
+class Transient(Exception):
+    """A failure that another try may get past, after the pause that the server asked for."""
+
+    def __init__(self, cause: str, pause: float = 0) -> None:
+        super().__init__(cause)
+        self.pause = pause
+
+
+FAILURES = (Transient, exceptions.HTTPError)
+
+
+def raise_if_transient(response: BaseHTTPResponse, describe: Callable[[Any], str]) -> None:
+    if response.status in (408, 429) or response.status >= 500:
+        pause = 0.0
+        with suppress(exceptions.InvalidHeader, ValueError):
+            pause = urllib3.Retry().get_retry_after(response) or 0
+        raise Transient(describe(response), pause)
+
+
+def retrying[T](
+    attempt: Callable[[], T], pauses: Iterable[float], announce: Callable[[str], object] = str
+) -> T:
+    """Call `attempt` again after each of FAILURES that may pass, until the pauses run out."""
+    for pause in pauses:
+        try:
+            return attempt()
+        except FAILURES as error:
+            if isinstance(error, ValueError) or distrust(error) or speaks_no_tls(error):
+                raise
+            announce(describe_failure(error))
+            time.sleep(max(pause, min(getattr(error, "pause", 0), _LONGEST_PAUSE)))
+    return attempt()
+
+
+def distrust(error: Exception) -> str | None:
+    """Return why the server's certificate was refused, if it was."""
+    return getattr(error.args[0], "verify_message", None) if error.args else None
+
+
+def speaks_no_tls(error: Exception) -> bool:
+    reason = getattr(error.args[0], "reason", "") if error.args else ""
+    return reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "UNKNOWN_PROTOCOL")
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, exceptions.NewConnectionError):
+        return f"no connection ({error.__cause__})"
+    if isinstance(error, exceptions.ProtocolError):
+        cut_short = isinstance(error.args[-1], exceptions.IncompleteRead)
+        return "the download was truncated" if cut_short else "the connection was dropped"
+    if isinstance(error, exceptions.TimeoutError):
+        return "the server did not answer in time"
+    return redact(str(error))
+
+
+class Connections:
+    """Pools of connections that use the machine's proxies and certificate authorities."""
+
+    def __init__(self, machine: Machine, timeout: urllib3.Timeout) -> None:
+        self.tls = ssl.create_default_context(
+            cafile=machine.certificates or None, capath=machine.environ.get("SSL_CERT_DIR")
+        )
+        self._proxies, self._timeout = machine.proxies, timeout
+        self._pools: dict[str, urllib3.PoolManager] = {}  # By proxy.
+
+    def send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | Iterable[bytes] | None = None,
+        *,
+        direct: bool = False,
+    ) -> BaseHTTPResponse:
+        """Send one request. No redirect is followed, and the body is left to be streamed."""
+        parts = urlsplit(url)
+        direct = direct or proxy_bypass_environment(parts.netloc, self._proxies)
+        proxy = "" if direct else self._proxies.get(parts.scheme, "")
+        if proxy not in self._pools:
+            self._pools[proxy] = self._pool(proxy)
+        return self._pools[proxy].request(
+            method,
+            url,
+            body,
+            headers={"User-Agent": "gusset", **headers},
+            redirect=False,
+            retries=False,
+            timeout=self._timeout,
+            preload_content=False,
+            decode_content=False,
+        )
+
+    def _pool(self, proxy: str) -> urllib3.PoolManager:
+        options: dict[str, Any] = {"ssl_context": self.tls, "maxsize": parallel.THREADS}
+        if not proxy:
+            return urllib3.PoolManager(**options)
+        url = proxy if "://" in proxy else f"http://{proxy}"
+        if not url.startswith(("http://", "https://")):
+            raise GussetError(
+                f"Gusset cannot use the proxy {origin(url)}. Set HTTPS_PROXY to an HTTP proxy."
+            )
+        headers = urllib3.make_headers(
+            proxy_basic_auth=_login(url), proxy_basic_auth_encoding="utf-8"
+        )
+        return urllib3.ProxyManager(origin(url), proxy_headers=headers, **options)
 
 
 @dataclass(frozen=True)
@@ -45,166 +147,134 @@ class Page:
 
 
 class Client:
+    """Reads pages and files from http, https and file URLs. Raises HttpError when it gives up."""
+
     def __init__(self, machine: Machine) -> None:
-        context = ssl.create_default_context(
-            cafile=machine.certificates or None, capath=machine.environ.get("SSL_CERT_DIR")
-        )
-        self._credentials = _Credentials(machine)
-        self._opener = urllib.request.build_opener(
-            _Proxies(machine.proxies),
-            urllib.request.HTTPSHandler(context=context),
-            self._credentials,
-        )
+        self._connections = Connections(machine, urllib3.Timeout(connect=120, read=120))
+        self._logins: dict[str, str] = {}  # Those that URLs have held, by origin.
+        self._netrc = _read_netrc(Path(machine.environ.get("NETRC") or machine.home / ".netrc"))
 
     def page(self, url: str, accept: str = "*/*") -> Page:
-        attempts = _Attempts(url)
-        while True:
-            try:
-                headers = {"Accept": accept, "Accept-Encoding": "gzip"}
-                with closing(self._open(url, headers)) as response:
-                    return Page(response.url, response.headers.get_content_type(), _body(response))
-            except (OSError, ValueError, zlib.error, http.client.HTTPException) as error:
-                attempts.failed(error)
+        def attempt() -> Page:
+            with self._get(url, {"Accept": accept, "Accept-Encoding": "gzip"}) as response:
+                body = b"".join(_chunks(response, "A page", limits.PAGE, decode=True))
+                content_type = response.headers.get("Content-Type", "").partition(";")[0]
+                return Page(response.url or url, content_type.strip().lower(), body)
+
+        return _retrying(url, attempt)
 
     def size(self, url: str) -> int | None:
-        """The length of a file, without downloading it, or None if the server does not say."""
-        attempts = _Attempts(url)
-        while True:
+        """Return the length of a file without downloading it, or None if the server omits it."""
+        with _retrying(url, lambda: self._get(url, {"Range": "bytes=0-0"})) as response:
+            header = "Content-Range" if response.status == 206 else "Content-Length"
+            length = response.headers.get(header, "").rpartition("/")[2]
+            return int(length) if length.isdecimal() else None
+
+    def part(self, url: str, start: int, end: int) -> tuple[bytes, int] | None:
+        """Return some bytes of a file and its length, or None if the server sends only all."""
+
+        def attempt() -> tuple[bytes, int] | None:
+            with self._get(url, {"Range": f"bytes={start}-{end - 1}"}) as response:
+                length = response.headers.get("Content-Range", "").rpartition("/")[2]
+                if response.status != 206 or not length.isdecimal():
+                    return None
+                return b"".join(_chunks(response, "A part", limits.IN_MEMORY)), int(length)
+
+        return _retrying(url, attempt)
+
+    def download(self, url: str, name: str, write: Callable[[bytes], None]) -> None:
+        """Pass each byte of a file to `write` once, over however many connections that takes."""
+        written = 0
+
+        def resume() -> bool:
+            nonlocal written
+            start = written
             try:
-                with closing(self._open(url, {"Range": "bytes=0-0"})) as response:
-                    header = "Content-Range" if response.status == 206 else "Content-Length"
-                    length = response.headers.get(header, "").rpartition("/")[2]
-                    return int(length) if length.isdecimal() else None
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                attempts.failed(error)
+                with self._get(url, {"Range": f"bytes={start}-"} if start else {}) as response:
+                    position = start if response.status == 206 else 0
+                    for chunk in _chunks(response, name, limits.ARCHIVE):
+                        write(new := chunk[written - position :])
+                        written, position = written + len(new), position + len(chunk)
+            except exceptions.HTTPError:
+                if written - start < 16 * CHUNK:
+                    raise
+                return False  # It came a long way, so the count of tries starts again.
+            return True
 
-    def stream(self, url: str, name: str) -> Iterator[bytes]:
-        """The bytes of a file, each once, across however many connections that takes."""
-        attempts = _Attempts(url)
-        position = 0
-        while True:
-            start = position
-            try:
-                for chunk in self._from(url, start, name):
-                    position += len(chunk)
-                    yield chunk
-                return
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                if position - start >= 16 * CHUNK:
-                    attempts = _Attempts(url)
-                attempts.failed(error)
+        while not _retrying(url, resume):
+            pass
 
-    def _from(self, url: str, start: int, name: str) -> Iterator[bytes]:
-        with closing(self._open(url, {"Range": f"bytes={start}-"} if start else {})) as response:
-            unwanted = 0 if response.status == 206 else start
-            received = 0
-            for chunk in _chunks(response, name, limits.ARCHIVE):
-                if received + len(chunk) > unwanted:
-                    yield chunk[max(0, unwanted - received) :]
-                received += len(chunk)
-
-    def _open(self, url: str, headers: Mapping[str, str]) -> Any:
-        request = urllib.request.Request(
-            self._credentials.take_from(url), headers={"User-Agent": "gusset", **headers}
-        )
-        return self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+    def _get(self, url: str, headers: Mapping[str, str]) -> BaseHTTPResponse:
+        """Follow redirects to a success. Each server is sent only its own password."""
+        if url.startswith("file:"):
+            return _open_file(url)
+        for _ in range(_MOST_REDIRECTS):
+            if login := _login(url):
+                self._logins[origin(url)] = login
+            parts = urlsplit(url)
+            url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+            login = self._logins.get(origin(url)) or self._netrc.get(parts.hostname or "")
+            authorization = urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8")
+            response = self._connections.send("GET", url, {**headers, **authorization})
+            if response.status < 300:
+                response.url = url
+                return response
+            response.close()
+            raise_if_transient(response, _status_line)
+            if not (location := response.get_redirect_location()):
+                raise HttpError(url, _status_line(response), response.status)
+            url = urljoin(url, location)
+        raise HttpError(url, "it redirects without end")
 
 
-def _chunks(response: Any, name: str, limit: limits.Limit) -> Iterator[bytes]:
-    promised, received = int(response.headers.get("Content-Length") or 0), 0
-    subject = f"{name} from {origin(response.url)}"
-    while chunk := response.read(CHUNK):
-        received += len(chunk)
-        limit.check(max(promised, received), subject, _TOO_LARGE)
-        yield chunk
-    if promised > received:
-        raise http.client.IncompleteRead(b"", promised - received)
-
-
-def _body(response: Any) -> bytes:
-    body = b"".join(_chunks(response, "A page", limits.PAGE))
-    if response.headers.get("Content-Encoding", "").lower() == "gzip":
-        body = zlib.decompressobj(31).decompress(body, limits.PAGE.value + 1)
-        limits.PAGE.check(len(body), f"A page from {origin(response.url)}", _TOO_LARGE)
-    return body
-
-
-class _Attempts:
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._pauses = list(RETRY_PAUSES)
-
-    def failed(self, error: Exception) -> None:
-        """Wait before another try, or raise if there should be none."""
-        status = error.code if isinstance(error, urllib.error.HTTPError) else 0
-        cause = getattr(error, "reason", error)
-        if status in _REFUSALS:
-            raise HttpError(self._url, f"HTTP {status}: {_REFUSALS[status]}", status)
-        if status and status < 500 and status not in (408, 429):
-            raise HttpError(self._url, f"HTTP {status} {cause}", status)
-        if isinstance(cause, FileNotFoundError):
-            raise HttpError(self._url, "no such file", 404)
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            raise HttpError(self._url, f"{cause.verify_message}; set SSL_CERT_FILE to its CA")
-        if isinstance(error, (ValueError, http.client.InvalidURL)):
-            raise HttpError(self._url, "the URL is malformed")
-        if not self._pauses:
-            if isinstance(error, http.client.IncompleteRead):
-                cause = f"the download was truncated, {error.expected} bytes early"
-            text = f"HTTP {status} {cause}" if status else str(cause)
-            raise HttpError(self._url, f"{text} (tried {len(RETRY_PAUSES) + 1} times)", status)
-        time.sleep(self._pauses.pop(0))
-
-
-class _Proxies(urllib.request.ProxyHandler):
-    """urllib's own handler would read `no_proxy` from this process, not from the user's shell."""
-
-    def __init__(self, proxies: dict[str, str]) -> None:
-        super().__init__({key: proxies[key] for key in ("http", "https") if key in proxies})
-        self._all = proxies
-
-    def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> Any:
-        if urllib.request.proxy_bypass_environment(req.host, self._all):  # type: ignore[attr-defined]
-            return None
-        return super().proxy_open(req, proxy, type)
-
-
-class _Credentials(urllib.request.BaseHandler):
-    """Sends a password to the origin that it was given for, and to no other on a redirect."""
-
-    def __init__(self, machine: Machine) -> None:
-        self._by_origin: dict[str, tuple[str, str]] = {}
-        self._by_host = _logins(Path(machine.environ.get("NETRC") or machine.home / ".netrc"))
-
-    def take_from(self, url: str) -> str:
-        parts = urlsplit(url)
-        if parts.username is None:
-            return url
-        self._by_origin[origin(url)] = (unquote(parts.username), unquote(parts.password or ""))
-        return urlunsplit(parts._replace(netloc=parts.netloc.rpartition("@")[2]))
-
-    def http_request(self, request: urllib.request.Request) -> urllib.request.Request:
-        url = request.full_url
-        if login := self._by_origin.get(origin(url)) or self._from_netrc(urlsplit(url)):
-            token = base64.b64encode(":".join(login).encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
-        return request
-
-    https_request = http_request
-
-    def _from_netrc(self, url: SplitResult) -> tuple[str, str] | None:
-        return self._by_host.get(url.hostname or "")
-
-
-def _logins(path: Path) -> dict[str, tuple[str, str]]:
-    """By host. A `default` entry is of no host, as it would go wherever an index links."""
+def _retrying[T](url: str, attempt: Callable[[], T]) -> T:
     try:
-        text = decode_text(path.read_bytes())
-    except OSError:
-        return {}
+        return retrying(attempt, RETRY_PAUSES)
+    except ValueError:  # Its text may quote a password.
+        cause = "the URL is malformed"
+    except FAILURES as error:
+        cause = f"{describe_failure(error)} (tried {len(RETRY_PAUSES) + 1} times)"
+        if reason := distrust(error):
+            cause = f"{reason}; set SSL_CERT_FILE to its CA"
+        elif speaks_no_tls(error):
+            cause = "it does not speak TLS"
+    raise HttpError(url, cause)
+
+
+def _status_line(response: BaseHTTPResponse) -> str:
+    return f"HTTP {response.status}{_REFUSALS.get(response.status, f' {response.reason}')}"
+
+
+def _open_file(url: str) -> BaseHTTPResponse:
+    path = Path(unquote(urlsplit(url).path))
+    if not path.is_file():
+        raise HttpError(url, "no such file", 404)
+    return urllib3.HTTPResponse(path.open("rb"), status=200, preload_content=False, request_url=url)
+
+
+def _chunks(
+    response: BaseHTTPResponse, name: str, limit: limits.Limit, *, decode: bool = False
+) -> Iterator[bytes]:
+    promised, received = response.length_remaining or 0, 0
+    subject = f"{name} from {origin(response.url or '')}"
+    for chunk in response.stream(CHUNK, decode_content=decode):
+        received += len(chunk)
+        limit.check(max(promised, received), subject, "Check that the server is the one you meant.")
+        yield chunk
+
+
+def _login(url: str) -> str | None:
+    """Return the USER:PASSWORD that a URL holds."""
+    parts = urlsplit(url)
+    return None if parts.username is None else unquote(f"{parts.username}:{parts.password or ''}")
+
+
+def _read_netrc(path: Path) -> dict[str, str]:
+    """Return logins by host. A `default` entry is unused: it would go wherever an index links."""
     parsed = netrc.netrc(os.devnull)  # It opens files only as UTF-8 without a BOM.
     try:
-        parsed._parse(str(path), io.StringIO(text), False)  # type: ignore[attr-defined]
+        with suppress(OSError):
+            parsed._parse(str(path), io.StringIO(decode_text(path.read_bytes())), False)  # type: ignore[attr-defined]
     except netrc.NetrcParseError as error:
         raise GussetError(f"{path} is malformed at line {error.lineno}. Correct it.") from None
-    return {host.lower(): (entry[0], entry[2] or "") for host, entry in parsed.hosts.items()}
+    return {host.lower(): f"{entry[0]}:{entry[2] or ''}" for host, entry in parsed.hosts.items()}

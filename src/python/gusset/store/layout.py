@@ -7,15 +7,13 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gusset.store import seals, users
-from gusset.store.files import remove, sha256_of
-
-# The format's version. A release that changes what an entry holds starts a new directory.
-FORMAT = "v1"
+from gusset.files import file_lock, remove, sha256_of
+from gusset.model.machine import store_root
+from gusset.store import integrity, users
 
 # A dozen threads may ask for one interpreter at once. One walks it, and the rest read its note.
 _WALKS: dict[Path, threading.Lock] = {}
@@ -29,12 +27,10 @@ class Store:
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> Store:
-        """Keep this in step with the same three lines in `launcher/setup.sh`."""
-        caches = environ.get("XDG_CACHE_HOME") or f"{environ.get('HOME') or Path.home()}/.cache"
-        return cls(Path(environ.get("GUSSET_CACHE") or f"{caches}/gusset").absolute() / FORMAT)
+        return cls(store_root(environ))
 
     def path(self, kind: str, key: str) -> Path:
-        """Where an entry is or would be. From now until this process exits, it is not deleted."""
+        """Return an entry's path, and keep `gc` from deleting it until this process exits."""
         users.this_process(self.root).add(f"{kind}/{key}")
         return self.root / kind / key
 
@@ -45,24 +41,30 @@ class Store:
         return bool(self.notes and (self.notes / f"intact-{kind}-{key}").exists())
 
     def holds(self, kind: str, key: str) -> bool:
-        """Whether an entry is there, as it was made."""
+        """Say whether an entry exists and is as it was made."""
         path = self.path(kind, key)
         with _WALKS.setdefault(path, threading.Lock()):
             if self.was_checked(kind, key):
                 return path.exists()
-            if seals.is_intact(path):
+            if integrity.is_intact(path):
                 self._note_intact(kind, key)
                 return True
         # A copy of the store may have lost its times, and a blob need not be fetched for that.
         if kind == "blobs" and path.is_file() and sha256_of(path) == key:
             with suppress(PermissionError):
-                seals.seal(path)
+                integrity.seal(path)
             return True
         return False
 
     def _note_intact(self, kind: str, key: str) -> None:
         if self.notes and (self.root / kind / key).is_dir():
             (self.notes / f"intact-{kind}-{key}").touch()
+
+    def forget_checks(self) -> None:
+        """Have every process of this run look again at the entries that were found intact."""
+        if self.notes:
+            for note in self.notes.glob("intact-*"):
+                note.unlink(missing_ok=True)
 
     def ensure(
         self,
@@ -94,9 +96,9 @@ class Store:
             try:
                 make(staging)
                 if sealed:
-                    seals.seal(staging)
+                    integrity.seal(staging)
                 self._directory(kind)
-                with self._taken_away(final):
+                with self._moved_to_trash(final):
                     staging.rename(final)
             finally:
                 remove(staging)
@@ -109,12 +111,12 @@ class Store:
             return False
         if path.parent.name == "blobs" and path.exists() and sha256_of(path) == path.name:
             return False
-        with self._taken_away(path):
+        with self._moved_to_trash(path):
             return True
 
     @contextmanager
-    def _taken_away(self, path: Path) -> Iterator[None]:
-        """It leaves by one rename, and is deleted after the block."""
+    def _moved_to_trash(self, path: Path) -> Iterator[None]:
+        """Move an entry away by one rename, and delete it after the block."""
         if not os.path.lexists(path):
             yield
             return
@@ -127,12 +129,12 @@ class Store:
         """Move a finished file, whose hash the caller took, from a scratch directory to a blob."""
         self._directory("blobs")
         path.chmod(0o444)
-        seals.seal(path)
+        integrity.seal(path)
         path.replace(self.blob(sha256))
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A private temporary directory on the store's file system."""
+        """Yield a private temporary directory on the store's file system."""
         prefix = f"scratch-{users.this_process(self.root).name}-"
         with tempfile.TemporaryDirectory(prefix=prefix, dir=self._directory("tmp")) as path:
             yield Path(path)
@@ -153,11 +155,5 @@ class Store:
         os.set_inheritable(descriptor, True)  # `--debug` replaces this process with pytest.
         return True
 
-    @contextmanager
-    def locked(self, name: str) -> Iterator[None]:
-        descriptor = os.open(self._directory("locks") / name, os.O_CREAT | os.O_RDWR, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+    def locked(self, name: str) -> AbstractContextManager[None]:
+        return file_lock(self._directory("locks") / name)

@@ -1,82 +1,45 @@
 """Where this machine gets packages: the user's options first, then its clients' own settings."""
 
-from __future__ import annotations
-
-import codecs
 import configparser
-import importlib
-import importlib.util
+import json
 import os
+import pkgutil
 import re
+import socket
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from gusset.errors import GussetError, choices
+from gusset.files import decode_text
+from gusset.model import handoff
+from gusset.model.machine import MachineSettings
 
-# The variables that describe a machine's network. They reach Gusset's processes and no test.
-_VARIABLES = re.compile(
-    r"(?i:(https?|all|no)_proxy)|HOME|PATH|NETRC|XDG_CONFIG_(HOME|DIRS)|SSL_CERT_(FILE|DIR)"
-    r"|(REQUESTS|CURL)_CA_BUNDLE|PIP_(INDEX_URL|CERT|CONFIG_FILE)|UV_(DEFAULT_INDEX|INDEX_URL)"
-    r"|CONDA_CHANNEL_ALIAS|CONDARC|UV_INDEX_\w+_(USERNAME|PASSWORD)"
-    r"|SSH_AUTH_SOCK|GIT_(SSH\w*|SSL_\w+|ASKPASS|CONFIG_\w+)"
-)
-# What container runtimes and Docker's credential helpers read. No other program is given these.
-_CONTAINER_VARIABLES = re.compile(
-    r"(DOCKER|CONTAINERS?|PODMAN|AWS|AZURE|CLOUDSDK|GOOGLE)_\w+|REGISTRY_AUTH_FILE|TMPDIR|USER"
-    r"|XDG_(RUNTIME_DIR|DATA_HOME)|DBUS_SESSION_BUS_ADDRESS|GNUPGHOME|PASSWORD_STORE_DIR"
-)
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
 
-_PATHS = re.compile(r"NETRC|CONDARC|SSL_CERT_\w+|\w+_CA_BUNDLE|PIP_(CERT|CONFIG_FILE)")
-
-
-def network_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    """Paths become absolute, since processes run in sandboxes."""
-    start = environ.get("PWD") or os.getcwd()
-    return tuple(
-        (name, os.path.join(start, value) if value and _PATHS.fullmatch(name) else value)
-        for name, value in sorted(environ.items())
-        if _VARIABLES.fullmatch(name)
-    )
-
-
-def container_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    return tuple(
-        sorted(item for item in environ.items() if _CONTAINER_VARIABLES.fullmatch(item[0]))
-    )
-
-
-@dataclass(frozen=True, repr=False)
-class Machine:
-    """Places and credentials. None of this may enter a lock, a cache key or a message."""
-
-    variables: tuple[tuple[str, str], ...] = ()
-    index_option: str = ""
-    conda_channel_option: str = ""
-    debian_mirror_option: str = ""
-    debian_keyring_option: str = ""
-    indexes_option: tuple[tuple[str, str], ...] = ()
-    build_root: str = ""
-    artifact_url_option: str = ""
-    gusset_home: str = ""  # See `gusset.stacks.own_locks`.
-    handoff: str = ""  # The private directory of this run of Pants.
-    container_variables: tuple[tuple[str, str], ...] = ()
-    container_runtime_option: str = ""
-    plain_http_registries_option: tuple[str, ...] = ()
-    registry_mirrors_option: tuple[tuple[str, str], ...] = ()
+class Machine(MachineSettings):
+    """Works out indexes, proxies and certificates from the settings."""
 
     @cached_property
     def environ(self) -> dict[str, str]:
         return dict(self.variables)
 
     @cached_property
+    def user_environ(self) -> dict[str, str]:
+        """All the user's variables, secrets included. In a run of Pants, a socket serves them."""
+        if not self.handoff:
+            return dict(os.environ)
+        with socket.socket(socket.AF_UNIX) as client:
+            with handoff.socket_address(Path(self.handoff)) as address:
+                client.connect(address)
+            with client.makefile("rb") as stream:
+                return dict(json.load(stream))
+
+    @cached_property
     def container_environ(self) -> dict[str, str]:
-        """For Docker, podman and credential helpers."""
+        """The variables for Docker, podman and credential helpers."""
         return {**self.client_environ(), **dict(self.container_variables)}
 
     @cached_property
@@ -99,7 +62,7 @@ class Machine:
         return url
 
     def named_index_url(self, name: str, user: str) -> str:
-        """With the credentials in the variables that uv reads for an index of that name."""
+        """Return the URL of an index in [gusset].indexes, with any login in uv's variables."""
         indexes = dict(self.indexes_option)
         if name not in indexes:
             raise GussetError(
@@ -116,7 +79,7 @@ class Machine:
         return parts._replace(netloc=f"{userinfo}@{parts.netloc}").geturl()
 
     def git_location(self, url: str) -> str:
-        """A relative path is taken from the build root."""
+        """Return a git URL as it is, and a relative path as taken from the build root."""
         if re.match(r"[\w+]+://|[^/]+:", url):
             return url
         return os.path.join(self.build_root, self._expanded(url))
@@ -149,7 +112,7 @@ class Machine:
 
     @cached_property
     def proxies(self) -> dict[str, str]:
-        """By scheme, with the hosts to reach directly under "no". Lower-case variables win."""
+        """The proxy for each scheme, and under "no" the hosts that need none. Lower case wins."""
         found = {
             name.lower().removesuffix("_proxy"): value
             for name, value in sorted(self.variables)
@@ -157,10 +120,12 @@ class Machine:
         }
         if "all" in found:
             found = {"http": found["all"], "https": found["all"], **found}
-        return found | ({"http": p, "https": p} if (p := self._pip_setting("proxy")) else {})
+        if proxy := self._pip_setting("proxy"):
+            found.update(http=proxy, https=proxy)
+        return found
 
     def client_environ(self) -> dict[str, str]:
-        """The same network settings, as uv, git and py-rattler read them."""
+        """Return the same network settings, as uv, git and py-rattler read them."""
         environ = {
             name: value
             for name, value in self.variables
@@ -199,33 +164,26 @@ class Machine:
 
     def _condarc_alias(self) -> str:
         path = Path(self.environ.get("CONDARC") or self.home / ".condarc")
-        content = path.read_bytes() if path.is_file() else b""
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig", "replace")
-        # There is no YAML parser before the first install.
-        text = re.sub(r"(^|\s)#[^\r\n]*", r"\1", text)
-        match = re.search(r"""\bchannel_alias["']?\s*:\s*["']?([^\s"',}]*)""", text)
-        # An empty value is followed by the next key.
-        if not match or match[1] in ("", "null", "~") or match[1].endswith(":"):
+        text = decode_text(path.read_bytes()) if path.is_file() else ""
+        if "channel_alias" not in text:
             return ""
-        if not match[1].startswith(("https://", "http://", "file:")):
+        import yaml
+
+        try:
+            # Text that was copied from a web page may have no-break spaces.
+            settings = dict(yaml.safe_load(text.replace("\xa0", " ")) or {})
+        except (yaml.YAMLError, ValueError, TypeError):  # Their text may quote a password.
+            raise GussetError(f"{path} is malformed. Correct it.") from None
+        alias = str(settings.get("channel_alias") or "")
+        if alias and not alias.startswith(("https://", "http://", "file:")):
             raise GussetError(
                 f"`channel_alias` in {path} does not start with https://, http:// or file://. "
                 "Correct it, or set [gusset].conda_channel."
             )
-        return match[1]
+        return alias
 
 
 def _index_built_into_pip() -> str:
-    """Gusset names no registry. It asks pip, or the copy of pip that Python keeps for venvs."""
-    if importlib.util.find_spec("pip") is None:
-        stdlib = Path(os.__file__).parent
-        for directory in (stdlib / "ensurepip/_bundled", Path("/usr/share/python-wheels")):
-            sys.path.extend(map(str, directory.glob("pip-*.whl")))
-    try:
-        return str(importlib.import_module("pip._internal.models.index").PyPI.simple_url)
-    except (ImportError, AttributeError):
-        raise GussetError(
-            f"No package index is configured, and {sys.executable} has no pip to take the default "
-            "from. Set PIP_INDEX_URL to the URL of your index, or install pip."
-        ) from None
+    """Ask the pip that Python keeps for venvs for its default, since Gusset names no registry."""
+    sys.path += map(str, Path(os.__file__).parent.glob("ensurepip/_bundled/pip-*.whl"))
+    return str(pkgutil.resolve_name("pip._internal.models.index:PyPI.simple_url"))

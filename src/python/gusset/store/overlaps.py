@@ -1,18 +1,28 @@
 """Refusing two packages that put different bytes at one path."""
 
-from __future__ import annotations
-
+import re
 from collections.abc import Iterable, Mapping
 
 from gusset.errors import GussetError
-from gusset.store.pins import Package
+from gusset.model.pins import Package
 from gusset.store.wheels import File, directories_of
 
 _SHOWN = 5
+# Files that careless wheels leave outside any package: at the top, or in a folder of documents.
+_NEVER_READ = re.compile(
+    r"(lib/[^/]+/site-packages/)?([^/]+|(docs?|examples|(?i:licen[cs]es?))/.+)|share/(doc|man)/.+"
+)
+_CODE = re.compile(r"\.(py|pyc|pyi|pth|so(\.[\d.]+)?)$")
 
 
 def check(stack: str, plans: Mapping[Package, Iterable[File]]) -> None:
     """Raise unless it makes no difference which package's copy of a shared path is installed."""
+    if found := find(stack, plans):
+        raise GussetError("\n".join(found.values()))
+
+
+def find(stack: str, plans: Mapping[Package, Iterable[File]]) -> dict[tuple[Package, Package], str]:
+    """Return the pairs of packages that clash, each with its message."""
     owners: dict[str, tuple[Package, File]] = {}
     clashes: dict[tuple[Package, Package], list[str]] = {}
     for package in sorted(plans, key=lambda package: package.name):
@@ -23,13 +33,14 @@ def check(stack: str, plans: Mapping[Package, Iterable[File]]) -> None:
     for directory in sorted(owners.keys() & directories_of(owners)):
         inside = next(path for path in owners if path.startswith(f"{directory}/"))
         clashes.setdefault((owners[directory][0], owners[inside][0]), []).append(directory)
-    if clashes:
-        raise GussetError("\n".join(_describe(stack, *pair, clashes[pair]) for pair in clashes))
+    return {pair: _describe(stack, *pair, paths) for pair, paths in clashes.items()}
 
 
 def _interchangeable(one: File, other: File) -> bool:
     if "/__pycache__/" in one.path:
         return True  # Their sources are judged instead.
+    if _NEVER_READ.fullmatch(one.path) and not _CODE.search(one.path):
+        return True
     if _fingerprint(one) == _fingerprint(other):
         return True
     return one.path.endswith(".py") and _has_no_code(one) and _has_no_code(other)
@@ -53,8 +64,7 @@ def _describe(stack: str, one: Package, other: Package, paths: list[str]) -> str
     more = f"  and {len(paths) - _SHOWN} more\n" if len(paths) > _SHOWN else ""
     return (
         f"{stack}: {one} ({one.reason}) and {other} ({other.reason}) install different "
-        "files at the "
-        f"same path:\n{listed}{more}"
+        f"files at the same path:\n{listed}{more}"
         f'Keep one of them with substitutes={{"{other.name}": "{one.name}"}} or `excludes`, then '
         "run ./pants generate-lockfiles. For stray files, use "
         f'omit_files={{"{other.name}": [GLOB]}}.'

@@ -1,16 +1,10 @@
 """Threads for work that releases the GIL: downloads, hashing, inflating and subprocesses."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 THREADS = 12
 CORES = len(os.sched_getaffinity(0))
@@ -20,8 +14,8 @@ CORES = len(os.sched_getaffinity(0))
 core = threading.BoundedSemaphore(CORES)
 
 
-def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map in parallel. After a failure nothing new starts, and what has started may finish."""
+def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Call `function` on all items at once. After a failure, no further call starts."""
     pool = ThreadPoolExecutor(THREADS)
     futures = [pool.submit(function, item) for item in items]
     try:
@@ -35,7 +29,7 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 @contextmanager
-def head_start(function: Callable[[T], object], items: Iterable[T]) -> Iterator[None]:
+def head_start[T](function: Callable[[T], object], items: Iterable[T]) -> Iterator[None]:
     """Fill the store, while the block runs, with what it will ask for later.
 
     A failure is dropped, since the block meets it too. It also ends the head start, because a

@@ -1,19 +1,12 @@
 """Lines that tell the user what long work is doing."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable
 
+from gusset.files import size_text
+
 _SECONDS_BETWEEN_REPORTS = 5
-
-
-def size_text(size: int) -> str:
-    for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"
 
 
 class Progress:

@@ -1,19 +1,14 @@
-"""Getting past damage that a seal cannot show, because it left a file's size and time alone."""
-
-from __future__ import annotations
+"""Recovering from damage that left a file's size and time alone, and shows only on reading."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from gusset.errors import DamagedFile
-from gusset.store.fetch import Fetcher
-
-T = TypeVar("T")
+from gusset.store.context import Context
 
 
-def repairing(fetcher: Fetcher, work: Callable[[], T]) -> T:
-    """Start the work again whenever it meets an entry that is damaged, once for each."""
+def repairing[T](context: Context, work: Callable[[], T]) -> T:
+    """Run `work`. If it meets a damaged entry, delete that and start again, once for each."""
     met: set[Path] = set()
     while True:
         try:
@@ -23,5 +18,5 @@ def repairing(fetcher: Fetcher, work: Callable[[], T]) -> T:
                 raise
             met.add(error.path)
             # If it is sound now, another process may just have replaced it.
-            if fetcher.store.discard(error.path):
-                fetcher.progress.warn(f"{error.path} was damaged, and is being replaced.")
+            if context.store.discard(error.path):
+                context.progress.warn(f"{error.path} was damaged, and is being replaced.")

@@ -1,17 +1,15 @@
 """Bounding what tarfile reads before it yields a member."""
 
-from __future__ import annotations
-
 import tarfile
 from typing import Any
 
-from gusset import limits
+from gusset.model import limits
 
 _READ_WHOLE = b"LKxgX"  # The types of GNU's long names, and of pax headers.
 
 
 def bounded_headers(label: str, fix: str) -> type[tarfile.TarInfo]:
-    """For `tarfile.open(tarinfo=...)`."""
+    """Return a class for `tarfile.open(tarinfo=...)` that refuses oversized headers."""
 
     class Bounded(tarfile.TarInfo):
         def _proc_member(self, archive: tarfile.TarFile) -> Any:

@@ -14,10 +14,12 @@ import stat
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-# Stands for all that any process uses from then on, for a run that passes entries between several.
+from gusset.files import file_lock
+
+# A user that adds this keeps all that any process uses from then on, as a run of Pants must.
 EVERYTHING = "*"
 
 _lock = threading.Lock()
@@ -30,7 +32,7 @@ class User:
         self.file = root / "users" / self.name
         self._root = root
         self._entries: set[str] = set()
-        with _gate(root, fcntl.LOCK_EX):
+        with _lock_users(root, fcntl.LOCK_EX):
             _living(root)
             self._descriptor = os.open(self.file, os.O_CREAT | os.O_WRONLY | os.O_APPEND, 0o644)
             fcntl.flock(self._descriptor, fcntl.LOCK_EX)
@@ -38,20 +40,20 @@ class User:
 
     def add(self, entry: str) -> None:
         if entry not in self._entries:
-            with _gate(self._root, fcntl.LOCK_SH):
+            with _lock_users(self._root, fcntl.LOCK_SH):
                 os.write(self._descriptor, os.fsencode(f"{entry}\n"))
             self._entries.add(entry)
             with suppress(OSError):
                 _note_use(self._root / entry)
 
     def leave(self) -> None:
-        with _gate(self._root, fcntl.LOCK_SH):
+        with _lock_users(self._root, fcntl.LOCK_SH):
             self.file.unlink(missing_ok=True)
         os.close(self._descriptor)
 
 
 def last_use(entry: Path) -> float:
-    """A file's time of modification is its seal, so its time of status change stands in."""
+    """Return when an entry was last used. A file's mtime marks it as intact, so its ctime tells."""
     status = entry.lstat()
     return status.st_ctime if stat.S_ISREG(status.st_mode) else status.st_mtime
 
@@ -72,22 +74,20 @@ def this_process(root: Path) -> User:
 
 @contextmanager
 def entries_in_use(root: Path) -> Iterator[tuple[set[str], float]]:
-    """As KIND/KEY, and the time since which all are. No use can start until the block ends."""
-    with _gate(root, fcntl.LOCK_EX):
+    """Yield the entries in use, as KIND/KEY, and the time from which any use counts as current.
+
+    No process can start to use an entry until the block ends.
+    """
+    with _lock_users(root, fcntl.LOCK_EX):
         lists = {file: os.fsdecode(file.read_bytes()).split("\n") for file in _living(root)}
         starts = (file.stat().st_mtime for file, entries in lists.items() if EVERYTHING in entries)
         yield {entry for each in lists.values() for entry in each}, min(starts, default=math.inf)
 
 
-@contextmanager
-def _gate(root: Path, mode: int) -> Iterator[None]:
+def _lock_users(root: Path, mode: int) -> AbstractContextManager[None]:
+    """Lock the list of users: shared to add an entry, exclusive to read or prune the list."""
     (root / "users").mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(root / "users.lock", os.O_CREAT | os.O_RDWR, 0o666)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield
-    finally:
-        os.close(descriptor)
+    return file_lock(root / "users.lock", mode)
 
 
 def _living(root: Path) -> list[Path]:

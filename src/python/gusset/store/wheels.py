@@ -4,10 +4,7 @@ Environments and image layers are both made from this plan, so a test sees the f
 It follows the binary distribution format; the tests compare it with pypa/installer.
 """
 
-from __future__ import annotations
-
 import base64
-import configparser
 import csv
 import hashlib
 import io
@@ -18,12 +15,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
 
 from gusset.errors import GussetError
+from gusset.files import contained, decode_text
+from gusset.model.pins import Interpreter, Package, canonical_name
 from gusset.store import zips
-from gusset.store.files import contained
-from gusset.store.pins import Interpreter, Package, canonical_name
 
+# Most processes plan no wheel, so the parsers are imported on first use.
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+SCRIPT_GROUPS = ("console_scripts", "gui_scripts")
 _SCRIPT = """\
 import sys
 
@@ -74,8 +77,8 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
                 if scheme == "scripts"
                 else File(path, member, member.executable)
             )
-    if entry_points := members.get(f"{dist_info}/entry_points.txt"):
-        files.update((file.path, file) for file in _entry_points(entry_points.read(), package))
+    if listed := members.get(f"{dist_info}/entry_points.txt"):
+        files.update((file.path, file) for file in _launchers(decode_text(listed.read()), package))
     for path in ("pyvenv.cfg", *venv_links("", interpreter)):  # These are the environment's own.
         files.pop(path, None)
     installer, record = f"{site}/{dist_info}/INSTALLER", f"{site}/{dist_info}/RECORD"
@@ -116,17 +119,20 @@ def _dist_info(members: Mapping[str, zips.Member], package: Package) -> str:
 
 
 def _project(directory: str) -> str:
-    """Of NAME-VERSION.data or .dist-info, which old tools did not always spell alike."""
+    """Return the canonical NAME of NAME-VERSION.data or .dist-info. Old tools spelt them apart."""
     return canonical_name(directory.rpartition(".")[0].rpartition("-")[0])
 
 
 def _check_version(metadata: zips.Member | None, package: Package) -> None:
-    found = re.search(rb"(?im)^Wheel-Version:\s*(\d+)", metadata.read() if metadata else b"")
-    if not found:
+    from installer.utils import parse_metadata_file
+
+    fields = parse_metadata_file(decode_text(metadata.read()) if metadata else "")
+    major = fields.get("Wheel-Version", "").partition(".")[0].strip()
+    if not major.isdecimal():
         raise _invalid(package, "it has no .dist-info/WHEEL with a Wheel-Version")
-    if int(found[1]) > 1:
+    if int(major) > 1:
         raise GussetError(
-            f"{package.filename} has version {int(found[1])} of the wheel format, and Gusset reads "
+            f"{package.filename} has version {major} of the wheel format, and Gusset reads "
             "version 1. Upgrade Gusset, or pin an older release."
         )
 
@@ -138,30 +144,42 @@ def _script(path: str, member: zips.Member) -> File:
     return File(path, member, executable=True)
 
 
-def _entry_points(text: bytes, package: Package) -> Iterator[File]:
-    config = configparser.RawConfigParser(delimiters="=", strict=False)
-    config.optionxform = str  # type: ignore[assignment,method-assign]
+def entry_points(text: str, package: Package) -> list["EntryPoint"]:
+    """Parse entry_points.txt as pip does. pypa/installer's parser refuses a repeated name."""
+    from importlib.metadata import Distribution
+
+    class Listed(Distribution):
+        def read_text(self, filename: str) -> str:
+            return text
+
+        def locate_file(self, path: object) -> NoReturn:
+            raise NotImplementedError
+
     try:
-        config.read_string(text.decode())
-    except (configparser.Error, UnicodeError) as error:
-        raise _invalid(package, f"its entry_points.txt is malformed ({error})") from None
-    for section in filter(config.has_section, ("console_scripts", "gui_scripts")):
-        for name, target in config.items(section):
-            match = re.fullmatch(r"([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?", target.strip())
-            if not match:
-                raise _invalid(package, f"its script {name} names no function")
-            code = _SCRIPT.format(module=match[1], first=match[2].split(".")[0], function=match[2])
-            path = f"bin/{contained(name, package.filename)}"
+        return list(Listed().entry_points)
+    except (TypeError, ValueError):
+        raise _invalid(package, "its entry_points.txt is malformed") from None
+
+
+def _launchers(text: str, package: Package) -> Iterator[File]:
+    for point in entry_points(text, package):
+        if point.group in SCRIPT_GROUPS:
+            if not point.pattern.match(point.value) or not point.attr:
+                raise _invalid(package, f"its script {point.name} names no function")
+            first = point.attr.split(".")[0]
+            code = _SCRIPT.format(module=point.module, first=first, function=point.attr)
+            path = f"bin/{contained(point.name, package.filename)}"
             yield File(path, code.encode(), executable=True, needs_shebang=True)
 
 
 def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
-    """RECORD for the installed paths. Unchanged files keep the wheel's hashes, unread."""
+    """Return RECORD for the installed paths. Unchanged files keep the wheel's hashes, unread."""
+    from installer.records import InvalidRecordEntry, parse_record_file
+
     hashes: dict[str, str] = {}
-    with suppress(csv.Error):  # The wheel is checked as a whole, by its pin.
-        for row in csv.reader(io.StringIO(original.decode(errors="replace"), newline="")):
-            if len(row) == 3:
-                hashes[row[0]] = row[1]
+    with suppress(csv.Error, InvalidRecordEntry):  # The wheel is checked as a whole, by its pin.
+        for name, pinned, _ in parse_record_file(filter(None, decode_text(original).split("\n"))):
+            hashes[name] = pinned
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for path, file in sorted(files.items()):

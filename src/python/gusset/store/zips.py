@@ -1,7 +1,5 @@
 """Members of zip files, read as the deflate streams that they are."""
 
-from __future__ import annotations
-
 import io
 import os
 import struct
@@ -9,21 +7,18 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from gusset import limits
+from isal import isal_zlib as zlib
+
 from gusset.errors import DamagedFile
-from gusset.store.files import CHUNK, chunks, contained
+from gusset.files import CHUNK, chunks, contained
+from gusset.model import limits
 
-try:
-    from isal import isal_zlib as zlib
-except ImportError:  # The launcher has only the standard library.
-    import zlib  # type: ignore[no-redef]
-
-_InflateError: type[Exception] = zlib.error  # type: ignore[assignment]
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _FIX = "Pin another version."
-_DAMAGE = (
-    *(_InflateError, zipfile.BadZipFile, struct.error, EOFError, UnicodeError),
+_DAMAGE: Any = (
+    *(zlib.error, zipfile.BadZipFile, struct.error, EOFError, UnicodeError),
     *(RuntimeError, NotImplementedError),  # For encryption, and for methods that zipfile lacks.
     FileNotFoundError,  # Another process found it damaged first.
 )
@@ -55,7 +50,7 @@ class Member:
         return (content for _, content in self.raw_and_content())
 
     def raw_and_content(self) -> Iterator[tuple[bytes, bytes]]:
-        """The bytes as they lie in the archive, beside what they expand to. Both are bounded."""
+        """Yield chunks as they lie in the archive, each beside what it expands to."""
         crc = size = 0
         try:
             for raw, content in self._inflate() if self.deflated else self._other_methods():
@@ -83,7 +78,7 @@ class Member:
             raise EOFError("its deflate stream has the wrong length")
 
     def _raw(self) -> Iterator[bytes]:
-        """In few system calls, since each gives up the GIL and most members are small."""
+        """Yield the stored bytes, in few system calls, since each gives up the GIL."""
         file = os.open(self.archive, os.O_RDONLY)
         try:
             header = os.pread(file, _LOCAL_HEADER.size, self.info.header_offset)
@@ -103,14 +98,14 @@ class Member:
             with zipfile.ZipFile(self.archive) as archive, archive.open(self.info) as stream:
                 yield from ((b"", chunk) for chunk in chunks(stream))
         except Exception as error:
-            # Each decompressor has its own error, and the launcher's Python may lack some of them.
+            # Each decompressor has its own error.
             if isinstance(error, OSError) and error.errno:
                 raise
             raise zipfile.BadZipFile(error) from None
 
 
 class _Bounded(io.BufferedReader):
-    """zipfile reads an archive's directory in one call, and then makes an object of each entry."""
+    """A file that refuses an oversized zip directory, which zipfile reads in one call."""
 
     label = ""
 
@@ -122,7 +117,7 @@ class _Bounded(io.BufferedReader):
 
 
 def members(archive: Path, label: str) -> dict[str, Member]:
-    """The files in an archive, by normalised name."""
+    """Return the files in an archive, by normalised name."""
     try:
         with _Bounded(io.FileIO(archive)) as file:
             file.label = label
@@ -137,7 +132,7 @@ def members(archive: Path, label: str) -> dict[str, Member]:
 
 
 def append_deflated(archive: zipfile.ZipFile, info: zipfile.ZipInfo, raw: Iterable[bytes]) -> None:
-    """zipfile can only compress what it writes, so this goes behind its back."""
+    """Add a member that is already deflated, which zipfile itself would compress again."""
     assert archive.fp
     info.header_offset = archive.start_dir
     archive.fp.write(info.FileHeader())

@@ -1,7 +1,5 @@
 """Keeping pytest from reading configuration outside its sandbox."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -15,7 +13,7 @@ _CONFIGURATION = {
 
 
 def hide_above(sandbox: Path) -> None:
-    """pytest climbs until it finds some, and the directory that holds sandboxes is anybody's."""
+    """Stop pytest's search for settings at the sandbox, since anybody can write above it."""
     above = (each / name for each in sandbox.parents for name in (*_CONFIGURATION, "setup.py"))
     has_its_own = any(
         (sandbox / name).is_file() and section in (sandbox / name).read_bytes()

@@ -1,13 +1,11 @@
 """Laying out another project's tests, to run against the build of it that a stack has."""
 
-from __future__ import annotations
-
 import re
 import shutil
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.store.files import link_or_copy, remove, walk
+from gusset.files import link_or_copy, remove, walk
 
 _FOR_TESTS = re.compile(r"(.*/)?(tests?/.*|conftest\.py|test[^/]*\.py|[^/]*_test\.py)")
 
@@ -33,7 +31,7 @@ def prepare(name: str, project: Path, path: str, site_packages: Path) -> None:
 
 
 def _swap_in(built: Path, source: Path, tests: Path) -> None:
-    """For tests that live inside their package: its code becomes the build's, and they stay."""
+    """Replace a package's code with the build's, and keep the tests that live inside it."""
     for file in list(walk(source)):
         relative = file.relative_to(source)
         is_test = file == tests or _FOR_TESTS.fullmatch(str(relative))

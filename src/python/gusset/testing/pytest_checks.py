@@ -1,104 +1,145 @@
-"""The pytest plugin that fails a GPU or TPU test which used none, and explains missing imports.
+"""The pytest plugin that tells the runner what became of each case, and of the devices.
 
 It runs in the stack's environment, so it imports nothing of Gusset.
 """
-
-from __future__ import annotations
 
 import importlib.util
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+import traceback
+from collections import Counter
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest  # pants: no-infer-dep
 
 _TORCH_HAS_CUDA = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+_ONLY_LOOKING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(Checks(**json.loads(os.environ["GUSSET_CHECKS"])))
+    config.pluginmanager.register(CaseTracker(**json.loads(os.environ["GUSSET_CHECKS"])))
 
 
-class Checks:
-    def __init__(self, stack: str, kind: str, problems_file: str) -> None:
-        self._stack, self._kind, self._problems_file = stack, kind, problems_file
-        self._problems: list[str] = []
-        self._missing: set[str] = set()
-        self._ran: dict[str, bool] = {}  # By file: whether any of its cases did.
+class CaseTracker:
+    def __init__(self, kind: str, session_file: str) -> None:
+        self._kind, self._session_file, self._pid = kind, session_file, os.getpid()
+        self._selected: Counter[str] = Counter()
+        self._ended: Counter[str] = Counter()
+        self._failed = self._interrupted = False
+        self._ran: set[str] = set()  # Files.
+        self._skipped: dict[str, str] = {}  # The first reason in each file.
         self._with_subtests: set[str] = set()
+        self._missing_modules: dict[str, str] = {}
+        self._missing_files: set[str] = set()
         self._from_workers: list[str] | None = None
         self._memory_fraction = os.environ.get("GUSSET_MEMORY_FRACTION")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
-        """torch has no variable for a memory limit that all of its releases read."""
+        """Set torch's memory limit, for which not all of its releases read a variable."""
         torch = sys.modules.get("torch")
         if self._memory_fraction and torch and torch.cuda.is_available():
             torch.cuda.set_per_process_memory_fraction(float(self._memory_fraction))
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._selected = Counter(item.nodeid for item in session.items)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
+        self._selected = Counter(ids)
+
+    # A report names its file only from pytest's root directory, and not at all outside that.
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: Any) -> Generator[None, Any, None]:
+        (yield).get_result().gusset_file = _file_of(collector)
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_makereport(self, item: Any) -> Generator[None, Any, None]:
+        (yield).get_result().gusset_file = _file_of(item)
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.skipped:
-            self._ran.setdefault(report.fspath, False)
+        self._note(report, ran=False)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """An expected failure counts as skipped, and a case with subtests counts through those."""
+        """An expected failure counts as skipped. On devices, a case counts through its subtests."""
         is_subtest = hasattr(report, "context")
-        if is_subtest:
+        if is_subtest and self._kind != "cpu":
             self._with_subtests.add(report.nodeid)
+        if not is_subtest and (
+            report.failed or report.skipped or (report.passed and report.when == "call")
+        ):
+            self._ended[report.nodeid] += 1
         counts = report.when == "call" and (is_subtest or report.nodeid not in self._with_subtests)
-        ran = counts and not report.skipped
-        self._ran[report.fspath] = ran or self._ran.get(report.fspath, False)
+        self._note(report, ran=counts and not report.skipped)
+
+    def _note(self, report: Any, *, ran: bool) -> None:
+        file = getattr(report, "gusset_file", None) or os.path.abspath(report.fspath)
+        self._failed |= report.failed
+        if ran:
+            self._ran.add(file)
+        elif report.skipped:
+            is_skip = isinstance(report.longrepr, (tuple, list))
+            self._skipped.setdefault(file, report.longrepr[2] if is_skip else "Expected to fail")
+
+    def pytest_keyboard_interrupt(self) -> None:
+        """Note an interruption. pytest calls this for `pytest.exit` too."""
+        self._interrupted = True
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         error = call.excinfo.value if call.excinfo else None
-        while error and not isinstance(error, ModuleNotFoundError):
+        while error and not isinstance(error, (ModuleNotFoundError, FileNotFoundError)):
             error = error.__cause__ or error.__context__
         if isinstance(error, ModuleNotFoundError) and error.name:
-            self._missing.add(error.name)
+            frames = traceback.extract_tb(error.__traceback__)
+            importer = next(each for each in frames[::-1] if "importlib" not in each.filename)
+            self._missing_modules[error.name] = f"{importer.filename}:{importer.lineno}"
+        elif isinstance(error, FileNotFoundError) and isinstance(error.filename, str):
+            self._missing_files.add(os.path.abspath(error.filename))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        found = getattr(node, "workeroutput", {}).get("gusset_fallbacks", [])
-        self._from_workers = sorted({*(self._from_workers or ()), *found})
+        found = getattr(node, "workeroutput", {}).get("gusset", {})
+        self._from_workers = sorted({*(self._from_workers or ()), *found.get("fallbacks", ())})
+        self._missing_modules.update(found.get("missing_modules", ()))
+        self._missing_files.update(found.get("missing_files", ()))
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        codes = pytest.ExitCode
-        if self._kind == "cpu" or session.exitstatus not in (codes.OK, codes.NO_TESTS_COLLECTED):
+        if os.getpid() != self._pid:  # A test forked, and the child has run on into pytest.
             return
+        fallbacks = self._from_workers
+        if fallbacks is None:
+            used = self._kind != "cpu" and self._ran and not self._failed
+            fallbacks = list(_fallbacks(self._kind)) if used else []
+        found = {
+            "selected": sum(self._selected.values()),
+            "unfinished": sorted(self._selected - self._ended),
+            "failed": self._failed,
+            "interrupted": self._interrupted,
+            "ran": sorted(self._ran),
+            "skipped": sorted(self._skipped.items()),
+            "only_looked": any(session.config.getoption(name, False) for name in _ONLY_LOOKING),
+            "fallbacks": fallbacks,
+            "missing_modules": sorted(self._missing_modules.items()),
+            "missing_files": sorted(self._missing_files),
+        }
         if (to_controller := getattr(session.config, "workeroutput", None)) is not None:
-            to_controller["gusset_fallbacks"] = list(_fallbacks(self._kind))
-            return
-        causes = [f"every case in {file} skipped" for file, ran in self._ran.items() if not ran]
-        if not self._ran and session.exitstatus == codes.OK:
-            causes = ["no case ran"]
-        if not causes:
-            causes = (
-                list(_fallbacks(self._kind)) if self._from_workers is None else self._from_workers
-            )
-        self._problems = [f"this is a {self._kind.upper()} test, but {cause}." for cause in causes]
-        if self._problems:
-            session.exitstatus = codes.TESTS_FAILED
-            with open(self._problems_file, "w") as file:
-                file.write("\n".join(self._problems))
+            to_controller["gusset"] = found
+        else:
+            with open(self._session_file, "w") as file:
+                json.dump(found, file)
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for problem in self._problems:
-            terminalreporter.write_line(f"FAILED: {problem}", red=True)
-        for name in sorted(self._missing):
-            terminalreporter.write_line(
-                f"`import {name}` failed: it is not in the part of the stack {self._stack} that "
-                "this test was given. If it is a package, add its name to the requirements.txt of "
-                "your python_requirements and to the stack's `requirements`, and run ./pants "
-                "generate-lockfiles. If Pants cannot see the import, also add it to the test's "
-                "`dependencies`."
-            )
+
+def _file_of(node: Any) -> str:
+    return str(getattr(node, "path", None) or node.fspath)  # pytest 6 has only the latter.
 
 
 def _fallbacks(kind: str) -> Iterator[str]:
-    """Frameworks that the test used and that have only the CPU."""
+    """Describe each framework that the test used and that has only the CPU."""
     jax, torch, torch_xla = map(sys.modules.get, ("jax", "torch", "torch_xla"))
     if torch_xla and kind == "tpu":  # It imports JAX for its own ends.
         if torch_xla.runtime.device_type() != "TPU":

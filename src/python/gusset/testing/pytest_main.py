@@ -5,13 +5,13 @@ Usage: pytest_main.py SETTINGS_AS_JSON PYTEST_ARGUMENT...
 It imports nothing of Gusset, which is not in the stack's environment.
 """
 
-from __future__ import annotations
-
 import faulthandler
+import functools
 import importlib.util
 import json
 import os
-import signal
+import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -27,7 +27,7 @@ import pytest  # pants: no-infer-dep
 
 @contextmanager
 def _measured(settings: dict[str, Any]) -> Iterator[None]:
-    """coverage.py is Gusset's own copy, loaded by path so that nothing else of Gusset's is seen."""
+    """Measure with Gusset's own coverage.py, loaded by path so that tests see no more of ours."""
     spec = importlib.util.spec_from_file_location("coverage", settings["package"])
     assert spec and spec.loader
     sys.modules["coverage"] = coverage = importlib.util.module_from_spec(spec)
@@ -48,7 +48,28 @@ def _measured(settings: dict[str, Any]) -> Iterator[None]:
         measure.save()
 
 
+def _audit_which() -> None:
+    """Let the hook that notes lookups see `shutil.which`, by which tests decide to skip."""
+    which = shutil.which
+
+    @functools.wraps(which)
+    def audited(cmd: Any, *arguments: Any, **options: Any) -> Any:
+        sys.audit("gusset.which", cmd)
+        return which(cmd, *arguments, **options)
+
+    shutil.which = audited
+
+
 def main(settings: dict[str, Any], arguments: list[str]) -> int:
+    if settings["shell"]:
+        wanted = (word for word in arguments if not word.startswith(("--junit", "-Wignore:record")))
+        print(
+            f"This shell has what the test has. To run it: pytest {shlex.join(wanted)}", flush=True
+        )
+        shell = shutil.which("bash") or "/bin/sh"
+        os.execv(shell, [shell, *(["--norc"] if shell.endswith("bash") else [])])
+    if "GUSSET_SANDBOX" in os.environ:
+        _audit_which()
     with _measured(settings["coverage"]) if "coverage" in settings else nullcontext():
         # By name, so that pytest-xdist's workers load it too.
         sys.path.append(settings["plugins"])
@@ -56,6 +77,7 @@ def main(settings: dict[str, Any], arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    settings = json.loads(sys.argv.pop(1))
     # On a timeout, show where every thread was. pytest will redirect descriptor 2, so copy it.
-    faulthandler.register(signal.SIGTERM, os.dup(2), chain=True)
-    sys.exit(main(json.loads(sys.argv.pop(1)), sys.argv[1:]))
+    faulthandler.register(settings["timeout_signal"], os.dup(2))
+    sys.exit(main(settings, sys.argv[1:]))

@@ -1,34 +1,22 @@
 """Keeping secrets out of what a process leaves for Pants, which caches and uploads all of it."""
 
-from __future__ import annotations
-
 import base64
 import mmap
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
-from gusset.errors import GussetError
-from gusset.store.files import CHUNK
+from gusset.files import CHUNK
 
 MASK = b"***"
 # Any run of this many bytes of a secret is masked, since pytest prints the two ends of a long
 # string, and programs escape some characters and wrap lines.
 _WINDOW = 8
-
-
-def values(user: str, names: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
-    if missing := [name for name in names if not environ.get(name)]:
-        raise GussetError(
-            f"{user} needs the secret {', '.join(missing)}, which is unset or empty.\n"
-            f"Set it where you run ./pants, as in: export {missing[0]}=..."
-        )
-    return {name: environ[name] for name in names}
 
 
 class Masker:

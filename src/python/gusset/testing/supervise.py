@@ -1,6 +1,7 @@
 """Running a command against a deadline, and leaving none of its processes behind.
 
-The command stays in this process's group, because that is what Pants kills on Ctrl-C.
+The command stays in this process's group, because that is what Pants kills on Ctrl-C. A
+cluster's node runs the text of this module, which may thus import nothing of Gusset.
 """
 
 from __future__ import annotations
@@ -20,14 +21,23 @@ _prctl = ctypes.CDLL(None).prctl
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2
+# Sent when the time runs out, before SIGTERM. Programs use the named signals for their own ends.
+TIMEOUT_SIGNAL = signal.SIGRTMIN + 7
 
 
 def run(
-    command: Sequence[str], environ: Mapping[str, str], timeout: float | None, *, adopt: bool = True
+    command: Sequence[str],
+    environ: Mapping[str, str],
+    timeout: float | None,
+    *,
+    adopt: bool = True,
+    depth: int = 0,
 ) -> int | None:
-    """Return the exit code, as a shell gives it, or None if the time ran out."""
-    # With `adopt`, orphans come to this process and not to init, so that even daemons are found.
-    _prctl(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
+    """Return the exit code, as a shell gives it, or None if the time ran out.
+
+    The process that is then told so is `depth` generations below the command.
+    """
+    adopt_orphans(adopt)
     child = subprocess.Popen(
         command, env=environ, stdin=subprocess.DEVNULL, preexec_fn=_die_with_parent
     )
@@ -39,16 +49,27 @@ def run(
         exited.wait(0.1)
     in_time = exited.is_set()
     if not in_time:
-        os.kill(child.pid, signal.SIGTERM)
-        exited.wait(_GRACE_SECONDS)
-    _kill_descendants()
+        pid = child.pid
+        for _ in range(depth):
+            pid = next(iter(_living_children(pid)), pid)
+        for number, seconds in ((TIMEOUT_SIGNAL, 0.5), (signal.SIGTERM, _GRACE_SECONDS)):
+            if not exited.is_set():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
+                exited.wait(seconds)
+    kill_descendants()
     if not in_time:
         return None
     return child.returncode if child.returncode >= 0 else 128 - child.returncode
 
 
+def adopt_orphans(adopt: bool) -> None:
+    """Have orphans come to this process and not to init, so that even daemons are found."""
+    _prctl(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
+
+
 def _die_with_parent() -> None:
-    """This process holds the lease, so the command must not outlive it."""
+    """Have the kernel kill the command when this process, which holds the lease, ends."""
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
@@ -62,20 +83,21 @@ def _reap(child: subprocess.Popen[bytes], exited: threading.Event) -> None:
                 exited.set()
 
 
-def _kill_descendants() -> None:
+def kill_descendants() -> None:
     # Killing a child hands its own children to this process, so repeat until there are none.
-    while children := _living_children():
+    while children := _living_children(os.getpid()):
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
 
 
-def _living_children() -> list[int]:
+def _living_children(of: int) -> list[int]:
+    """List a process's children, the oldest first."""
     children = []
     for path in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
-            state, parent = path.read_bytes().rpartition(b")")[2].split()[:2]
-            if int(parent) == os.getpid() and state != b"Z":
-                children.append(int(path.parent.name))
-    return children
+            fields = path.read_bytes().rpartition(b")")[2].split()
+            if int(fields[1]) == of and fields[0] != b"Z":
+                children.append((int(fields[19]), int(path.parent.name)))
+    return [pid for _, pid in sorted(children)]

@@ -1,33 +1,35 @@
 """Bumping one family of stacks: a stack and those that extend it, which share their pins."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gusset.platforms import host_platform
-from gusset.stacks.spec import Stack
-from gusset.store.fetch import Fetcher
+from gusset.model.platforms import host_platform
+from gusset.model.queries import Batch
+from gusset.model.results import Outcome
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Stack
 from gusset.upgrades import pins, search
-from gusset.upgrades.blends import Blends
-from gusset.upgrades.newest import Wish, newest
-from gusset.upgrades.pins import Locks, Move
-from gusset.upgrades.results import FAILED, NOT_RUN, PASSED, UNBUILDABLE, Result
-from gusset.upgrades.search import Blame, Judge, Outcome, State
-from gusset.upgrades.survey import Suite
-from gusset.upgrades.trials import Trials
+from gusset.upgrades.mixes import Mixes
+from gusset.upgrades.newest import UpgradeScope, newest
+from gusset.upgrades.pins import Change, Locks
+from gusset.upgrades.search import Blame, Judge, Judgement, State
+from gusset.upgrades.trials import Result, Trials
 
 _MORE_RETRIES_IF_FLAKY = 3
+_NO_UPGRADE: State = frozenset()
 
 
 @dataclass(frozen=True)
 class Held:
+    """Upgrades that are held back for one reason."""
+
     names: tuple[str, ...]
-    moves: tuple[Move, ...] = ()  # None are known if its newest could not even be locked.
-    breaks: Mapping[Suite, Result] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()  # They are unknown if the newest could not even be locked.
+    breaks: Mapping[Batch, Result] = field(default_factory=dict)
     requires: tuple[str, ...] = ()  # Other held names, which it would bring along.
     only_with: tuple[str, ...] = ()  # Kept names, without which it passes.
-    refusal: str = ""
+    lock_error: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,151 +37,155 @@ class Bump:
     stacks: Sequence[Stack]
     old: Locks
     new: Locks
-    kept: Sequence[Move] = ()
+    kept: Sequence[Change] = ()
     unverified: Mapping[str, str] = field(default_factory=dict)  # Kept names, and why.
     held: Sequence[Held] = ()
-    results: Mapping[Suite, Result] = field(default_factory=dict)  # With the new locks.
-    flaky: Sequence[Suite] = ()
-    first_built: Sequence[Suite] = ()  # They fail, and could not even be built with the old locks.
+    results: Mapping[Batch, Result] = field(default_factory=dict)  # With the new locks.
+    flaky: Sequence[Batch] = ()
+    first_built: Sequence[Batch] = ()  # They fail, and could not even be built with the old locks.
     error: str = ""  # If the stacks could not be locked at all.
 
 
-@dataclass
-class _Examiner:
-    blends: Blends
-    suites: Sequence[Suite]
+def bump(
+    trials: Trials, family: Sequence[Stack], locks: Locks, scope: UpgradeScope, retries: int
+) -> Bump:
+    """Bump a family. `locks` are those of all stacks, since a test may use another family too."""
+    goal, unlockable, error = newest(trials.context, family, locks, scope)
+    held = [Held(tuple(sorted(unlockable)), lock_error=error)] if unlockable else []
+    mixes = Mixes(trials.context, family, locks, goal)
+    if not mixes.order:
+        return Bump(family, locks, locks, held=held)
+    return _Bumper(trials, mixes, retries).run(held)
+
+
+@dataclass(frozen=True)
+class _Bumper:
     trials: Trials
+    mixes: Mixes
     retries: int
-    say: Callable[[str], None]
-    flaky: set[Suite] = field(default_factory=set)
+    flaky: set[Batch] = field(default_factory=set)
 
-    def seen(self, suite: Suite, state: State) -> dict[tuple[str, str], str]:
-        return pins.seen_by(suite, self.trials.stacks, self.blends.locks[state])
+    def run(self, unlockable: Sequence[Held]) -> Bump:
+        mixes = self.mixes
+        while True:
+            # A test that turns out to be flaky may have misled the search before that was known.
+            known_flaky = set(self.flaky)
+            state, conflicts = search.largest_passing(mixes, self._objection, mixes.sources)
+            held = self._held(state, conflicts)
+            if self.flaky == known_flaky or not held:
+                break
+        new, results, visible = mixes.locks[state], {}, {}
+        for batch, result in self._results(state, self._affected(state)).items():
+            stacks, its_slice = self.trials.stacks_of(batch), self._slice(batch, new, result)
+            now, before = (pins.visible(stacks, locks, its_slice) for locks in (new, mixes.old))
+            # A sliced test that met no upgrade came from the cache, and says nothing of them.
+            if now != before:
+                results[batch], visible[batch] = result, now
+        kept = pins.changes(mixes.stacks, mixes.old, new)
+        flaky = sorted(self.flaky, key=lambda batch: batch.name)
+        failed = (batch for batch in results if results[batch].outcome is Outcome.FAILED)
+        with_old = self._results(_NO_UPGRADE, failed)
+        first_built = [batch for batch in with_old if with_old[batch].outcome is Outcome.NO_RESULT]
+        unverified = _unverified(kept, visible, results)
+        held += unlockable
+        return Bump(
+            mixes.stacks, mixes.old, new, kept, unverified, held, results, flaky, first_built
+        )
 
-    def affected(self, state: State) -> list[Suite]:
-        return [s for s in self.suites if self.seen(s, state) != self.seen(s, frozenset())]
+    def _slice(self, batch: Batch, locks: Locks, result: Result) -> Collection[str]:
+        """Name the packages that a sliced batch had. If it could not run, go by its imports."""
+        if not batch.sliced or result.ran:
+            return result.slice
+        stack = self.trials.stacks_of(batch)[0]
+        if host_platform() not in pins.platforms(stack, locks[stack.name]):
+            return ()
+        locked = pins.packages(stack, locks[stack.name], host_platform()).values()
+        return {pin.name for pin in Slicer(locked).for_test(batch.imports)}
 
-    def results(self, state: State, suites: Sequence[Suite], more: int = 0) -> dict[Suite, Result]:
-        def retries(suite: Suite) -> int:
-            return self.retries + (_MORE_RETRIES_IF_FLAKY if suite in self.flaky else more)
+    def _affected(self, state: State) -> list[Batch]:
+        return self.trials.affected(self.mixes.old, self.mixes.locks[state])
 
-        runs = self.trials.runs
-        results = self.trials.results(self.blends.locks[state], suites, retries)
-        self.flaky |= {suite for suite, result in results.items() if result.flaky}
-        if self.trials.runs > runs:
-            statuses = [result.status for result in results.values()]
-            counts = ", ".join(f"{statuses.count(each)} {each}" for each in sorted(set(statuses)))
-            self.say(f"With {len(state)} of {len(self.blends.order)} upgrades: {counts}.")
+    def _results(
+        self, state: State, batches: Iterable[Batch], more_retries: int = 0
+    ) -> dict[Batch, Result]:
+        retries = {
+            batch: self.retries + (_MORE_RETRIES_IF_FLAKY if batch in self.flaky else more_retries)
+            for batch in batches
+        }
+        attempts_before = len(self.trials.journal)
+        results = self.trials.results(self.mixes.locks[state], retries)
+        self.flaky.update(batch for batch, result in results.items() if result.flaky)
+        if len(self.trials.journal) > attempts_before:
+            labels = Counter(result.label for result in results.values())
+            counts = ", ".join(f"{count} {label}" for label, count in sorted(labels.items()))
+            self.trials.say(f"With {len(state)} of {len(self.mixes.order)} upgrades: {counts}.")
         return results
 
-    def broken(self, state: State, suites: Sequence[Suite], more: int = 0) -> dict[Suite, Result]:
-        """The old locks are tried only for what does not pass with the new."""
-        now = self.results(state, suites, more)
-        doubtful = [suite for suite in suites if now[suite].status in (FAILED, UNBUILDABLE)]
-        before = self.results(frozenset(), doubtful)
-        return {suite: now[suite] for suite in doubtful if now[suite].broke(before[suite])}
+    def _broken(
+        self, state: State, batches: Sequence[Batch], more_retries: int = 0
+    ) -> dict[Batch, Result]:
+        """Find the batches that a state breaks. Only failing ones are tried with the old locks."""
+        now = self._results(state, batches, more_retries)
+        failing = [each for each in now if now[each].outcome in (Outcome.FAILED, Outcome.NO_RESULT)]
+        before = self._results(_NO_UPGRADE, failing)
+        return {batch: now[batch] for batch in failing if now[batch].is_worse_than(before[batch])}
 
-    def objection(self, state: State) -> Judge | None:
-        broken = self.broken(state, self.affected(state))
-        if not broken:
+    def _objection(self, state: State) -> Judge[State] | None:
+        """If a state breaks any batch, return a judge that runs only the first such batch."""
+        if not (broken := self._broken(state, self._affected(state))):
             return None
-        suite, symptom = next(iter(broken.items()))
+        batch, symptom = next(iter(broken.items()))
 
-        def judge(state: State) -> Outcome:
-            if result := self.broken(state, [suite]).get(suite):
-                return Outcome.FAILS if result.status == symptom.status else Outcome.UNTESTABLE
-            return Outcome.PASSES
+        def judge(state: State) -> Judgement:
+            if not (result := self._broken(state, [batch]).get(batch)):
+                return Judgement.PASSES
+            return Judgement.FAILS if result.outcome is symptom.outcome else Judgement.UNTESTABLE
 
         return judge
 
+    def _held(self, kept: State, conflicts: Sequence[Blame]) -> list[Held]:
+        """Explain each upgrade that is not kept, by what happens when it alone is added."""
+        mixes = self.mixes
+        # Names that lead to the same state, or to the same error, are explained together.
+        groups: dict[State | str, list[str]] = {}
+        for name in mixes.order:
+            if name not in kept:
+                wanted = kept | {name}
+                groups.setdefault(mixes.at_least(wanted) or mixes.lock_errors[wanted], []).append(
+                    name
+                )
 
-def bump(
-    fetcher: Fetcher,
-    trials: Trials,
-    family: Sequence[Stack],
-    suites: Sequence[Suite],
-    locks: Locks,
-    wish: Wish,
-    retries: int,
-) -> Bump:
-    """`locks` are those of all stacks, since a test may use another family too."""
-    aim = newest(fetcher, family, locks, wish)
-    refused = [Held(tuple(sorted(aim.refused)), refusal=aim.refusal)] if aim.refused else []
-    blends = Blends(fetcher, family, locks, aim.locks)
-    if not blends.order:
-        return Bump(family, locks, locks, held=refused)
-
-    examiner = _Examiner(blends, suites, trials, retries, fetcher.progress.say)
-    while True:
-        # A test that turns out to be flaky may have misled the search before that was known.
-        known_flaky = set(examiner.flaky)
-        state, conflicts = search.largest_passing(blends, examiner.objection, blends.sources)
-        held = _held(examiner, state, conflicts)
-        if examiner.flaky == known_flaky or not held:
-            break
-    results = examiner.results(state, examiner.affected(state))
-    kept = pins.moves(family, locks, blends.locks[state])
-    flaky = sorted(examiner.flaky, key=lambda suite: suite.name)
-    before = examiner.results(frozenset(), [s for s in results if results[s].status == FAILED])
-    first_built = [suite for suite in before if before[suite].status == UNBUILDABLE]
-    unverified = _unverified(kept, {s: examiner.seen(s, state) for s in results}, results)
-    return Bump(
-        family,
-        locks,
-        blends.locks[state],
-        kept,
-        unverified,
-        [*held, *refused],
-        results,
-        flaky,
-        first_built,
-    )
-
-
-def _held(examiner: _Examiner, kept: State, conflicts: Sequence[Blame]) -> list[Held]:
-    """Each is explained by what happens when it alone is added to what is kept."""
-    blends = examiner.blends
-    by_state: dict[State | str, list[str]] = {}
-    for name in (name for name in blends.order if name not in kept):
-        wanted = kept | {name}
-        by_state.setdefault(blends.at_least(wanted) or blends.refusals[wanted], []).append(name)
-
-    held = []
-    for state, names in by_state.items():
-        ordered = tuple(sorted(names))
-        moves = tuple(move for move in blends.moves if move.name in names)
-        if isinstance(state, str):
-            held.append(Held(ordered, moves, refusal=state))
-            continue
-        partners = {
-            name
-            for conflict in conflicts
-            if any(part & set(names) for part in conflict.parts)
-            for part in conflict.parts
-            for name in part & kept
-        }
-        breaks = examiner.broken(state, examiner.affected(state), more=1)
-        requires = tuple(sorted(state - kept - set(names)))
-        held.append(Held(ordered, moves, breaks, requires, tuple(sorted(partners))))
-    return held
+        held = []
+        for state, group in groups.items():
+            names = tuple(sorted(group))
+            changes = tuple(change for change in mixes.changes if change.name in names)
+            if isinstance(state, str):
+                held.append(Held(names, changes, lock_error=state))
+                continue
+            blamed = (frozenset().union(*conflict.parts) for conflict in conflicts)
+            partners = {name for each in blamed if each.intersection(names) for name in each & kept}
+            breaks = self._broken(state, self._affected(state), more_retries=1)
+            requires = tuple(sorted(state - kept - set(names)))
+            held.append(Held(names, changes, breaks, requires, tuple(sorted(partners))))
+        return held
 
 
 def _unverified(
-    kept: Sequence[Move],
-    seen: Mapping[Suite, Mapping[tuple[str, str], str]],
-    results: Mapping[Suite, Result],
+    kept: Sequence[Change],
+    visible: Mapping[Batch, Mapping[tuple[str, str], str]],
+    results: Mapping[Batch, Result],
 ) -> dict[str, str]:
     """An upgrade is verified if a test that uses it passed, and every such test could run."""
     reasons = {}
-    for name in {move.name for move in kept if move.new}:
-        places = {(m.stack, name) for m in kept if m.name == name and m.platform == host_platform()}
-        statuses = [results[suite].status for suite in seen if places & seen[suite].keys()]
-        if missing := statuses.count(NOT_RUN) + statuses.count(UNBUILDABLE):
-            reasons[name] = f"{missing} of its {len(statuses)} tests could not run"
+    for name in {change.name for change in kept if change.new}:
+        places = {(c.stack, name) for c in kept if c.name == name and c.platform == host_platform()}
+        users = [results[batch] for batch in results if places & visible[batch].keys()]
+        if missing := sum(not result.ran for result in users):
+            reasons[name] = f"{missing} of its {len(users)} tests could not run"
         elif not places:
             reasons[name] = "it moved only on another platform"
-        elif PASSED not in statuses:
-            reasons[name] = (
-                "none of its tests passes, before or after" if statuses else "no test uses it"
-            )
+        elif not users:
+            reasons[name] = "no test uses it"
+        elif all(result.outcome is Outcome.FAILED for result in users):
+            reasons[name] = "none of its tests passes, before or after"
     return reasons

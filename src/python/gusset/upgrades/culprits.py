@@ -1,54 +1,48 @@
-"""The first bad release of a package, or the first bad commits of some git sources."""
-
-from __future__ import annotations
+"""Finding the first bad release of a package, or the first bad commits of some git sources."""
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gusset.store.fetch import Fetcher
 from gusset.upgrades import history, pins, search
-from gusset.upgrades.blends import Blends
 from gusset.upgrades.history import Commit
-from gusset.upgrades.pins import GIT, PACKAGE, Move
-from gusset.upgrades.search import Outcome
+from gusset.upgrades.mixes import Mixes
+from gusset.upgrades.pins import Change, PinKind
+from gusset.upgrades.search import Judge, Judgement
 
-# Takes a release or a commit for each of some names.
-Judge = Callable[[Mapping[str, str]], Outcome]
+Versions = Mapping[str, str]  # A release or a commit for each of some names.
 
 
 @dataclass(frozen=True)
 class Culprit:
     name: str
-    kind: str
+    kind: PinKind
     last_good: str
     first_bad: str
     subject: str = ""  # Of the commit.
-    # Releases or commits before `first_bad` that could not be tested. Any may be the real one.
-    untestable: tuple[str, ...] = ()
-    # What could not be tried apart from it.
-    inseparable: tuple[str, ...] = ()
+    untestable: tuple[str, ...] = ()  # Versions just before `first_bad`. Any may be the real one.
+    inseparable: tuple[str, ...] = ()  # What could not be tried apart from it.
 
 
-def _releases(fetcher: Fetcher, blends: Blends, move: Move) -> list[str]:
-    stack = next(each for each in blends.stacks if each.name == move.stack)
+def _releases(mixes: Mixes, change: Change) -> list[str]:
+    stack = next(each for each in mixes.stacks if each.name == change.stack)
     old, new = (
-        pins.packages(stack, end[stack.name], move.platform)[move.name]
-        for end in (blends.old, blends.new)
+        pins.packages(stack, locks[stack.name], change.platform)[change.name]
+        for locks in (mixes.old, mixes.new)
     )
-    return history.releases(fetcher, stack, move.platform, old, new)
+    return history.releases(mixes.context, stack, change.platform, old, new)
 
 
 def first_bad_release(
-    fetcher: Fetcher, blends: Blends, name: str, moves: Mapping[str, Move], judge: Judge
+    mixes: Mixes, name: str, changes: Mapping[str, Change], judge: Judge[Versions]
 ) -> Culprit:
-    old, new = moves[name].versions
-    steps = [old, *_releases(fetcher, blends, moves[name]), new]
-    # Such as jaxlib, which has jax's number wherever it has a release of that number at all.
+    old, new = changes[name].versions
+    steps = [old, *_releases(mixes, changes[name]), new]
+    # A package such as jaxlib takes the leader's version wherever it has such a release.
     in_step = {
-        other: _releases(fetcher, blends, move)
-        for other, move in moves.items()
-        if other != name and move.kind == PACKAGE and move.versions == (old, new)
+        other: _releases(mixes, change)
+        for other, change in changes.items()
+        if other != name and change.pin.kind is PinKind.PACKAGE and change.versions == (old, new)
     }
 
     def at(step: int) -> dict[str, str]:
@@ -56,60 +50,63 @@ def first_bad_release(
         return dict.fromkeys([name, *same], steps[step])
 
     good, bad = search.first_bad(len(steps) - 1, lambda step: judge(at(step)))
-    return Culprit(name, PACKAGE, steps[good], steps[bad], "", tuple(steps[good + 1 : bad]))
+    return Culprit(name, PinKind.PACKAGE, steps[good], steps[bad], "", tuple(steps[good + 1 : bad]))
 
 
 def first_bad_commits(
-    fetcher: Fetcher, blends: Blends, moves: Mapping[str, Move], judge: Judge
+    mixes: Mixes, changes: Mapping[str, Change], judge: Judge[Versions]
 ) -> list[Culprit]:
-    """All sources advance together, in the order of their commits' times."""
-    mirrors = {
-        name: history.mirror(fetcher, blends.stacks, name, *move.versions)
-        for name, move in moves.items()
-    }
-    start = {name: move.versions[0] for name, move in moves.items()}
-    lines = {}
-    for name, move in moves.items():
-        old, new = move.versions
+    """Search the sources' commits, which all advance together in the order of their times."""
+    gits, start, histories = {}, {}, {}
+    for name, change in changes.items():
+        old, new = change.versions
+        start[name] = old
+        gits[name] = history.mirror(mixes.context, mixes.stacks, name, old, new).git
         # A pin that went back, or whose patches alone changed, has no commits to search.
-        lines[name] = history.commits(mirrors[name].git, old, new) or [Commit(new, (), 0, "")]
+        histories[name] = history.commits(gits[name], old, new) or [Commit(new, (), 0, "")]
 
-    def find(base: Mapping[str, str], lines: Mapping[str, list[Commit]]) -> list[Culprit]:
-        states, steps = _timeline(base, lines)
+    def find(base: Versions, histories: Mapping[str, list[Commit]]) -> list[Culprit]:
+        states, steps = _timeline(base, histories)
         good, bad = search.first_bad(len(steps), lambda step: judge(states[step]))
         name, commit = steps[bad - 1]
         skipped = tuple(f"{each} {c.hash[:12]}" for each, c in steps[good : bad - 1])
-        culprit = Culprit(name, GIT, states[good][name], commit.hash, commit.subject, skipped)
+        culprit = Culprit(
+            name, PinKind.GIT, states[good][name], commit.hash, commit.subject, skipped
+        )
         if skipped:
             return [culprit]
         moved = {n: c for n, c in states[bad].items() if c != states[good][n]}
-        for tip in commit.parents[1:2]:  # A merge: the cause may be on its branch.
-            branch = history.commits(mirrors[name].git, commit.parents[0], tip)
+        if len(commit.parents) > 1:  # It is a merge, so the cause may be on its branch.
+            trunk, tip = commit.parents[:2]
+            branch = history.commits(gits[name], trunk, tip)
             at_tip = {**states[bad], **dict.fromkeys(moved, tip)}
-            if branch and branch[0].parents and judge(at_tip) is Outcome.FAILS:
+            if branch and branch[0].parents and judge(at_tip) is Judgement.FAILS:
                 fork = {**at_tip, **dict.fromkeys(moved, branch[0].parents[0])}
                 (culprit,) = find(fork, dict.fromkeys(moved, branch))
                 moved = dict.fromkeys(moved, culprit.first_bad)
-        earlier = {n: [c for each, c in steps[:bad] if each == n] for n in lines if n not in moved}
-        if any(earlier.values()) and judge({**base, **moved}) is Outcome.PASSES:
+        # If it passes with the other sources at their base, they hold a second culprit.
+        earlier = {
+            n: [c for each, c in steps[:bad] if each == n] for n in histories if n not in moved
+        }
+        if any(earlier.values()) and judge({**base, **moved}) is Judgement.PASSES:
             return [culprit, *find({**base, **moved}, earlier)]
         return [culprit]
 
-    return find(start, lines)
+    return find(start, histories)
 
 
 def _timeline(
-    base: Mapping[str, str], lines: Mapping[str, Sequence[Commit]]
-) -> tuple[list[Mapping[str, str]], list[tuple[str, Commit]]]:
-    """Each state, and the step from it to the next. Sources in one repository step together."""
+    base: Versions, histories: Mapping[str, Sequence[Commit]]
+) -> tuple[list[Versions], list[tuple[str, Commit]]]:
+    """List each state, and the step from it to the next. Sources of one repository step as one."""
     states, steps = [base], list[tuple[str, Commit]]()
-    each_line = ([(name, commit) for commit in line] for name, line in sorted(lines.items()))
-    holders = {name: {commit.hash for commit in line} for name, line in lines.items()}
+    named = ([(name, commit) for commit in histories[name]] for name in sorted(histories))
+    hashes = {name: {commit.hash for commit in histories[name]} for name in histories}
     taken = set()
-    for name, commit in heapq.merge(*each_line, key=lambda step: step[1].time):
+    for name, commit in heapq.merge(*named, key=lambda step: step[1].time):
         if commit.hash not in taken:
             taken.add(commit.hash)
-            moved = (each for each in lines if commit.hash in holders[each])
+            moved = (each for each in histories if commit.hash in hashes[each])
             states.append({**states[-1], **dict.fromkeys(moved, commit.hash)})
             steps.append((name, commit))
     return states, steps

@@ -1,22 +1,22 @@
-"""The pull request's description of a bump."""
-
-from __future__ import annotations
+"""Describing a bump for its pull request."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import accumulate
 
 from gusset.errors import GussetError
-from gusset.platforms import host_platform
-from gusset.quoting import block, cell, code
-from gusset.stacks.slices import Slicer
+from gusset.files import size_text
+from gusset.model.pins import Package
+from gusset.model.platforms import host_platform
+from gusset.model.results import Outcome
+from gusset.model.slices import Slicer
+from gusset.quoting import block, cell, code, first_few, table
 from gusset.store import parallel
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import Package
-from gusset.store.progress import size_text
+from gusset.store.context import Context
 from gusset.upgrades import history, pins
 from gusset.upgrades.bumping import Bump, Held
-from gusset.upgrades.pins import GIT, PYTHON, Move, Pin
-from gusset.upgrades.results import FAILED, NOT_RUN, PASSED, UNBUILDABLE
+from gusset.upgrades.pins import Change, Pin, PinKind
 
 # GitHub refuses a description of more than 65,536 characters.
 LIMIT = 60_000
@@ -24,30 +24,29 @@ _LISTED = 10
 
 
 def headline(bumps: Sequence[Bump]) -> str:
-    moved = sum(len({move.name for move in bump.kept if move.new}) for bump in bumps)
+    moved = sum(len({change.name for change in bump.kept if change.new}) for bump in bumps)
     unverified = sum(len(bump.unverified) for bump in bumps)
     held = sum(len(each.names) for bump in bumps for each in bump.held)
     failed = sum(len(bump.stacks) for bump in bumps if bump.error)
     if not (held or failed or any(bump.kept for bump in bumps)):
         return "Nothing moved: the locks are up to date."
     counts = f"{moved - unverified} verified, {unverified} unverified, {held} held back"
-    return f"Upgrades: {counts}." + (
-        f" Stacks that could not be locked: {failed}." if failed else ""
-    )
+    unlocked = f" Stacks that could not be locked: {failed}." if failed else ""
+    return f"Upgrades: {counts}.{unlocked}"
 
 
-def describe(fetcher: Fetcher, bumps: Sequence[Bump]) -> str:
-    """If it would be too long, logs and lists of commits go first, and then the end."""
-    parts = [headline(bumps), *(part for bump in bumps for part in _family(fetcher, bump))]
+def describe(context: Context, bumps: Sequence[Bump]) -> str:
+    """Write the description. If it is too long, drop its logs and commits, and then its end."""
+    parts = [headline(bumps), *(part for bump in bumps for part in _family(context, bump))]
     if sum(len(part) + 2 for part in parts) > LIMIT:
         parts = [part for part in parts if not part.startswith("<details>")]
-    cut = False
-    while sum(len(part) + 2 for part in parts) > LIMIT:
-        cut = bool(parts.pop())
-    return "\n\n".join([*parts, *(["The rest did not fit; see the diff."] if cut else [])]) + "\n"
+    fitting = sum(end <= LIMIT for end in accumulate(len(part) + 2 for part in parts))
+    if fitting < len(parts):
+        parts[fitting:] = ["The rest did not fit; see the diff."]
+    return "\n\n".join(parts) + "\n"
 
 
-def _family(fetcher: Fetcher, bump: Bump) -> Iterator[str]:
+def _family(context: Context, bump: Bump) -> Iterator[str]:
     if not (bump.kept or bump.held or bump.error):
         return
     yield f"## {_names(stack.name for stack in bump.stacks)}"
@@ -58,19 +57,21 @@ def _family(fetcher: Fetcher, bump: Bump) -> Iterator[str]:
         yield "### Held back"
     for held in bump.held:
         yield from _held(held)
-    present = [move for move in bump.kept if move.new]
-    if verified := [move for move in present if move.name not in bump.unverified]:
+    present = [change for change in bump.kept if change.new]
+    if verified := [change for change in present if change.name not in bump.unverified]:
         yield "### Upgraded"
         yield _table(bump, verified)
-    if unverified := [move for move in present if move.name in bump.unverified]:
+    if unverified := [change for change in present if change.name in bump.unverified]:
         yield "### Unverified"
         yield "These are in the new locks, but this run cannot say that they work."
         yield _table(bump, unverified)
-    if removed := sorted({f"{m.name} {_version(m.old)}" for m in bump.kept if not m.new}):
+    if removed := sorted({f"{c.name} {_version(c.old)}" for c in bump.kept if not c.new}):
         yield f"No longer needed: {_names(removed)}."
-    for move in {move.name: move for move in bump.kept if move.kind == GIT}.values():
-        yield from _commits(fetcher, bump, move)
-    if sizes := list(_sizes(fetcher, bump)):
+    for change in {
+        change.name: change for change in bump.kept if change.pin.kind is PinKind.GIT
+    }.values():
+        yield from _commits(context, bump, change)
+    if sizes := list(_sizes(context, bump)):
         yield "### Size change"
         yield "\n".join(["| Stack | Platform | Download |", "|---|---|---|", *sizes])
     yield from _tests(bump)
@@ -83,13 +84,13 @@ def _names(names: Iterable[str]) -> str:
 def _version(pin: Pin | None) -> str:
     if not pin:
         return "none"
-    return pin.version[:12] if pin.kind == GIT else pin.version or "none"
+    return pin.version[:12] if pin.kind is PinKind.GIT else pin.version or "none"
 
 
-def _step(move: Move) -> tuple[str, str]:
-    old, new = _version(move.old), _version(move.new)
+def _from_and_to(change: Change) -> tuple[str, str]:
+    old, new = _version(change.old), _version(change.new)
     if old == new:
-        new += " (other libraries)" if move.kind == PYTHON else " (other patches)"
+        new += " (other libraries)" if change.pin.kind is PinKind.PYTHON else " (other patches)"
     return old, new
 
 
@@ -98,47 +99,51 @@ def _details(summary: str, body: str) -> str:
 
 
 def _held(held: Held) -> Iterator[str]:
-    steps = dict.fromkeys(f"{move.name} {' -> '.join(_step(move))}" for move in held.moves)
+    steps = dict.fromkeys(
+        f"{change.name} {' -> '.join(_from_and_to(change))}" for change in held.changes
+    )
     subject = _names(steps or held.names)
-    if held.refusal:
+    if held.lock_error:
         yield f"{subject} could not be locked:"
-        yield block(held.refusal)
+        yield block(held.lock_error)
         return
     subject += f", which needs {_names(held.requires)}," if held.requires else ""
     subject += f", together with the new {_names(held.only_with)}," if held.only_with else ""
     lines = []
-    for suite, result in list(held.breaks.items())[:_LISTED]:
-        detail = f": {_names(result.failed[:3])}" if result.failed else ""
-        detail += f" and {len(result.failed) - 3} more" if result.failed[3:] else ""
-        unbuilt = ": its environment could not be built" if result.status == UNBUILDABLE else ""
-        lines.append(f"- {code(suite.name)}{detail}{unbuilt}")
-    lines += [f"- and {len(held.breaks) - _LISTED} more"] if len(held.breaks) > _LISTED else []
-    yield "\n".join([f"{subject} breaks:", *lines])
-    for result in list(held.breaks.values())[:1]:
-        yield _details("The first failure", block(result.log))
+    for batch, result in held.breaks.items():
+        line = f"- {code(batch.name)}"
+        if result.failed:
+            line += f": {first_few(list(map(code, result.failed)), 3)}"
+        if result.outcome is Outcome.NO_RESULT:
+            line += ": its environment could not be built"
+        lines.append(line)
+    yield first_few([f"{subject} breaks:", *lines], 1 + _LISTED, "\n", "\n- ")
+    if first := next(iter(held.breaks.values()), None):
+        yield _details("The first failure", block(first.log))
 
 
-def _table(bump: Bump, moves: Sequence[Move]) -> str:
-    rows: dict[tuple[str, ...], dict[str, None]] = {}
-    for move in moves:
-        rows.setdefault((move.name, *_step(move)), {})[move.stack] = None
-    header = ["Package", "From", "To"]
-    header += ["Stacks"] if bump.stacks[1:] else []
-    header += ["Why"] if moves[0].name in bump.unverified else []
-    lines = [header, ["---"] * len(header)]
-    for row, stacks in sorted(rows.items()):
-        line = [*map(cell, row), *([", ".join(map(cell, stacks))] if bump.stacks[1:] else [])]
-        lines.append(line + ([bump.unverified[row[0]]] if row[0] in bump.unverified else []))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+def _table(bump: Bump, changes: Sequence[Change]) -> str:
+    stacks: dict[tuple[str, ...], dict[str, None]] = {}
+    for change in changes:
+        stacks.setdefault((change.name, *_from_and_to(change)), {})[change.stack] = None
+    rows = []
+    for (name, old, new), names in sorted(stacks.items()):
+        row = {"Package": cell(name), "From": cell(old), "To": cell(new)}
+        if len(bump.stacks) > 1:
+            row["Stacks"] = ", ".join(map(cell, names))
+        if name in bump.unverified:
+            row["Why"] = bump.unverified[name]
+        rows.append(row)
+    return table(list(rows[0]), (row.values() for row in rows))
 
 
-def _commits(fetcher: Fetcher, bump: Bump, move: Move) -> Iterator[str]:
-    if not (move.old and move.new) or move.old.version == move.new.version:
+def _commits(context: Context, bump: Bump, change: Change) -> Iterator[str]:
+    old, new = change.versions
+    if not (old and new) or old == new:
         return
-    old, new = move.old.version, move.new.version
-    span = f"{code(move.name)} {code(f'{old[:12]}..{new[:12]}')}"
+    span = f"{code(change.name)} {code(f'{old[:12]}..{new[:12]}')}"
     try:
-        mirror = history.mirror(fetcher, bump.stacks, move.name, old, new)
+        mirror = history.mirror(context, bump.stacks, change.name, old, new)
         commits = history.commits(mirror.git, old, new)
     except GussetError:
         yield f"{span}: upstream no longer has the old commit."
@@ -151,49 +156,56 @@ def _commits(fetcher: Fetcher, bump: Bump, move: Move) -> Iterator[str]:
         yield _details("The latest commits", "\n".join(lines[: 2 * _LISTED]))
 
 
-def _sizes(fetcher: Fetcher, bump: Bump) -> Iterator[str]:
-    """Of the wheels and sdists that ship. Only those that differ are asked for."""
+def _sizes(context: Context, bump: Bump) -> Iterator[str]:
+    """Yield a row of the change in size of what ships. Only files that differ are looked up."""
     for stack in bump.stacks:
         for platform in pins.platforms(stack, bump.new[stack.name]):
             old, new = (
-                _by_hash(pins.packages(stack, locks[stack.name], platform).values())
+                _shipped_by_hash(pins.packages(stack, locks[stack.name], platform).values())
                 for locks in (bump.old, bump.new)
             )
             changed = [pin for key, pin in (old | new).items() if (key in old) != (key in new)]
             if not changed:
                 continue
-            sizes = list(parallel.each(lambda pin: history.size(fetcher, pin), changed))
-            total = sum((n or 0) * (1 if p.sha256 in new else -1) for p, n in zip(changed, sizes))
+            sizes = list(parallel.each(lambda pin: _download_size(context, pin), changed))
+            total = sum(n if pin.sha256 in new else -n for pin, n in zip(changed, sizes) if n)
             unknown = f", and {sizes.count(None)} files of unknown size" if None in sizes else ""
             change = f"{'-' if total < 0 else '+'}{size_text(abs(total))}{unknown}"
             yield f"| {cell(stack.name)} | {platform.name} | {change} |"
 
 
-def _by_hash(packages: Iterable[Package]) -> dict[str, Package]:
+def _download_size(context: Context, package: Package) -> int | None:
+    """Find a file's size without downloading it. Return None if the index will not say."""
+    if (blob := context.store.blob(package.sha256)).exists():
+        return blob.stat().st_size
+    with suppress(GussetError):
+        return context.client.size(context.locate(package))
+    return None
+
+
+def _shipped_by_hash(packages: Iterable[Package]) -> dict[str, Package]:
     return {pin.sha256: pin for pin in Slicer(packages).shipped() if not pin.source}
 
 
 def _tests(bump: Bump) -> Iterator[str]:
     if bump.kept:
-        passed = sum(result.status == PASSED for result in bump.results.values())
+        passed = sum(result.outcome is Outcome.PASSED for result in bump.results.values())
         yield "### Tests"
         yield f"{passed} of {len(bump.results)} affected tests passed, on {host_platform().name}."
-    headings = {
-        FAILED: "Already failing with the old locks, so no upgrade is blamed:",
-        NOT_RUN: "Not run, so neither passed nor failed:",
-        UNBUILDABLE: "Not run, because their environment could not be built:",
+    tests: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
+    for batch, result in bump.results.items():
+        if batch not in bump.first_built:
+            why = "" if result.ran else f": {code(result.log[:300])}"
+            tests[result.outcome].append(code(batch.name) + why)
+    sections = {
+        "Already failing with the old locks, so no upgrade is blamed:": tests[Outcome.FAILED],
+        "Not run, so neither passed nor failed:": tests[Outcome.NOT_RUN],
+        "Not run, because their environment could not be built:": tests[Outcome.NO_RESULT],
+        "Failing, but they could not be built with the old locks, so nothing is blamed:": [
+            code(batch.name) for batch in bump.first_built
+        ],
+        "Flaky, since they both failed and passed with the same locks:": [
+            code(batch.name) for batch in bump.flaky
+        ],
     }
-    for status, heading in headings.items():
-        lines = [
-            f"- {code(suite.name)}" + ("" if status == FAILED else f": {code(result.log[:300])}")
-            for suite, result in bump.results.items()
-            if result.status == status and suite not in bump.first_built
-        ]
-        if lines:
-            yield "\n".join([heading, *lines])
-    if bump.first_built:
-        heading = "Failing, but they could not be built with the old locks, so nothing is blamed:"
-        yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.first_built)])
-    if bump.flaky:
-        heading = "Flaky, since they both failed and passed with the same locks:"
-        yield "\n".join([heading, *(f"- {code(suite.name)}" for suite in bump.flaky)])
+    yield from ("\n- ".join([heading, *items]) for heading, items in sections.items() if items)

@@ -1,6 +1,4 @@
-"""What lies between two pins: releases on an index, or commits. And what a pin weighs."""
-
-from __future__ import annotations
+"""Listing the releases or the commits that lie between two pins."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -10,14 +8,14 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from gusset.errors import GussetError
-from gusset.platforms import Platform
+from gusset.model.pins import Package, canonical_name
+from gusset.model.platforms import Platform
+from gusset.model.stacks import Stack
 from gusset.stacks.sources.git import Git, Mirror
-from gusset.stacks.spec import Stack
 from gusset.stacks.wheel_choice import best_wheel
 from gusset.store import index
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import Package, canonical_name
-from gusset.store.urls import HttpError
+from gusset.store.context import Context
+from gusset.urls import HttpError
 
 
 @dataclass(frozen=True)
@@ -28,18 +26,16 @@ class Commit:
     subject: str
 
 
-def _index_url(fetcher: Fetcher, package: Package) -> str:
-    if package.index:
-        return fetcher.machine.named_index_url(package.index, str(package))
-    return fetcher.machine.index_url
-
-
 def releases(
-    fetcher: Fetcher, stack: Stack, platform: Platform, old: Package, new: Package
+    context: Context, stack: Stack, platform: Platform, old: Package, new: Package
 ) -> list[str]:
-    """Those that the stack could install, from just after `old` to just before `new`."""
+    """List the releases that the stack could install, from after `old` to before `new`."""
+    if old.url or new.url:
+        return []
+    machine = context.machine
+    url = machine.named_index_url(new.index, str(new)) if new.index else machine.index_url
     try:
-        names = index.listing(fetcher.client, _index_url(fetcher, new), new.name)
+        names = index.listing(context.client, url, new.name, may_be_flat=bool(new.index))
     except HttpError as error:
         raise GussetError(
             f"Could not list the releases of {new.name} on {error}.\n"
@@ -64,11 +60,11 @@ def releases(
     return list(map(str, sorted(between, reverse=low != Version(old.version))))
 
 
-def mirror(fetcher: Fetcher, stacks: Iterable[Stack], name: str, *commits: str) -> Mirror:
-    """The history of the git source with that name, with these commits in it."""
+def mirror(context: Context, stacks: Iterable[Stack], name: str, *commits: str) -> Mirror:
+    """Return the mirror of the git source with that name, after fetching these commits."""
     for source in (source for stack in stacks for source in stack.all_git_sources):
         if canonical_name(source.name) == name:
-            found = Mirror(fetcher, source.name, source.url)
+            found = Mirror(context, source.name, source.url)
             for commit in commits:
                 found.follow(commit)
             return found
@@ -76,7 +72,7 @@ def mirror(fetcher: Fetcher, stacks: Iterable[Stack], name: str, *commits: str) 
 
 
 def commits(git: Git, old: str, new: str) -> list[Commit]:
-    """Along first parents, from just after `old` up to `new`. None, if `new` is the older."""
+    """List first parents from just after `old` up to `new`. There are none if `new` is older."""
     text = git(
         "log", "--first-parent", "--reverse", "-z", "--format=%H%n%P%n%ct%n%s", f"{old}..{new}"
     )
@@ -86,18 +82,3 @@ def commits(git: Git, old: str, new: str) -> list[Commit]:
         printable = subject.encode(errors="surrogateescape").decode(errors="replace")
         found.append(Commit(name, tuple(parents.split()), int(time), printable))
     return found
-
-
-def size(fetcher: Fetcher, package: Package) -> int | None:
-    """Of its download, which is not made for this. None if that is not to be had."""
-    if package.source:
-        return None
-    if (blob := fetcher.store.blob(package.sha256)).exists():
-        return blob.stat().st_size
-    try:
-        url = _index_url(fetcher, package)
-        return fetcher.client.size(
-            index.locate(fetcher.client, url, package.name, package.filename)
-        )
-    except GussetError:
-        return None

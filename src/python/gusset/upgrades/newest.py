@@ -1,43 +1,34 @@
-"""The locks that a bump aims for."""
-
-from __future__ import annotations
+"""Making the newest locks, which a bump aims for."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from gusset.errors import GussetError
+from gusset.files import Files, decode_text
+from gusset.model.lockfile import Lock, parse_pins
+from gusset.model.locking import Policy
+from gusset.model.stacks import Stack
 from gusset.stacks.generate import generate
-from gusset.stacks.lock_directories import Files
-from gusset.stacks.lockfile import Lock, parse_entries
-from gusset.stacks.policy import Policy
-from gusset.stacks.spec import Stack
-from gusset.store.fetch import Fetcher
-from gusset.store.files import decode_text
+from gusset.store.context import Context
 from gusset.upgrades import pins
-from gusset.upgrades.pins import GIT, PYTHON, Locks
-from gusset.upgrades.stamping import stamped
+from gusset.upgrades.pins import PYTHON, Locks, PinKind
 
 # How many packages that an error names are held back in turn, to see whether that mends it.
 _SUSPECTS = 6
 
 
 @dataclass(frozen=True)
-class Wish:
+class UpgradeScope:
+    """What the user asked to upgrade."""
+
     stacks: frozenset[str]  # Those that extend them only follow.
     only: frozenset[str] = frozenset()
     hold: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Newest:
-    locks: Locks
-    # What had to stay for the rest to be locked at all, and the error that it caused.
-    refused: frozenset[str] = frozenset()
-    refusal: str = ""
-
-
-def kinds(stacks: Sequence[Stack], locks: Locks) -> dict[str, str]:
-    """The kind of each name that these stacks pin."""
+def kinds(stacks: Sequence[Stack], locks: Locks) -> dict[str, PinKind]:
+    """Return the kind of each name that these stacks pin."""
     return {
         name: pin.kind
         for stack in stacks
@@ -46,32 +37,36 @@ def kinds(stacks: Sequence[Stack], locks: Locks) -> dict[str, str]:
     }
 
 
-def newest(fetcher: Fetcher, family: Sequence[Stack], locks: Locks, wish: Wish) -> Newest:
-    """One patch that no longer applies, or one release that is refused, must not stop the rest."""
+def newest(
+    context: Context, family: Sequence[Stack], locks: Locks, scope: UpgradeScope
+) -> tuple[Locks, frozenset[str], str]:
+    """Return the newest locks, the names that had to be held to make them, and the error why.
+
+    One patch that no longer applies, or one release that is refused, must not stop the rest.
+    """
     known = kinds(family, locks)
-    groups = pins.together(known, family)
-    wish = replace(
-        wish, only=pins.with_groups(wish.only, groups), hold=pins.with_groups(wish.hold, groups)
-    )
+    groups = pins.groups(known, family)
+    only, hold = (pins.with_groups(names, groups) for names in (scope.only, scope.hold))
+    scope = replace(scope, only=only, hold=hold)
     try:
-        return Newest(_locked(fetcher, family, locks, wish))
+        return _locked(context, family, locks, scope), frozenset(), ""
     except GussetError as error:
-        named = pins.mentioned(known.keys() - wish.hold - {PYTHON}, str(error))
-        by_suspicion = sorted(named, key=lambda name: (known[name] != GIT, name))
+        named = pins.mentioned(known.keys() - hold - {PYTHON}, str(error))
+        by_suspicion = sorted(named, key=lambda name: (known[name] is not PinKind.GIT, name))
         suspects = list(dict.fromkeys(pins.with_groups([name], groups) for name in by_suspicion))
-        sources = (name for name in known if known[name] == GIT)
-        everything = [pins.with_groups([*named, *sources], groups)] if named else []
-        for suspect in dict.fromkeys([*suspects[:_SUSPECTS], *everything]):
-            fetcher.progress.say(f"That could not be locked. Holding {', '.join(sorted(suspect))}.")
-            try:
-                found = _locked(fetcher, family, locks, replace(wish, hold=wish.hold | suspect))
-            except GussetError:
-                continue
-            return Newest(found, suspect, str(error))
+        del suspects[_SUSPECTS:]
+        if named:  # As a last resort, hold all of them and every git source.
+            sources = (name for name in known if known[name] is PinKind.GIT)
+            suspects.append(pins.with_groups([*named, *sources], groups))
+        for suspect in dict.fromkeys(suspects):
+            context.progress.say(f"That could not be locked. Holding {', '.join(sorted(suspect))}.")
+            with suppress(GussetError):
+                found = _locked(context, family, locks, replace(scope, hold=hold | suspect))
+                return found, suspect, str(error)
         raise
 
 
-def _locked(fetcher: Fetcher, family: Sequence[Stack], old: Locks, wish: Wish) -> Locks:
+def _locked(context: Context, family: Sequence[Stack], old: Locks, scope: UpgradeScope) -> Locks:
     locks = dict(old)
     for stack in family:
         files = old[stack.name]
@@ -79,26 +74,26 @@ def _locked(fetcher: Fetcher, family: Sequence[Stack], old: Locks, wish: Wish) -
             pins.on_platform(platform, f"{pin.name}=={pin.version}")
             for platform in pins.platforms(stack, files)
             for pin in pins.packages(stack, files, platform).values()
-            if pin.name in wish.hold and not pin.source
+            if pin.name in scope.hold and not pin.source
         ]
         made = generate(
-            fetcher,
+            context,
             replace(stack, constraints=(*stack.constraints, *held)),
             Lock(stack, files, must_be_fresh=False),
-            _policy(stack, files, wish),
-            next((Lock(parent, locks[parent.name]) for parent in stack.parents), None),
+            _policy(stack, files, scope),
+            Lock(stack.parent, locks[stack.parent.name]) if stack.parent else None,
         )
-        locks[stack.name] = stamped(stack, made.files)
+        locks[stack.name] = pins.marked_fresh(stack, made.files)
     return locks
 
 
-def _policy(stack: Stack, files: Files, wish: Wish) -> Policy:
-    if stack.name not in wish.stacks:
+def _policy(stack: Stack, files: Files, scope: UpgradeScope) -> Policy:
+    if stack.name not in scope.stacks:
         return Policy(keep_pins=True)
-    if not (wish.only or wish.hold):
+    if not (scope.only or scope.hold):
         return Policy()
     everything = {PYTHON, *pins.git_pins(stack, files)}
     for name in (name for name in files if name.endswith(".txt")):
-        entries = parse_entries(decode_text(files[name]))
+        entries = parse_pins(decode_text(files[name]))
         everything |= {entry.name for entry in entries if "source" not in entry.notes}
-    return Policy(tuple(sorted((wish.only or everything) - wish.hold)), keep_pins=True)
+    return Policy(tuple(sorted((scope.only or everything) - scope.hold)), keep_pins=True)

@@ -1,33 +1,29 @@
-"""A lock as a table of things that can move, and what differs between two such tables."""
+"""Reading a lock as a table of things that can be upgraded, and comparing two such tables."""
 
-from __future__ import annotations
-
+import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from gusset import codec
-from gusset.platforms import AMD64, PLATFORMS, Platform, host_platform
-from gusset.stacks import lockfile
-from gusset.stacks.builds.spec import requirements_file
-from gusset.stacks.lock_directories import Files
-from gusset.stacks.lockfile import REQUIRED, Lock
-from gusset.stacks.slices import Slicer
-from gusset.stacks.sources.spec import PINS_FILE, GitPin, GitPins
-from gusset.stacks.spec import Stack
-from gusset.store.pins import Package, canonical_name
-from gusset.upgrades.survey import Suite
+from gusset.files import Files, decode_text
+from gusset.model import codec, lockfile
+from gusset.model.builds import requirements_file
+from gusset.model.lockfile import Lock
+from gusset.model.pins import REQUIRED, Package, canonical_name
+from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
+from gusset.model.sources import PINS_FILE, GitPin, GitPins
+from gusset.model.stacks import Stack
 
 # The files of each lock, by its stack's name.
 Locks = Mapping[str, Files]
 
-PYTHON = "python"
-# Kinds, beside the interpreter. The last is what only a source build uses, such as setuptools.
-PACKAGE, GIT, BUILD = "package", "git", "build"
+PYTHON = "python"  # The interpreter's name in a table.
 
-# Released in step, though their metadata does not always say so. The first one leads.
+# These are released in step, though their metadata does not always say so. The first one leads.
 _TOGETHER = (
     ("jax", "jaxlib", "jax-cuda*", "jax-rocm*", "libtpu*"),
     ("torch", "torch-xla", "torchaudio", "torchvision"),
@@ -36,16 +32,24 @@ _TOGETHER = (
 )
 
 
+class PinKind(StrEnum):
+    PYTHON = "python"
+    PACKAGE = "package"
+    GIT = "git"
+    BUILD = "build"  # What only a source build uses, such as setuptools.
+
+
 @dataclass(frozen=True)
 class Pin:
-    kind: str
+    kind: PinKind
     version: str  # For people.
-    identity: str  # Differs whenever the pin does.
+    identity: str  # It differs whenever the pin does.
+    is_required: bool = field(default=False, compare=False)  # By the stack, and not by a package.
 
 
 @dataclass(frozen=True)
-class Move:
-    """One name in one stack, on one platform. None is where the lock lacks it."""
+class Change:
+    """A pin that differs between two locks of a stack. It is None in a lock that lacks it."""
 
     stack: str
     platform: Platform
@@ -54,8 +58,9 @@ class Move:
     new: Pin | None
 
     @property
-    def kind(self) -> str:
-        return next(pin.kind for pin in (self.new, self.old) if pin)
+    def pin(self) -> Pin:
+        """The new pin, or the old one if it was removed."""
+        return next(pin for pin in (self.new, self.old) if pin)
 
     @property
     def versions(self) -> tuple[str, str]:
@@ -70,14 +75,15 @@ def on_platform(platform: Platform, requirement: str) -> str:
     return f'{requirement}; platform_machine == "{platform.machine}"'
 
 
-def platforms(stack: Stack, files: Files) -> list[Platform]:
+def platforms(stack: Stack, *locks: Files) -> list[Platform]:
+    """List the stack's platforms that all of these locks have."""
     wanted = (PLATFORMS[name] for name in stack.platforms)
-    return [platform for platform in wanted if lockfile.packages_file(platform) in files]
+    return [p for p in wanted if all(lockfile.packages_file(p) in files for files in locks)]
 
 
 @lru_cache(maxsize=256)
 def _parsed(stack: Stack, name: str, content: bytes) -> tuple[Package, ...]:
-    """Each state is asked about once for every test."""
+    """Parse a file of pins only once, though every test asks about it."""
     return Lock(stack, {name: content}, must_be_fresh=False).pins(name)
 
 
@@ -93,91 +99,87 @@ def git_pins(stack: Stack, files: Files) -> dict[str, GitPin]:
     return {canonical_name(pin.name): pin for pin in pins}
 
 
-def _build_pins(stack: Stack, files: Files, package: Package) -> tuple[Package, ...]:
+def _build_tools(stack: Stack, files: Files, package: Package) -> tuple[Package, ...]:
     name = requirements_file(package.name)
     return _parsed(stack, name, files[name]) if name in files else ()
 
 
 def table(stack: Stack, files: Files, platform: Platform) -> dict[str, Pin]:
-    """A git source goes by its target's name, and stands for the package that is built from it."""
+    """List a lock's pins by name. A git source takes the place of the package that it builds."""
     python = Lock(stack, files, must_be_fresh=False).interpreter(platform)
-    pins = {PYTHON: Pin(PYTHON, python.version, python.key)}
+    pins = {PYTHON: Pin(PinKind.PYTHON, python.version, python.key)}
     locked = packages(stack, files, platform)
-    for package in locked.values():
+    required = {name for name, package in locked.items() if REQUIRED in package.via}
+    for name, package in locked.items():
+        version = package.version
         if not package.source:
-            pins[package.name] = Pin(PACKAGE, package.version, package.version)
+            pins[name] = Pin(PinKind.PACKAGE, version, version, name in required)
         tools = [
             str(tool)
-            for tool in _build_pins(stack, files, package)
+            for tool in _build_tools(stack, files, package)
             if tool.name not in locked or locked[tool.name].version != tool.version
         ]
         if package.needs_build:
-            pins[build_name(package.name)] = Pin(BUILD, ", ".join(tools), codec.digest(tools))
+            pins[build_name(name)] = Pin(PinKind.BUILD, ", ".join(tools), codec.digest(tools))
     for name, source in git_pins(stack, files).items():
         patches = [patch.sha256 for patch in source.patches]
-        pins[name] = Pin(GIT, source.commit, codec.digest(source.commit, patches))
+        pins[name] = Pin(
+            PinKind.GIT, source.commit, codec.digest(source.commit, patches), name in required
+        )
     return pins
 
 
-def moves(stacks: Iterable[Stack], old: Locks, new: Locks) -> list[Move]:
-    found: list[Move] = []
+def changes(stacks: Iterable[Stack], old: Locks, new: Locks) -> list[Change]:
+    found: list[Change] = []
     for stack in stacks:
         was, now = old[stack.name], new[stack.name]
-        for platform in (each for each in platforms(stack, was) if each in platforms(stack, now)):
+        for platform in platforms(stack, was, now):
             before, after = table(stack, was, platform), table(stack, now, platform)
             found += (
-                Move(stack.name, platform, name, before.get(name), after.get(name))
+                Change(stack.name, platform, name, before.get(name), after.get(name))
                 for name in sorted({*before, *after})
                 if before.get(name) != after.get(name)
             )
     return found
 
 
-def seen_by(suite: Suite, stacks: Mapping[str, Stack], locks: Locks) -> dict[tuple[str, str], str]:
-    """The identity of all that a suite can notice, by stack and name.
+def visible(
+    stacks: Iterable[Stack], locks: Locks, its_slice: Collection[str] = ()
+) -> dict[tuple[str, str], str]:
+    """Return the identity of each pin that a test of these stacks can notice, by stack and name.
 
-    If two states of the locks agree on this, they give the same result.
+    Locks that agree on this give the same result. A test that asks for a slice may look beyond it,
+    so only a result can say that it saw no more than `its_slice`.
     """
-    seen: dict[tuple[str, str], str] = {}
-    for stack in (stacks[name] for name in suite.stacks):
+    found: dict[tuple[str, str], str] = {}
+    for stack in stacks:
         files, host = locks[stack.name], host_platform()
         if host not in platforms(stack, files):
             continue
         pins, locked = table(stack, files, host), packages(stack, files, host)
-        used = Slicer(locked.values()).for_test(suite.imports) if suite.sliced else locked.values()
-        names, pending = {PYTHON}, list(used)
-        done = set()
-        while pending:
-            package = pending.pop()
-            if package.name in done:
-                continue
-            done.add(package.name)
+        used = [pin for pin in locked.values() if not its_slice or pin.name in its_slice]
+        names = {PYTHON}
+        for package in used:  # The list grows by the stack's packages that builds use.
             names.add(canonical_name(package.source or package.name))
             if package.needs_build:
                 helpers = stack.build_settings(package.name, package.source).sources
                 names |= {build_name(package.name), *(canonical_name(s.name) for s in helpers)}
-                pending += (
-                    tool for tool in _build_pins(stack, files, package) if tool.name in locked
-                )
-        seen |= {(stack.name, name): pins[name].identity for name in names & pins.keys()}
-    return seen
+                tools = locked.keys() - {each.name for each in used}
+                used += (each for each in _build_tools(stack, files, package) if each.name in tools)
+        found |= {(stack.name, name): pins[name].identity for name in names & pins.keys()}
+    return found
 
 
-def is_required(stack: Stack, locks: Locks, move: Move) -> bool:
-    package = packages(stack, locks[stack.name], move.platform).get(move.name)
-    return bool(package and REQUIRED in package.via)
-
-
-def together(names: Iterable[str], stacks: Iterable[Stack]) -> list[set[str]]:
-    """The sets of these names that move as one, whatever a resolver would allow."""
+def groups(names: Iterable[str], stacks: Iterable[Stack]) -> list[set[str]]:
+    """Find the sets of these names that are upgraded as one, whatever a resolver would allow."""
     known = set(names)
-    groups = [
+    found = [
         {name for name in known if any(fnmatchcase(name, each) for each in patterns)}
         for patterns in _TOGETHER
     ]
     for build in (build for stack in stacks for build in stack.builds):
-        groups.append({build.package, *(canonical_name(s.name) for s in build.sources)} & known)
-    return [group for group in groups if len(group) > 1]
+        found.append({build.package, *(canonical_name(s.name) for s in build.sources)} & known)
+    return [group for group in found if len(group) > 1]
 
 
 def with_groups(names: Iterable[str], groups: Sequence[set[str]]) -> frozenset[str]:
@@ -191,18 +193,19 @@ def mentioned(names: Iterable[str], message: str) -> frozenset[str]:
     return frozenset(names) & {canonical_name(word) for word in re.findall(r"\w[\w-]*", message)}
 
 
-def lineage(stack: Stack) -> list[Stack]:
-    """Its ancestors, from the oldest, and then the stack."""
-    return [*(each for parent in stack.parents for each in lineage(parent)), stack]
+def with_ancestors(stacks: Sequence[Stack]) -> list[Stack]:
+    """List these stacks and all that they extend, with parents before their children."""
+    parents = [stack.parent for stack in stacks if stack.parent]
+    return list(dict.fromkeys([*with_ancestors(parents), *stacks] if parents else stacks))
 
 
 def leader(names: Sequence[str]) -> str:
-    """Of names in the order of `in_order`, the one that the others follow."""
+    """Choose the name that the others follow, from a list with dependencies first."""
     return next((group[0] for group in _TOGETHER if group[0] in names), names[-1])
 
 
-def in_order(names: Iterable[str], stacks: Iterable[Stack], locks: Locks) -> list[str]:
-    """Dependencies first, so that the start of the list seldom needs the rest."""
+def dependencies_first(names: Iterable[str], stacks: Iterable[Stack], locks: Locks) -> list[str]:
+    """Sort names so that the start of the list seldom needs the rest. There may be cycles."""
     needs: dict[str, set[str]] = {}
     for stack in stacks:
         files = locks[stack.name]
@@ -225,3 +228,21 @@ def in_order(names: Iterable[str], stacks: Iterable[Stack], locks: Locks) -> lis
     for name in sorted(wanted):
         visit(name)
     return [name for name in ordered if name in wanted]
+
+
+def marked_fresh(stack: Stack, files: Files) -> Files:
+    """Make a lock count as written for this declaration of the stack, with the same pins.
+
+    A file may be saved or indented in any way. One that is damaged is left for its reader to name.
+    """
+    marked = dict(files)
+    for name in (name for name in files if not name.startswith("patches/")):
+        text = decode_text(files[name])
+        with suppress(ValueError, LookupError, TypeError):
+            if name.endswith(".json"):
+                old = json.loads(text)["inputs"]
+            else:
+                old = re.findall(r"(?m)^# inputs: (\w+)", text)[0]
+            if old != stack.inputs:
+                marked[name] = text.replace(old, stack.inputs).encode()
+    return marked

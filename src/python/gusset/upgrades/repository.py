@@ -1,10 +1,8 @@
-"""The user's git repository, which `bump` and `bisect` read and do their trials away from."""
-
-from __future__ import annotations
+"""The user's git repository, which `bump` and `bisect` read."""
 
 import fcntl
 import os
-import subprocess
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,36 +10,30 @@ from functools import cached_property
 from pathlib import Path
 
 from gusset.errors import GussetError
+from gusset.git import GitError, git
+from gusset.quoting import first_few
 
 
 @dataclass(frozen=True)
 class Repository:
     root: Path  # The build root, which may be below the top of the working tree.
 
-    def _git(self, *arguments: str, failure: str = "") -> bytes:
+    def _git(self, *arguments: str, failure: str = "") -> str:
         try:
-            done = subprocess.run(
-                ["git", "--no-optional-locks", "--literal-pathspecs", *arguments],
-                cwd=self.root,
-                capture_output=True,
-            )
-        except FileNotFoundError:
-            raise GussetError("This command needs git, which is not on PATH. Install it.") from None
-        if done.returncode:
-            cause = done.stderr.decode(errors="replace").strip()
-            raise GussetError(failure or f"git {arguments[0]} failed: {cause}")
-        return done.stdout
+            return git(str(self.root), {**os.environ, "GIT_LITERAL_PATHSPECS": "1"}, *arguments)
+        except GitError as error:
+            raise GussetError(failure if failure and shutil.which("git") else str(error)) from None
 
     def _paths(self, command: str, *arguments: str) -> list[str]:
-        return [os.fsdecode(p) for p in self._git(command, "-z", *arguments).split(b"\0") if p]
+        return self._git(command, "-z", *arguments).split("\0")[:-1]
 
     @cached_property
     def notes(self) -> Path:
-        """A directory for what must outlive a killed run. Git never shows it as a change."""
+        """The directory for what must outlive a killed run. Git never shows it as a change."""
         failure = f"{self.root} is not in a git repository. Run git init, and commit."
         found = self._git("rev-parse", "--git-path", "gusset", failure=failure)
         prefix = self._git("rev-parse", "--show-prefix")
-        path = self.root / os.fsdecode(found.rstrip(b"\n")) / os.fsdecode(prefix.rstrip(b"\n"))
+        path = self.root / found.rstrip("\n") / prefix.rstrip("\n")
         path.mkdir(parents=True, exist_ok=True)
         return path.resolve()
 
@@ -64,23 +56,22 @@ class Repository:
             "shallow clone, run git fetch --unshallow."
         )
         arguments = ("--verify", "--end-of-options", f"{revision}^{{commit}}")
-        return self._git("rev-parse", *arguments, failure=failure).decode().strip()
+        return self._git("rev-parse", *arguments, failure=failure).strip()
 
     def require_clean(self) -> None:
-        """As for git's own commands, files that it does not track are not changes."""
+        """Refuse uncommitted changes. As for git's own commands, untracked files do not count."""
         failure = "This repository has no commit. Commit the locks first, or add --allow-dirty."
         self._git("rev-parse", "--verify", "HEAD", failure=failure)
         entries = self._paths("status", "--porcelain", "--no-renames", "--untracked-files=no", ".")
         if entries:
-            listed = "".join(f"\n  {entry[3:]}" for entry in entries[:10])
-            more = f"\n  and {len(entries) - 10} more" if entries[10:] else ""
+            listed = first_few([entry[3:] for entry in entries], 10, "\n  ", "\n  ")
             raise GussetError(
-                f"The working tree is dirty. These files have uncommitted changes:{listed}{more}\n"
+                f"The working tree is dirty. These files have uncommitted changes:\n  {listed}\n"
                 "Commit or stash them, or add --allow-dirty to test with them. Nothing was changed."
             )
 
     def files(self) -> list[str]:
-        """All that Pants can see, and the user's own settings for it."""
+        """List the files that Pants can see, and the user's own settings for it."""
         tracked = self._paths("ls-files", "--recurse-submodules")
         others = self._paths("ls-files", "--others", "--exclude-standard")
         names = sorted({*tracked, *others, ".pants.rc"})
@@ -88,7 +79,5 @@ class Repository:
 
     def directory_at(self, commit: str, directory: str) -> dict[str, bytes]:
         paths = self._paths("ls-tree", "-r", "--name-only", commit, "--", f"{directory}/")
-        return {
-            path.removeprefix(f"{directory}/"): self._git("cat-file", "blob", f"{commit}:./{path}")
-            for path in paths
-        }
+        texts = {path: self._git("cat-file", "blob", f"{commit}:./{path}") for path in paths}
+        return {path.removeprefix(f"{directory}/"): os.fsencode(texts[path]) for path in paths}

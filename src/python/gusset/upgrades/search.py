@@ -4,12 +4,12 @@ A state is the set of changes that are taken. Not every set can be locked, since
 require another's new version, so the searches ask a `Space` for the nearest one that can.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, auto
+from functools import partial
+from itertools import islice
 from typing import Protocol
 
 State = frozenset[str]
@@ -17,16 +17,16 @@ State = frozenset[str]
 # After this many states in a row that cannot be tested, a step gives up and reports a range.
 PATIENCE = 24
 # How many ways of avoiding the known failures are compared.
-_PLANS = 16
+_MOST_OMISSIONS = 16
 
 
-class Outcome(Enum):
-    PASSES = "passes"
-    FAILS = "fails"
-    UNTESTABLE = "cannot be tested"
+class Judgement(Enum):
+    PASSES = auto()
+    FAILS = auto()
+    UNTESTABLE = auto()
 
 
-Judge = Callable[[State], Outcome]
+type Judge[T] = Callable[[T], Judgement]
 
 
 class Space(Protocol):
@@ -35,22 +35,22 @@ class Space(Protocol):
         """Every change, with dependencies before what requires them."""
 
     def at_least(self, wanted: State) -> State | None:
-        """These changes and those that they force, or None if they cannot be locked."""
+        """Return these changes and those that they force, or None if they cannot be locked."""
 
     def at_most(self, allowed: State) -> State | None:
-        """As many of these changes as can be locked without any other."""
+        """Return as many of these changes as can be locked without any other."""
 
 
 @dataclass(frozen=True)
 class Blame:
-    # It takes all of these to fail. Each is one change, or several that could not be told apart.
+    # The failure needs all of these. Each is one change, or several that could not be told apart.
     parts: tuple[State, ...]
     # The smallest state that was seen to fail.
     failing: State
 
 
-def _spread(low: int, high: int) -> Iterator[int]:
-    """The numbers between two others: the middle, then the quarters, and so on."""
+def _middle_first(low: int, high: int) -> Iterator[int]:
+    """Yield the numbers between two others: the middle, then the quarters, and so on."""
     spans = deque([(low, high)])
     while spans:
         low, high = spans.popleft()
@@ -60,32 +60,43 @@ def _spread(low: int, high: int) -> Iterator[int]:
             spans += [(low, middle), (middle, high)]
 
 
-def first_bad(last: int, judge: Callable[[int], Outcome]) -> tuple[int, int]:
-    """Given that step 0 passes and step `last` fails, the nearest such pair.
+def _narrow[T](
+    between: Callable[[T, T], Iterator[T]], judge: Judge[T], passing: T, failing: T
+) -> tuple[T, T]:
+    """Bring a passing and a failing point together, until nothing testable lies between them."""
+    untestable: set[T] = set()
+    while True:
+        untried = (point for point in between(passing, failing) if point not in untestable)
+        for point in islice(untried, PATIENCE):
+            judgement = judge(point)
+            if judgement is Judgement.PASSES:
+                passing = point
+                break
+            if judgement is Judgement.FAILS:
+                failing = point
+                break
+            untestable.add(point)
+        else:
+            return passing, failing
+
+
+def first_bad(last: int, judge: Judge[int]) -> tuple[int, int]:
+    """Find the last good and the first bad step. Step 0 must pass, and step `last` must fail.
 
     Any steps between the two that are returned could not be tested.
     """
-    good, bad = 0, last
-    untestable: set[int] = set()
-    while True:
-        untried = [step for step in _spread(good, bad) if step not in untestable]
-        for step in untried[:PATIENCE]:
-            outcome = judge(step)
-            if outcome is not Outcome.UNTESTABLE:
-                good, bad = (step, bad) if outcome is Outcome.PASSES else (good, step)
-                break
-            untestable.add(step)
-        else:
-            return good, bad
+    return _narrow(_middle_first, judge, 0, last)
 
 
 def _between(space: Space, passing: State, failing: State) -> Iterator[State]:
-    """States strictly between two others, starting with those that split them most evenly."""
+    """Yield the states strictly between two others, first those that split them most evenly."""
     undecided = [name for name in space.order if name in failing - passing]
     halves = (
-        part for cut in _spread(0, len(undecided)) for part in (undecided[:cut], undecided[cut:])
+        part
+        for cut in _middle_first(0, len(undecided))
+        for part in (undecided[:cut], undecided[cut:])
     )
-    singles = [[name] for name in undecided if undecided[1:]]
+    singles = [[name] for name in undecided] if len(undecided) > 1 else []
     seen = {passing, failing}
     forcing_all: list[State] = []
     for part in (*halves, *singles):
@@ -100,56 +111,45 @@ def _between(space: Space, passing: State, failing: State) -> Iterator[State]:
             yield state
 
 
-def _narrow(space: Space, judge: Judge, passing: State, failing: State) -> tuple[State, State]:
-    while True:
-        for _, state in zip(range(PATIENCE), _between(space, passing, failing)):
-            outcome = judge(state)
-            if outcome is not Outcome.UNTESTABLE:
-                passing, failing = (
-                    (state, failing) if outcome is Outcome.PASSES else (passing, state)
-                )
-                break
-        else:
-            return passing, failing
-
-
-def blame(space: Space, judge: Judge, failing: State) -> Blame:
-    """Given that no change passes and `failing` fails, the changes that it takes to fail.
+def blame(space: Space, judge: Judge[State], failing: State) -> Blame:
+    """Find the changes that a failure needs. The empty state must pass, and `failing` must fail.
 
     One culprit among n costs log2(n) trials, and one more to see that it fails by itself.
     """
     parts: list[State] = []
     passing: State = frozenset()
     while True:
-        passing, failing = _narrow(space, judge, passing, failing)
+        passing, failing = _narrow(partial(_between, space), judge, passing, failing)
         parts.append(failing - passing)
         alone = space.at_least(frozenset().union(*parts))
         if alone is None or not alone < failing:
             return Blame(tuple(parts), failing)
-        outcome = judge(alone)
-        if outcome is not Outcome.PASSES:
-            return Blame(tuple(parts), alone if outcome is Outcome.FAILS else failing)
+        judgement = judge(alone)
+        if judgement is not Judgement.PASSES:
+            return Blame(tuple(parts), alone if judgement is Judgement.FAILS else failing)
         passing = alone
 
 
 def _avoiding(space: Space, conflicts: Sequence[Blame]) -> State:
-    """The largest state that lacks a part of each conflict."""
-    plans: list[State] = [frozenset()]
+    """Find the largest state that lacks a part of each conflict."""
+    omissions: list[State] = [frozenset()]
     for conflict in conflicts:
         extended = {
-            plan if any(part <= plan for part in conflict.parts) else plan | part
-            for plan in plans
+            omitted if any(part <= omitted for part in conflict.parts) else omitted | part
+            for omitted in omissions
             for part in conflict.parts
         }
-        plans = sorted(extended, key=lambda plan: (len(plan), sorted(plan)))[:_PLANS]
-    states = (space.at_most(frozenset(space.order) - plan) for plan in plans)
+        omissions = sorted(extended, key=lambda omitted: (len(omitted), sorted(omitted)))[
+            :_MOST_OMISSIONS
+        ]
+    states = (space.at_most(frozenset(space.order) - omitted) for omitted in omissions)
     return max((state or frozenset() for state in states), key=len)
 
 
 def largest_passing(
-    space: Space, objection: Callable[[State], Judge | None], in_step: State = frozenset()
+    space: Space, objection: Callable[[State], Judge[State] | None], in_step: State = frozenset()
 ) -> tuple[State, list[Blame]]:
-    """The most changes that draw no objection, and the conflicts that were met on the way.
+    """Find the most changes that draw no objection, and the conflicts that were met on the way.
 
     An objection is a judge of just what went wrong, such as one failed test, which makes the
     search for its cause cheap. Changes in `in_step` may each fail without the others.
@@ -160,7 +160,7 @@ def largest_passing(
         conflicts.append(blame(space, judge, state))
         state = _avoiding(space, conflicts)
 
-    # That took a failure to last whatever is added to it, which is not always so.
+    # That assumed that no further change mends a failure, but one may. So try adding each again.
     while True:
         held = [name for name in space.order if name not in state]
         additions = [*({name} for name in held), in_step - state]

@@ -1,16 +1,14 @@
 """Copying a run's logs and outputs to a bucket, with fsspec."""
 
-from __future__ import annotations
-
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.stacks import own_locks
+from gusset.model import own_locks
+from gusset.store.context import Context
 from gusset.store.environments import ensure_environment
-from gusset.store.fetch import Fetcher
-from gusset.store.urls import redact
+from gusset.urls import redact
 
 # The clouds' libraries are large, so each is installed only when it is first used.
 _PACKAGES = {"file": "fsspec", "gs": "gcsfs", "s3": "s3fs"}
@@ -22,14 +20,14 @@ system.put(sys.argv[1] + "/", path + "/", recursive=True)
 
 
 class Artifacts:
-    def __init__(self, fetcher: Fetcher, url: str) -> None:
-        """Made before the run, so that a wrong URL costs no accelerator time."""
+    def __init__(self, context: Context, url: str) -> None:
+        """Check the URL and install its library, so that a mistake costs no accelerator time."""
         scheme = url.partition("://")[0] if "://" in url else ""
         if scheme not in _PACKAGES:
             known = choices(f"{scheme}://", [f"{each}://" for each in _PACKAGES])
             raise GussetError(f"[gusset].artifact_url has no scheme that Gusset knows. {known}")
-        pins = own_locks.environment("fsspec", [_PACKAGES[scheme]], fetcher.machine.gusset_home)
-        self._python, self._url = ensure_environment(fetcher, pins) / "bin/python", url
+        pins = own_locks.environment("fsspec", [_PACKAGES[scheme]], context.machine.gusset_home)
+        self._python, self._url = ensure_environment(context, pins) / "bin/python", url
 
     def upload(self, directory: Path, name: str, environ: Mapping[str, str]) -> None:
         destination = f"{self._url.rstrip('/')}/{name}"

@@ -1,17 +1,15 @@
 """Each rank's log, written while it runs."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from gusset.store.files import CHUNK
+from gusset.files import CHUNK
 from gusset.testing.secrets import Masker
 
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) ")
-_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
+_ESCAPE = re.compile(rb"\x1b\[[\d;:?]*[A-Za-z]")  # Colours, and moves of the cursor.
 _TAIL_BYTES, _TAIL_LINES = 8000, 40
 
 
@@ -24,7 +22,7 @@ def output_of(directory: Path, rank: int) -> Path:
 
 
 def whole_lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
-    """Chunks that end with a line, as soon as they arrive. Only a line of over 1 MB is cut."""
+    """Yield chunks of whole lines as soon as they arrive. Only a line of over 1 MB is cut."""
     rest = b""
     while chunk := stream.read1(CHUNK):
         rest += chunk
@@ -39,10 +37,10 @@ def whole_lines(stream: io.BufferedIOBase) -> Iterator[bytes]:
 
 
 def text_lines(log: Path) -> Iterator[bytes]:
-    """`whole_lines` as a terminal shows them: no colours, and a line for each redrawn bar."""
+    """Read a log as a terminal shows it: with no colours, and a line for each redrawn bar."""
     with log.open("rb") as file:
         for lines in whole_lines(file):
-            yield _COLOUR.sub(b"", lines).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            yield _ESCAPE.sub(b"", lines).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 class Logs:
@@ -57,10 +55,6 @@ class Logs:
 
     def ranks_of(self, node: int) -> range:
         return range(node * self._per_node, (node + 1) * self._per_node)
-
-    def follow(self, node: int, stream: io.BufferedIOBase) -> None:
-        for lines in whole_lines(stream):
-            self.write(node, lines)
 
     def follow_stamped(self, node: int, stream: io.BufferedIOBase, after: bytes) -> bytes:
         """Take the lines whose leading time is after the given one, and return the last time."""

@@ -1,22 +1,21 @@
 """The record of a run, which `./gusset baseline` reads, and its summary for people."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
-from gusset import codec
 from gusset.errors import GussetError
-from gusset.store.progress import size_text
-from gusset.workloads.judging.verdict import Measurement
+from gusset.files import size_text
+from gusset.model import codec
+from gusset.workloads.judging.series import Measurement
 
 FORMAT = 1
 MAX_FILE_BYTES = 128_000_000
 
 
 @dataclass(frozen=True)
-class Measured:
+class MetricRecord:
     name: str
     unit: str
     better: str
@@ -28,19 +27,18 @@ class Measured:
     baseline: tuple[float, ...]  # At each step after the warm-up, if there is one.
 
     @classmethod
-    def of(cls, measured: Measurement) -> Measured:
+    def of(cls, measured: Measurement) -> Self:
         metric, known = measured.metric, measured.baseline
-        expected = (known.curve or (known.mean,) * len(measured.settled)) if known else ()
-        steps, values = tuple(measured.series), tuple(measured.series.values())
+        expected = (known.curve or (known.mean,) * len(measured.after_warmup)) if known else ()
         return cls(
             metric.name,
             metric.unit,
             metric.better,
-            metric.baseline,
+            metric.baseline or "",
             measured.summary,
             metric.warmup,
-            steps,
-            values,
+            tuple(measured.series),
+            tuple(measured.series.values()),
             expected,
         )
 
@@ -54,7 +52,7 @@ class Result:
     problems: tuple[str, ...]
     departures: tuple[str, ...]  # From the baseline. They fail it too.
     baseline_file: str
-    metrics: tuple[Measured, ...]
+    metrics: tuple[MetricRecord, ...]
     format: int = FORMAT
 
 

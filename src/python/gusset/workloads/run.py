@@ -1,68 +1,83 @@
-"""From a workload to its verdict."""
-
-from __future__ import annotations
+"""Running a workload, judging it and recording the result."""
 
 import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from gusset import codec
-from gusset.devices.host import DevicesBusy, Host
+from gusset.devices.host import Host
 from gusset.errors import GussetError
-from gusset.images.references import Reference
+from gusset.files import remove, write_atomically
+from gusset.images import sandbox_roots
+from gusset.model import codec, junit
+from gusset.model.downloads import hub_variables
+from gusset.model.findings import Cases, Findings, Series
+from gusset.model.pins import Environment
+from gusset.model.references import Reference
+from gusset.model.sandboxes import REPOSITORY
+from gusset.model.tests import EXTRA_OUTPUT, secret_values
+from gusset.model.workloads import RESULT, SOURCES, SlurmCluster, Workload
+from gusset.sandboxes.bubblewrap import Devices
+from gusset.sandboxes.networks import shared_network
+from gusset.sandboxes.places import Places
+from gusset.store import downloads
+from gusset.store.context import Context
 from gusset.store.environments import ensure_environment
-from gusset.store.fetch import Fetcher
-from gusset.store.files import remove, write_atomically
-from gusset.testing import junit, secrets
-from gusset.testing.spec import DEVICES_BUSY, EXTRA_OUTPUT
+from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV, ensure_interpreter
+from gusset.store.watched import WatchedEnvironment
+from gusset.testing import secrets
+from gusset.testing.jit import JIT, claim_extensions_directory
 from gusset.testing.virtualenvs import virtualenv_variables
+from gusset.vendors.cpu import CPU
 from gusset.workloads.artifacts import Artifacts
-from gusset.workloads.judging import baselines
+from gusset.workloads.judging import baselines, network
 from gusset.workloads.judging.verdict import Verdict, judge
-from gusset.workloads.launchers.interface import Job, Launcher, unique_name
+from gusset.workloads.launchers.interface import Client, Job, Launcher, unique_name
 from gusset.workloads.launchers.local import Local
+from gusset.workloads.launchers.sandboxed import OUTPUTS, NodeSandboxes
 from gusset.workloads.logs import Logs, output_of
-from gusset.workloads.results import Measured, Result
-from gusset.workloads.spec import RESULT, SOURCES, Workload
-from gusset.workloads.supervision import see_through
+from gusset.workloads.results import MetricRecord, Result
+from gusset.workloads.supervision import run_to_end
 
 
-def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
-    checks, shape = workload.checks, workload.shape
+def describe_workload(context: Context, host: Host, workload: Workload) -> str:
+    """Say exactly what a run would submit, without submitting it."""
+    baselines.parse(workload.checks.baseline_file, workload.checks.baselines)
+    blank = dict.fromkeys(workload.secrets, "")
+    job = Job(unique_name(workload.name), workload, blank, dry_run=True)
+    directory = Path(context.machine.build_root, workload.directory)
+    with _launcher(context, host, job, directory) as launcher:
+        return launcher.describe()
+
+
+def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
+    checks, shape, hardware = workload.checks, workload.shape, workload.baseline_key
     baselines.parse(checks.baseline_file, checks.baselines)  # Before it takes any device.
-    names = workload.secrets
-    hidden = (
-        dict.fromkeys(names, "")
-        if workload.dry_run
-        else secrets.values(workload.name, names, host.environ)
-    )
+    hidden = secret_values(workload.name, workload.secrets, host.environ)
     job = Job(unique_name(workload.name), workload, hidden)
-    directory = Path(fetcher.machine.build_root, workload.directory)
-    if workload.dry_run:
-        with _launcher(fetcher, host, job, directory) as launcher:
-            print(launcher.describe())
-        return 0
-
-    url = fetcher.machine.artifact_url_option
-    artifacts = Artifacts(fetcher, url) if url else None
+    directory = Path(context.machine.build_root, workload.directory)
+    url = context.machine.artifact_url_option
+    artifacts = Artifacts(context, url) if url else None
     masker = secrets.Masker(hidden.values())
     ranks = shape.nodes * shape.ranks_per_node
+    watched = None
+    if isinstance(workload.runs_in, Environment):
+        watched = WatchedEnvironment(context, workload.runs_in, mounted=bool(workload.sandbox))
+    pinned = downloads.WatchedDownloads(context, workload.downloads) if workload.downloads else None
     try:
         with (
-            fetcher.store.locked(f"workload-{codec.digest(str(directory))}"),
-            _launcher(fetcher, host, job, directory) as launcher,
+            context.store.locked(f"workload-{codec.digest(str(directory))}"),
+            _launcher(context, host, job, directory) as launcher,
         ):
             remove(directory)
             directory.mkdir(parents=True)
             logs = Logs(directory, shape.nodes, shape.ranks_per_node, masker)
-            where = f"{workload.directory}/rank-{'0' if ranks == 1 else f'{{0..{ranks - 1}}}'}.log"
-            fetcher.progress.say(f"{workload.name} runs as {job.name}, and logs to {where}")
-            ending = see_through(workload, launcher, logs, fetcher.progress)
-    except DevicesBusy:
-        return DEVICES_BUSY
+            numbers = "0" if ranks == 1 else f"{{0..{ranks - 1}}}"
+            where = f"{workload.directory}/rank-{numbers}.log"
+            context.progress.say(f"{workload.name} runs as {job.name}, and logs to {where}")
+            ending = run_to_end(workload, launcher, logs, context.progress)
     except GussetError as error:
         raise GussetError(masker.text(str(error))) from None
 
@@ -70,19 +85,20 @@ def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
         if ending.failure:
             verdict = Verdict([masker.text(ending.failure)])
         else:
-            verdict = judge(workload.name, checks, workload.hardware, directory, ranks)
+            verdict = judge(workload.name, checks, hardware, directory, ranks)
+            verdict.problems += network.problems(job, directory, ranks)
     finally:
         for rank in range(ranks):
             masker.tree(output_of(directory, rank))
     result = Result(
         workload.name,
         job.name,
-        workload.hardware,
+        hardware,
         round(ending.seconds, 2),
         tuple(verdict.problems),
         tuple(verdict.departures),
         checks.baseline_file,
-        tuple(map(Measured.of, verdict.measurements)),
+        tuple(map(MetricRecord.of, verdict.measurements)),
     )
     record = codec.dumps(result).encode()
     write_atomically({directory / RESULT: record, Path(EXTRA_OUTPUT, RESULT): record})
@@ -93,68 +109,117 @@ def run_workload(fetcher: Fetcher, host: Host, workload: Workload) -> int:
     except GussetError as error:
         problems.append(masker.text(str(error)))
 
-    print(f"{job.name} on {workload.hardware}: {ending.seconds:.1f} s. Logs: {where}")
+    print(f"{job.name} on {hardware}: {ending.seconds:.1f} s. Logs: {where}")
     for each in verdict.measurements:
         print(f"  {each.metric.name} ({each.metric.of}): {each.metric.text(each.summary)}")
     if problems and (tail := logs.tail(ending.rank)):
         print(f"The end of rank {ending.rank}'s log:\n{tail}")
     for problem in problems:
         print(f"FAILED: {problem}", file=sys.stderr)
-    outcome: junit.Outcome = "failure" if problems else "passed"
+    outcome: junit.CaseResult = "failure" if problems else "passed"
     report = junit.report(workload.name, outcome, "\n".join(problems), ending.seconds)
     Path(workload.report).write_bytes(report)
-    return 1 if problems else 0
+    findings = Findings(
+        1 if problems else 0,
+        changed=next(filter(None, (each.mend() for each in (watched, pinned) if each)), None),
+        cases=Cases(first_failure="\n".join(problems)) if problems else Cases(passed=1),
+        seconds=result.seconds,
+        series=tuple(
+            Series(each.name, each.unit, each.warmup, each.steps, each.values, each.baseline)
+            for each in result.metrics
+        ),
+    )
+    return findings.rewritten(masker.text)
 
 
 @contextmanager
-def _launcher(fetcher: Fetcher, host: Host, job: Job, directory: Path) -> Iterator[Launcher]:
-    """All that takes time is done before devices are leased or anything is submitted."""
-    workload = job.workload
-    # These imports would double the start of a run that needs none of them.
-    if workload.image:
-        from gusset.images import delivery
-    for cluster in workload.cluster:
-        from gusset.workloads.launchers import kubernetes, slurm
-        from gusset.workloads.launchers.clients import Client
-
-        client = Client(cluster.address, host.environ)
-        jobset = bool(cluster.kubernetes) and kubernetes.uses_jobset(cluster, client, job)
-        place: Reference | dict[str, str]
-        if workload.image:
-            place = delivery.to_registry(
-                fetcher, workload.image[0], cluster.registry, send=not workload.dry_run
-            )
-        else:
-            place = _in_virtualenv(fetcher, workload, directory / slurm.WORK / SOURCES)
-        if cluster.kubernetes:
-            yield kubernetes.Kubernetes(job, cluster, client, str(place), jobset)
-        else:
-            yield slurm.Slurm(job, cluster, client, directory, place)
+def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterator[Launcher]:
+    """Do all that takes time, and only then lease this machine's devices if the job needs them."""
+    workload, runs_in = job.workload, job.workload.runs_in
+    if workload.cluster:
+        yield _on_a_cluster(context, host, job, directory)
         return
+    with ExitStack() as held:
+        scratch = tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True)
+        home, sources = held.enter_context(scratch), Path(SOURCES).absolute()
+        container = sandboxes = None
+        if isinstance(runs_in, Environment) and workload.sandbox and not job.dry_run:
+            places = Places()
+            places.add(directory, OUTPUTS, writable=True)
+            bubblewrap = sandbox_roots.prepare(context, workload.sandbox)
+            environ = _in_virtualenv(context, job, runs_in, sources, places)
+            join = None
+            if not (bubblewrap.network or job.vendor.needs_network):
+                join = held.enter_context(shared_network(bubblewrap.program))
+            shared = Devices.of(job.vendor, host.environ)
+            nodes = workload.shape.nodes
+            sandboxes = NodeSandboxes(bubblewrap, places.mounts, shared, Path(home), nodes, join)
+        elif isinstance(runs_in, Environment):
+            variables = _in_virtualenv(context, job, runs_in, sources)
+            environ = {"HOME": home, "TMPDIR": home, **variables}
+        else:
+            from gusset.images import runtimes
 
-    with tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True) as home:
-        container = delivery.to_runtime(fetcher, workload.image[0]) if workload.image else None
-        sources = Path(SOURCES).absolute()
-        environ = (
-            fetcher.machine.container_environ
-            if container
-            else {"HOME": home, "TMPDIR": home, **_in_virtualenv(fetcher, workload, sources)}
-        )
+            assert runs_in
+            container = runtimes.to_runtime(context, runs_in)
+            environ = context.machine.container_environ
         need = workload.shape.need
-        if workload.dry_run:
-            devices = [f"{need.kind}-{number}" for number in range(need.count)]
-            yield Local(job, sources, directory, devices, environ, container)
+        if job.dry_run:
+            count = 0 if job.vendor is CPU else need.count
+            devices = [f"{job.vendor.kind}-{number}" for number in range(count)]
+            yield Local(job, host, sources, directory, devices, environ, container)
             return
-        with host.lease(workload.name, need, workload.local_hardware) as leased:
-            yield Local(job, sources, directory, leased, environ, container)
+        with host.lease(workload.name, need, workload.hardware) as leased:
+            yield Local(job, host, sources, directory, leased, environ, container, sandboxes)
 
 
-def _in_virtualenv(fetcher: Fetcher, workload: Workload, sources: Path) -> dict[str, str]:
-    (environment,) = workload.environment
-    venv = (
-        fetcher.store.path("envs", environment.key)
-        if workload.dry_run
-        else ensure_environment(fetcher, environment)
-    )
+def _on_a_cluster(context: Context, host: Host, job: Job, directory: Path) -> Launcher:
+    # At the top, these imports would slow the start of every run on this machine.
+    from gusset.images import runtimes
+    from gusset.workloads.launchers import kubernetes, slurm
+
+    cluster, runs_in = job.workload.cluster, job.workload.runs_in
+    assert cluster and runs_in
+
+    def environment_or_image() -> dict[str, str] | Reference:
+        if isinstance(runs_in, Environment):
+            return _in_virtualenv(context, job, runs_in, directory / slurm.WORK / SOURCES)
+        return runtimes.to_registry(context, runs_in, cluster.registry, send=not job.dry_run)
+
+    client = Client(cluster.address, host.environ)
+    if isinstance(cluster, SlurmCluster):
+        return slurm.Slurm(job, cluster, client, directory, environment_or_image())
+    name, shape = job.workload.name, job.workload.shape
+    has_slices = bool(shape.tpu) and shape.islands > 1
+    jobset = kubernetes.serves_jobsets(cluster, client, name, must=has_slices, dry=job.dry_run)
+    return kubernetes.Kubernetes(job, cluster, client, str(environment_or_image()), jobset)
+
+
+def _in_virtualenv(
+    context: Context,
+    job: Job,
+    environment: Environment,
+    sources: Path,
+    places: Places | None = None,
+) -> dict[str, str]:
+    """Install what ranks need, and return their variables. `places` are those of a sandbox."""
+
+    def share(path: Path, place: str, *, writable: bool = False) -> Path:
+        return places.add(path, place, writable=writable) if places else path
+
+    workload, variables = job.workload, dict(job.workload.variables)
+    if job.dry_run:
+        venv = context.store.path("envs", environment.key)
+    else:
+        venv = share(ensure_environment(context, environment, mounted=bool(places)), MOUNTED_VENV)
+        python = ensure_interpreter(context, environment.interpreter, mounted=bool(places))
+        share(python.parents[1], MOUNTED_PYTHON)
+        if workload.downloads:
+            root = share(downloads.ensure_downloads(context, workload.downloads), downloads.MOUNTED)
+            downloads.link_files(workload.downloads, root, Path(SOURCES))
+            variables |= hub_variables(workload.downloads, str(root))
+    system = sandbox_roots.key_of(workload.sandbox) if workload.sandbox else ""
+    jit = share(claim_extensions_directory(context.store, environment, system), JIT, writable=True)
+    sources = share(sources, REPOSITORY, writable=True)
     roots = [os.path.normpath(sources / root) for root in workload.source_roots]
-    return virtualenv_variables(fetcher.store, environment, venv, roots, dict(workload.variables))
+    return virtualenv_variables(environment, venv, jit, roots, variables)

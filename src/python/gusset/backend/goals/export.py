@@ -1,9 +1,6 @@
 """`./pants export`."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterable
 
 from pants.base.build_root import BuildRoot
 from pants.core.goals.export import (
@@ -14,24 +11,54 @@ from pants.core.goals.export import (
     PostProcessingCommand,
 )
 from pants.core.util_rules.distdir import DistDir
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import AllTargets
 from pants.engine.unions import UnionRule
 from pants.source.source_root import AllSourceRoots
 
-from gusset import codec
-from gusset.backend import engine, programs
+from gusset.backend import engine, processes
+from gusset.backend.builds import installable_of
+from gusset.backend.environments import contents_of
 from gusset.backend.goals.generate_lockfiles import by_resolve_name
-from gusset.backend.run import Installation
+from gusset.backend.locks import locked_stack
+from gusset.backend.notices import post
+from gusset.backend.project_builds import (
+    BuiltProject,
+    built,
+    check_fit,
+    generated_files,
+    with_metadata,
+)
+from gusset.backend.projects import all_projects
+from gusset.backend.session import Installation
+from gusset.backend.shadows import announce, shadows_of
+from gusset.backend.stacks import stack_at
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
-from gusset.launcher import runtime
-from gusset.platforms import host_platform
-from gusset.processes import handoff, requests
+from gusset.model import codec, environments
+from gusset.model.pins import Environment
+from gusset.model.platforms import host_platform
+from gusset.model.projects import GENERATED
+from gusset.model.requests import BUILT_WHEELS
+
+_NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
 
 
 class ExportStacks(ExportRequest):
     pass
+
+
+async def _editable(environment: Environment) -> list[BuiltProject]:
+    """Build the repository's projects. One that this stack cannot have is no reason to stop."""
+    found = []
+    for project in (await all_projects()).built:
+        try:
+            (each,) = await built([project])
+            check_fit(each, environment, host_platform())
+            found.append(each)
+        except GussetError as error:
+            await post(_NOT_EDITABLE, f"- {error}")
+    return found
 
 
 @rule
@@ -49,21 +76,24 @@ async def export_stacks(
     for name in filter(known.__contains__, dict.fromkeys(options.resolve)):
         if not isinstance(known[name], AcceleratorStack):
             raise GussetError(f"{known[name].address} is no stack, so it has no virtualenv.")
-        stack = await engine.stack(known[name].address)
-        locked = await engine.locked(stack, host_platform())
+        stack = await stack_at(known[name].address)
+        locked = await locked_stack(stack, host_platform())
         everything = tuple(locked.slicer.packages.values())
-        installable = await engine.installable(
-            stack, locked.platform, locked.interpreter, everything
-        )
+        installable = await installable_of(locked, everything)
+        shadows = await shadows_of(await contents_of(installable))
+        await announce(shadows, stack.address, {p for each in shadows.shadows for p in each.files})
+        projects = await _editable(installable.environment)
+        installable = await with_metadata(installable, projects)
         relative = f"python/virtualenvs/{name}"
-        request = requests.ExportRequest(
+        request = environments.ExportRequest(
             installable.environment,
             os.path.join(root.path, dist.relpath, "export", relative),
             tuple(os.path.normpath(os.path.join(root.path, each.path)) for each in source_roots),
+            tuple((each.pin.name, each.project.directory) for each in projects),
         )
         argv = (
-            *(runtime.python(installation.runtime), "-IB", "-X", "utf8"),
-            *(programs.PACKAGE / "processes/main.py", "gusset.processes.export"),
+            *(installation.python, "-I", "-X", "utf8"),
+            *(installation.code / processes.MAIN, processes.handler_of(request)),
             *(installation.handoff, os.path.join(request.directory, request.FILE)),
         )
         # Pants passes each argument through str.format.
@@ -74,7 +104,8 @@ async def export_stacks(
                 relative,
                 digest=await engine.merged(
                     await engine.created({request.FILE: codec.dumps(request).encode()}),
-                    await engine.prefixed(installable.wheels, handoff.BUILT_WHEELS),
+                    await engine.prefixed(installable.wheels, BUILT_WHEELS),
+                    await engine.prefixed(await generated_files(projects), GENERATED),
                 ),
                 post_processing_cmds=[command],
                 resolve=name,
@@ -83,5 +114,4 @@ async def export_stacks(
     return ExportResults(results)
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(ExportRequest, ExportStacks)]
+EXTRA_RULES = [UnionRule(ExportRequest, ExportStacks)]

@@ -1,23 +1,30 @@
 """The goal behind `./gusset cache fetch`."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-
 from pants.engine.console import Console
 from pants.engine.goal import Goal, GoalSubsystem
-from pants.engine.rules import Rule, collect_rules, goal_rule
+from pants.engine.rules import goal_rule
 from pants.engine.target import AllTargets
 from pants.option.option_types import StrListOption
 
-from gusset.backend import engine, programs
-from gusset.backend.builds import git_tree
-from gusset.backend.locks import read_lock
+from gusset.backend import processes
+from gusset.backend.builds import git_tree, installable_of
+from gusset.backend.closures import closure_of
+from gusset.backend.downloads import downloads_of
+from gusset.backend.locks import locked_stack, read_lock
 from gusset.backend.options import GussetOptions
+from gusset.backend.project_builds import build_environment
+from gusset.backend.projects import all_projects
+from gusset.backend.records import stack_name
+from gusset.backend.sandboxes import sandbox_of
+from gusset.backend.stacks import stack_at
 from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.targets.tests import SkipTestsField
 from gusset.errors import GussetError, choices
-from gusset.platforms import host_platform
-from gusset.processes.pytest_requests import FetchRequest
+from gusset.model.downloads import Download
+from gusset.model.environments import FetchRequest
+from gusset.model.platforms import host_platform
+from gusset.model.sandboxes import Sandbox
+from gusset.model.stacks import Stack
 
 
 class FetchOptions(GoalSubsystem):
@@ -32,6 +39,21 @@ class Fetch(Goal):
     environment_behavior = Goal.EnvironmentBehavior.LOCAL_ONLY
 
 
+async def _needs_of_tests(
+    stack: Stack, targets: AllTargets
+) -> tuple[tuple[Sandbox, ...], tuple[Download, ...]]:
+    tests = [
+        each
+        for each in targets
+        if each.has_field(SkipTestsField) and await stack_name(each) == stack.name
+    ]
+    sandboxes, downloads = [], list[Download]()
+    for test in tests:
+        sandboxes.append(await sandbox_of(test))
+        downloads += await downloads_of(await closure_of([test.address]))
+    return tuple(dict.fromkeys(filter(None, sandboxes))), tuple(dict.fromkeys(downloads))
+
+
 @goal_rule
 async def fetch(
     console: Console, targets: AllTargets, options: FetchOptions, gusset: GussetOptions
@@ -42,24 +64,20 @@ async def fetch(
     for name in sorted(set(options.stacks) - set(known)):
         raise GussetError(f"There is no stack {name!r}. {choices(name, names)}")
     for name in options.stacks:
-        stack = await engine.stack(known[name])
-        locked = await engine.locked(stack, host_platform())
+        stack = await stack_at(known[name])
+        locked = await locked_stack(stack, host_platform())
         pins = tuple(locked.slicer.packages.values())
-        installable = await engine.installable(stack, locked.platform, locked.interpreter, pins)
+        installable = await installable_of(locked, pins)
         lock, _ = await read_lock(stack)
         trees = []
         for source in stack.all_git_sources:
             trees.append(await git_tree(lock, source, gusset))
         archives = tuple(pin for pin in pins if pin.needs_build and not pin.source)
-        request = FetchRequest(installable.environment, archives, tuple(trees))
-        await programs.succeed(
-            await programs.process(
-                "fetch_stack", request, f"Fetch {stack.address}", wheels=installable.wheels
-            )
-        )
+        needs = await _needs_of_tests(stack, targets)
+        request = FetchRequest(installable.environment, archives, tuple(trees), *needs)
+        await processes.run(request, f"Fetch {stack.address}", wheels=installable.wheels)
         console.print_stdout(f"{stack.address}: Python and {len(pins)} packages are in the store.")
+    for project in (await all_projects()).built if options.stacks else ():
+        request = FetchRequest(await build_environment(project.spec), (), ())
+        await processes.run(request, f"Fetch the build backend of {project.spec.address}")
     return Fetch(0)
-
-
-def rules() -> Iterable[Rule]:
-    return collect_rules()

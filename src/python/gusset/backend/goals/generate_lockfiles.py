@@ -1,7 +1,5 @@
 """`./pants generate-lockfiles`."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -18,24 +16,30 @@ from pants.core.goals.generate_lockfiles import (
     UserGenerateLockfiles,
 )
 from pants.engine.fs import EMPTY_DIGEST
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, programs
+from gusset.backend import engine, processes
 from gusset.backend.bases import debian_base_to_lock
 from gusset.backend.builds import local_sources
-from gusset.backend.options import GussetOptions
+from gusset.backend.notices import post
+from gusset.backend.options import GussetOptions, SandboxMode
+from gusset.backend.projects import all_projects, tree_of
+from gusset.backend.sandboxes import sandbox_to_lock, wanted_packages
+from gusset.backend.stacks import stack_at
 from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
+from gusset.backend.targets.downloads import HuggingFaceRepo, RemoteFileTarget
 from gusset.backend.targets.fields import LockSourcesField
+from gusset.backend.targets.projects import BuildField, PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
-from gusset.processes.requests import NEW_LOCKS, LockRequest
-from gusset.stacks.lock_directories import replace_directories
-from gusset.stacks.policy import Policy
-from gusset.stacks.spec import Lockable, Stack
-from gusset.store.pins import canonical_name
+from gusset.files import replace_directories
+from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
+from gusset.model.pins import canonical_name
+from gusset.model.sandboxes import LOCK_NAME
+from gusset.model.stacks import Lockable, Stack
 
 
 class KnownNamesRequest(KnownUserResolveNamesRequest):
@@ -54,7 +58,8 @@ class WrittenLock(GenerateLockfile):
 def by_resolve_name(targets: Iterable[Target]) -> dict[str, Target]:
     found: dict[str, Target] = {}
     for target in targets:
-        if target.has_field(LockSourcesField):
+        is_built = isinstance(target, PythonProject) and target[BuildField].value
+        if is_built or target.has_field(LockSourcesField):
             first = found.setdefault(target.address.target_name, target)
             if first is not target:
                 raise GussetError(
@@ -64,10 +69,21 @@ def by_resolve_name(targets: Iterable[Target]) -> dict[str, Target]:
     return found
 
 
+def _has_a_sandbox(targets: AllTargets, options: GussetOptions) -> bool:
+    return options.sandbox is not SandboxMode.OFF or bool(wanted_packages(targets))
+
+
 @rule
-def known_names(_: KnownNamesRequest, targets: AllTargets) -> KnownUserResolveNames:
-    names = tuple(by_resolve_name(targets))
-    return KnownUserResolveNames(names, "stacks and bases", RequestedNames)
+def known_names(
+    _: KnownNamesRequest, targets: AllTargets, options: GussetOptions
+) -> KnownUserResolveNames:
+    known, has_a_sandbox = by_resolve_name(targets), _has_a_sandbox(targets, options)
+    if has_a_sandbox and LOCK_NAME in known:
+        raise GussetError(
+            f"{known[LOCK_NAME].address} has the name of the sandbox's lock. Rename it."
+        )
+    names = (*known, *[LOCK_NAME] * has_a_sandbox)
+    return KnownUserResolveNames(names, "stacks, bases, projects and downloads", RequestedNames)
 
 
 @rule(desc="Generate locks", level=LogLevel.DEBUG)
@@ -75,40 +91,65 @@ async def generate_locks(
     requested: RequestedNames, targets: AllTargets, options: GussetOptions, root: BuildRoot
 ) -> UserGenerateLockfiles:
     known = by_resolve_name(targets)
-    stacks, bases, images = [], [], []
-    for target in (known[name] for name in sorted(requested)):
+    stacks, bases, images, repos, remote = [], [], [], [], []
+    for target in (known[name] for name in sorted(requested) if name in known):
         if isinstance(target, AcceleratorStack):
-            stacks.append(await engine.stack(target.address))
+            stacks.append(await stack_at(target.address))
         elif isinstance(target, DebianBaseTarget):
             bases.append(await debian_base_to_lock(target, targets))
         elif isinstance(target, BaseImageTarget):
             images.append(target.spec())
-    owners: list[Lockable] = [*stacks, *bases, *images]
+        elif isinstance(target, HuggingFaceRepo):
+            repos.append(target.spec())
+        elif isinstance(target, RemoteFileTarget):
+            remote.append(target.spec())
+    sandbox = None
+    if _has_a_sandbox(targets, options):
+        sandbox = await sandbox_to_lock(targets, Path(root.path), asked=LOCK_NAME in requested)
+    trees = []
+    for project in (each.spec for each in (await all_projects()).built):
+        # A stack's tests are of no use until their projects are locked too. This asks the disk,
+        # since a rule that had read the lock through Pants would run again once it is written.
+        is_new = stacks and not Path(root.path, project.lock_directory).is_dir()
+        if is_new or project.name in requested:
+            trees.append(await tree_of(project))
+    owners: list[Lockable] = [*stacks, *bases, *images, *(tree.project for tree in trees)]
+    owners += [*repos, *remote, *filter(None, [sandbox])]
     if not owners:
+        if LOCK_NAME in requested:
+            await post("The sandbox needs no lock: the pins that come with Gusset serve.", "")
         return UserGenerateLockfiles()
 
     descendants = []
     for name, target in known.items():
         if name not in requested and target.get(ExtendsField).value:
-            stack = await engine.stack(target.address)
+            stack = await stack_at(target.address)
             descendants += [stack] if _descends(stack, stacks) else []
-    projects = {source for stack in (*stacks, *descendants) for source in stack.local_sources}
+    sources = {source for stack in (*stacks, *descendants) for source in stack.local_sources}
 
     names = (name for value in options.upgrade for name in re.findall(r"[^,\s]+", value))
     policy = Policy(tuple(sorted(set(map(canonical_name, names)))), options.keep_pins)
     # The process reads the old locks from the build root itself. Were they its inputs, writing the
     # new ones below would make Pants run it again, and it would report that nothing had changed.
-    result = await programs.succeed(
-        await programs.process(
-            "lock",
-            LockRequest(tuple(stacks), tuple(descendants), tuple(bases), policy, tuple(images)),
-            f"Lock {', '.join(owner.name for owner in owners)}",
-            inputs=await local_sources(projects),
-            output_directories=[NEW_LOCKS],
-        )
+    call = await processes.prepare(
+        LockRequest(
+            tuple(stacks),
+            tuple(descendants),
+            tuple(bases),
+            tuple(images),
+            policy,
+            tuple(trees),
+            tuple(repos),
+            tuple(remote),
+            sandbox,
+        ),
+        f"Lock {', '.join(owner.name for owner in owners)}",
+        inputs=await local_sources(sources),
+        output_directories=[NEW_LOCKS],
     )
-    files = await engine.contents(await engine.unprefixed(result.output_digest, NEW_LOCKS))
-    await engine.post("Changes to locks:", result.stdout.decode().rstrip())
+    report, outputs = await processes.run_for_files(call)
+    files = await engine.contents(await engine.unprefixed(outputs, NEW_LOCKS))
+    await post("Changes to locks:", report.rstrip())
     owners += (
         s for s in descendants if any(path.startswith(f"{s.lock_directory}/") for path in files)
     )
@@ -119,11 +160,11 @@ async def generate_locks(
 
 
 def _descends(stack: Stack, ancestors: Collection[Stack]) -> bool:
-    return any(parent in ancestors or _descends(parent, ancestors) for parent in stack.parents)
+    return bool(stack.parent and (stack.parent in ancestors or _descends(stack.parent, ancestors)))
 
 
 def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:
-    """Pants would write these in place, and would leave the files of a dropped platform."""
+    """Write the new locks. Pants would do it in place, and keep a dropped platform's files."""
     locks = {
         directory: {
             posixpath.relpath(path, directory): content
@@ -141,10 +182,8 @@ def report_written_lock(lock: WrittenLock) -> GenerateLockfileResult:
     return GenerateLockfileResult(EMPTY_DIGEST, lock.resolve_name, lock.lockfile_dest)
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    return [
-        *collect_rules(),
-        UnionRule(KnownUserResolveNamesRequest, KnownNamesRequest),
-        UnionRule(RequestedUserResolveNames, RequestedNames),
-        UnionRule(GenerateLockfile, WrittenLock),
-    ]
+EXTRA_RULES = [
+    UnionRule(KnownUserResolveNamesRequest, KnownNamesRequest),
+    UnionRule(RequestedUserResolveNames, RequestedNames),
+    UnionRule(GenerateLockfile, WrittenLock),
+]

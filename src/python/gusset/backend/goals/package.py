@@ -1,24 +1,32 @@
 """`./pants package`."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.base.build_root import BuildRoot
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
 from pants.core.util_rules.distdir import DistDir
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.internals.options_parsing import _Options
+from pants.engine.rules import rule
+from pants.engine.target import Target
 from pants.engine.unions import UnionRule
+from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 
-from gusset.backend import programs
-from gusset.backend.dist import Place
+from gusset.backend import engine, layer_records, processes
+from gusset.backend.dist import DistPaths
+from gusset.backend.goals.publish import destination_of, relatives_of
 from gusset.backend.images import prepare_image
 from gusset.backend.options import GussetOptions
+from gusset.backend.own_code import data_lines
 from gusset.backend.pexes import PexFields, build_pex
-from gusset.backend.targets.images import BaseField
-from gusset.images.spec import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
+from gusset.backend.project_builds import build_environment, sandbox_to_compile
+from gusset.backend.projects import Projects, release_tree_of
+from gusset.backend.targets.images import BaseField, ImageTagsField
+from gusset.backend.targets.projects import BuildField
+from gusset.model import tags
+from gusset.model.images import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
+from gusset.model.projects import WHEEL, DistributionsRequest
+from gusset.model.references import local_name
 
 
 @dataclass(frozen=True)
@@ -31,42 +39,101 @@ class PexFieldSet(PexFields, PackageFieldSet):
     pass
 
 
+@dataclass(frozen=True)
+class ProjectFieldSet(PackageFieldSet):
+    required_fields = (BuildField,)
+
+    @classmethod
+    def opt_out(cls, tgt: Target) -> bool:
+        return not tgt[BuildField].value
+
+
+@rule(desc="Build a wheel and an sdist", level=LogLevel.DEBUG)
+async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltPackage:
+    project = projects.by_directory[target.address.spec_path].spec
+    tree, environment = await release_tree_of(project), await build_environment(project)
+    # Never cached, because it reads the working tree and git's history where they are.
+    call = await processes.prepare(
+        DistributionsRequest(tree, environment, await sandbox_to_compile(tree)),
+        f"Build the wheel and sdist of {target.address}",
+        output_directories=[WHEEL],
+    )
+    names, outputs = await processes.run_for_files(call)
+    artifacts = tuple(map(BuiltPackageArtifact, names))
+    return BuiltPackage(await engine.unprefixed(outputs, WHEEL), artifacts)
+
+
+@dataclass(frozen=True)
+class Goals:
+    only_publishes: bool
+
+
+@rule
+def read_goals(command_line: _Options) -> Goals:
+    """Pants has `publish` package an image first, and does not say so."""
+    return Goals(list(command_line.options.goals) == ["publish"])
+
+
 @rule(desc="Build an image", level=LogLevel.DEBUG)
 async def package_image(
-    target: ImageFieldSet, options: GussetOptions, root: BuildRoot, dist: DistDir
+    target: ImageFieldSet,
+    options: GussetOptions,
+    global_options: GlobalOptions,
+    root: BuildRoot,
+    dist: DistDir,
+    goals: Goals,
 ) -> BuiltPackage:
-    image, place = (
-        await prepare_image(target.address, options),
-        Place.of(target.address, root, dist),
-    )
+    image = await prepare_image(target.address, options)
+    place = DistPaths.of(target.address, root, dist)
     summary, sbom = place.stem + SUMMARY_SUFFIX, place.stem + SBOM_SUFFIX
+    declared, destination = await engine.target(target.address, str(target.address)), None
+    if goals.only_publishes and not options.image_archive:
+        destination = destination_of(declared, options)
+    templates = options.image_tags or declared[ImageTagsField].value or ()
+    likely = tags.independent_of_content(templates, local_name(target.address.target_name))
+    keys, inputs = tuple[str, ...](), image.inputs
+    if destination and (global_options.remote_cache_read or global_options.remote_cache_write):
+        keys = layer_records.keys_of(image.request, destination)
+        inputs = await engine.merged(inputs, await layer_records.recall(keys))
     # Never cached, because the layout in dist/ is a side effect: Pants can write only what passes
     # through its own store, and gigabytes should not. Gusset's store remembers the layers.
-    result = await programs.succeed(
-        await programs.process(
-            "build_image",
-            PackageRequest(
-                image.request, place.absolute(".oci"), place.stem, options.image_archive
-            ),
-            f"Build the image {target.address}",
-            inputs=image.inputs,
-            wheels=image.wheels,
-            output_files=[summary, sbom],
-        )
+    call = await processes.prepare(
+        PackageRequest(
+            image.request,
+            place.absolute(".oci"),
+            place.stem,
+            options.image_archive,
+            image.data,
+            destination,
+            tuple(sorted(likely)),
+            options.rebuild,
+            await relatives_of(declared, options) if destination else (),
+            keys,
+        ),
+        f"Build the image {target.address}",
+        inputs=inputs,
+        wheels=image.wheels,
+        output_files=[summary, sbom],
     )
-    lines = (f"Wrote {place.relative('.oci')}", *result.stdout.decode().splitlines())
+    table, outputs = await processes.run_for_files(call)
+    await layer_records.remember(keys)
+    lines = (
+        f"Wrote {place.relative('.oci')}",
+        *table.splitlines(),
+        *data_lines(image.data, summary),
+    )
     artifacts = (BuiltPackageArtifact(sbom), BuiltPackageArtifact(summary, lines))
-    return BuiltPackage(result.output_digest, artifacts)
+    return BuiltPackage(outputs, artifacts)
 
 
 @rule(desc="Build a PEX", level=LogLevel.DEBUG)
 async def package_pex(target: PexFieldSet, root: BuildRoot, dist: DistDir) -> BuiltPackage:
-    place = Place.of(target.address, root, dist)
+    place = DistPaths.of(target.address, root, dist)
     request, summary = await build_pex(target, place)
-    lines = (f"Wrote {place.relative('.pex')}",)
+    lines = (f"Wrote {place.relative('.pex')}", *data_lines(request.data, request.summary))
     return BuiltPackage(summary, (BuiltPackageArtifact(request.summary, lines),))
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    field_sets = (ImageFieldSet, PexFieldSet)
-    return [*collect_rules(), *(UnionRule(PackageFieldSet, each) for each in field_sets)]
+EXTRA_RULES = [
+    UnionRule(PackageFieldSet, kind) for kind in (ImageFieldSet, PexFieldSet, ProjectFieldSet)
+]

@@ -1,9 +1,6 @@
 """`./pants run`."""
 
-from __future__ import annotations
-
 import logging
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pants.base.build_root import BuildRoot
@@ -11,21 +8,24 @@ from pants.build_graph.address import Address
 from pants.core.goals.run import RunFieldSet, RunInSandboxBehavior, RunRequest
 from pants.core.util_rules.distdir import DistDir
 from pants.engine.fs import EMPTY_DIGEST
-from pants.engine.rules import Rule, collect_rules, rule
-from pants.engine.unions import UnionRule
+from pants.engine.rules import rule
 
-from gusset import codec
-from gusset.backend import engine, programs
-from gusset.backend.dist import Place
+from gusset.backend import engine, processes
+from gusset.backend.dist import DistPaths
+from gusset.backend.hardware import probed_devices
 from gusset.backend.images import prepare_image
 from gusset.backend.options import GussetOptions
 from gusset.backend.pexes import PexFields, build_pex
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets.images import BaseField
-from gusset.devices.inventory import driver_problem
 from gusset.errors import GussetError
-from gusset.images.containers import Container, Loaded, command_line
-from gusset.platforms import ACCELERATORS, host_platform
+from gusset.model.environments import InterpreterRequest
+from gusset.model.hardware import Need
+from gusset.model.images import LoadRequest
+from gusset.model.platforms import host_platform
+from gusset.model.references import Reference
+from gusset.vendors.cpu import CPU
+from gusset.vendors.registry import ACCELERATORS
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +33,6 @@ logger = logging.getLogger(__name__)
 _WITH_TERMINAL = (
     'runtime=$1; shift 2; [ -t 0 ] && [ -t 1 ] && set -- --tty "$@"; exec "$runtime" run "$@"'
 )
-# Without these, JAX's CUDA plugin logs errors, and libtpu waits for a cloud metadata server.
-_ON_THE_CPU = {"JAX_PLATFORMS": "cpu", "PJRT_DEVICE": "CPU", "TPU_SKIP_MDS_QUERY": "1"}
 
 
 @dataclass(frozen=True)
@@ -48,45 +46,32 @@ class RunPexFieldSet(PexFields, RunFieldSet):
     run_in_sandbox_behavior = RunInSandboxBehavior.NOT_SUPPORTED
 
 
-async def _devices(address: Address, accelerator: str) -> tuple[tuple[str, ...], dict[str, str]]:
+async def _devices(address: Address, need: Need) -> tuple[tuple[str, ...], dict[str, str]]:
     """The ids of this machine's devices for an accelerator, or the variables to do without."""
-    kind = ACCELERATORS[accelerator]
-    if kind == "cpu":
+    if (vendor := ACCELERATORS[need.accelerator]) is CPU:
         return (), {}
-    devices = [device for device in (await engine.inventory()).devices if device.kind == kind]
-    if not devices:
-        logger.warning(f"This machine has no {kind.upper()}, so {address} runs on the CPU.")
-        return (), _ON_THE_CPU
-    if problem := driver_problem(accelerator, devices[0].driver):
-        raise GussetError(f"{address}: {problem}")
+    if not (devices := (await probed_devices()).of_kind(vendor.kind)):
+        logger.warning(f"This machine has no {vendor.kind.upper()}, so {address} runs on the CPU.")
+        return (), dict(CPU.platform_variables)
+    if problem := vendor.problem(need, devices[0]):
+        raise GussetError(f"{address}: {problem.cause}. {problem.fix}.")
     return tuple(device.id for device in devices), {}
 
 
 @rule
 async def run_image(target: RunImageFieldSet, options: GussetOptions) -> RunRequest:
     image = await prepare_image(target.address, options, only=host_platform())
-    accelerator = image.request.accelerator
-    ids, variables = await _devices(target.address, accelerator)
-    result = await programs.succeed(
-        await programs.process(
-            "load_image",
-            image.request,
-            f"Load the image {target.address}",
-            inputs=image.inputs,
-            wheels=image.wheels,
-        )
+    on_a_vendors = isinstance(image.request.variants[0].base.source, Reference)
+    need = Need(image.request.accelerator, 1, image_checks_driver=on_a_vendors)
+    ids, variables = await _devices(target.address, need)
+    command = await processes.run(
+        LoadRequest(
+            image.request, ids, tuple(variables.items()), options.shm_size, options.container_args
+        ),
+        f"Load the image {target.address}",
+        inputs=image.inputs,
+        wheels=image.wheels,
     )
-    loaded = codec.loads(Loaded, result.stdout)
-    container = Container(
-        loaded.image,
-        variables=tuple(variables.items()),
-        gpus=ids if ACCELERATORS[accelerator] == "gpu" else (),
-        tpu=bool(ids) and accelerator == "tpu",
-        shm_size=options.shm_size,
-        interactive=True,
-        arguments=options.container_args,
-    )
-    command = command_line(loaded.runtime, container)
     return RunRequest(digest=EMPTY_DIGEST, args=("/bin/sh", "-c", _WITH_TERMINAL, "sh", *command))
 
 
@@ -97,18 +82,16 @@ async def run_pex(target: RunPexFieldSet, root: BuildRoot, dist: DistDir) -> Run
             f"{target.address} is for {target.platform.value}, and this machine is "
             f"{host_platform().name}. Use ./pants package, and run it there."
         )
-    _, variables = await _devices(target.address, (await stack_of(target.stack)).accelerator)
-    request, _ = await build_pex(target, Place.of(target.address, root, dist))
-    python = await programs.succeed(
-        await programs.process("find_python", request.host_python, "Find the stack's Python")
-    )
+    need = Need((await stack_of(target.stack)).accelerator, 1)
+    _, variables = await _devices(target.address, need)
+    request, _ = await build_pex(target, DistPaths.of(target.address, root, dist))
+    python = await processes.run(InterpreterRequest(request.host_python), "Find the stack's Python")
     chosen = await engine.variables(variables)
     return RunRequest(
         digest=EMPTY_DIGEST,
-        args=(python.stdout.decode().removesuffix("\n"), request.destination),
+        args=(python, request.destination),
         extra_env={**variables, **chosen},
     )
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), *RunImageFieldSet.rules(), *RunPexFieldSet.rules()]
+EXTRA_RULES = [*RunImageFieldSet.rules(), *RunPexFieldSet.rules()]

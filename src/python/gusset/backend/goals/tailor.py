@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from pants.backend.python.goals.tailor import classify_source_files
 from pants.backend.python.subsystems.setup import PythonSetup
 from pants.backend.python.target_types import (
     PythonSourcesGeneratorTarget,
@@ -19,18 +19,27 @@ from pants.core.goals.tailor import (
     PutativeTargets,
     PutativeTargetsRequest,
 )
-from pants.engine.rules import Rule, collect_rules, rule
+from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Tags, Target
 from pants.engine.unions import UnionRule
 from pants.util.dirutil import group_by_dir
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine
+from gusset.backend.notices import post
+from gusset.backend.pytest_config import collection_for
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests
+from gusset.backend.versions import classify_source_files
 
+_NOT_COLLECTED = "Named like tests, but taken for modules, since pytest's settings pass them over:"
+_TEXT_DOCTESTS = (
+    "Warning: pytest runs the doctests in these text files, and Gusset runs only Python files. To "
+    "have them, call doctest.testfile() in a test, with a files() target in its `dependencies`:"
+)
+_NEVER_IMPORTED = {"__main__.py", "conftest.py", "setup.py"}
 _NO_STACK = "Tests need a stack, so none were proposed here. Declare an `accelerator_stack`."
 
 
@@ -40,7 +49,7 @@ class PutativeGussetTargets(PutativeTargetsRequest):
 
 
 async def _stacks_for(directory: str, targets: AllTargets) -> tuple[str, ...]:
-    """Those of the nearest tests that run by default, or with no test yet, all."""
+    """Choose the stacks of the nearest tests that run by default, or all if there is no test."""
 
     def distance(test: Target) -> tuple[int, int]:
         shared = len(os.path.commonpath([f"/{directory}", f"/{test.residence_dir}"]).rstrip("/"))
@@ -64,6 +73,60 @@ async def _is_only_an_empty_init(directory: str, names: set[str]) -> bool:
     return not any(content.strip() for content in (await engine.contents(files)).values())
 
 
+async def _proposals(
+    directory: str, names: set[str], python: PythonSetup, targets: AllTargets
+) -> list[PutativeTarget]:
+    """Propose a directory's targets. Its tests are the files that bare pytest collects."""
+    collection = await collection_for(directory)
+    kinds = classify_source_files(names)
+    by_name, helpers = kinds[PythonTestsGeneratorTarget], kinds[PythonTestUtilsGeneratorTarget]
+    tests = {name for name in names - helpers if collection.collects(os.path.join(directory, name))}
+    modules, proposed = kinds[PythonSourcesGeneratorTarget] - tests, []
+
+    def propose(kind: type[Target], name: str | None, files: set[str], **fields: Any) -> None:
+        if files:
+            proposed.append(
+                PutativeTarget.for_target_type(kind, directory, name, sorted(files), fields)
+            )
+
+    def listed(files: set[str]) -> dict[str, tuple[str, ...]]:
+        return {"sources": tuple(map(glob.escape, sorted(files)))}
+
+    if not (
+        python.tailor_ignore_empty_init_files and await _is_only_an_empty_init(directory, modules)
+    ):
+        propose(
+            PythonSourcesGeneratorTarget,
+            None,
+            modules,
+            **listed(modules) if tests - by_name else {},
+        )
+    propose(PythonTestUtilsGeneratorTarget, "test_utils", helpers)
+    if others := by_name - tests:
+        propose(PythonSourcesGeneratorTarget, "not_collected", others, **listed(others))
+        await post(_NOT_COLLECTED, f"- {directory or '.'}: {', '.join(sorted(others))}")
+    doctests = set[str]()
+    if collection.has_doctests:
+        reached = (n for n in modules | others if collection.reaches(os.path.join(directory, n)))
+        doctests = {name for name in reached if name.endswith(".py")} - _NEVER_IMPORTED
+    for pattern in collection.doctest_texts:
+        await post(_TEXT_DOCTESTS, f"- {os.path.join(collection.root, pattern)}")
+    stacks = await _stacks_for(directory, targets) if tests or doctests else ()
+    if stacks:
+        sources = {} if tests == by_name else listed(tests)
+        propose(AcceleratorTests, "tests", tests, stacks=stacks, **sources)
+        # Any module may gain a doctest later. Together they start pytest only once.
+        passed_over = sorted(
+            {*_NEVER_IMPORTED, *(n for n in names - doctests if n.endswith(".py"))}
+        )
+        globs = ("*.py", "!test_*.py", "!*_test.py", *(f"!{glob.escape(n)}" for n in passed_over))
+        sharing = {"batch_compatibility_tag": f"doctests in {directory or '.'}"}
+        propose(AcceleratorTests, "doctests", doctests, stacks=stacks, sources=globs, **sharing)
+    elif tests or doctests:
+        await post(_NO_STACK, f"- {directory or '.'}")
+    return proposed
+
+
 @rule(level=LogLevel.DEBUG, desc="Propose targets for Python files")
 async def propose_targets(
     request: PutativeGussetTargets, owned: AllOwnedSources, python: PythonSetup, targets: AllTargets
@@ -71,24 +134,10 @@ async def propose_targets(
     if python.tailor_source_targets:  # Pants proposes its own for the same files.
         return PutativeTargets()
     (paths,) = await engine.matching_paths([request.path_globs("*.py", "*.pyi")])
-    kinds = classify_source_files(set(paths.files) - set(owned))
-    propose, proposed = PutativeTarget.for_target_type, []
-    for directory, names in group_by_dir(kinds[PythonSourcesGeneratorTarget]).items():
-        empty = await _is_only_an_empty_init(directory, names)
-        if not (empty and python.tailor_ignore_empty_init_files):
-            proposed.append(propose(PythonSourcesGeneratorTarget, directory, None, sorted(names)))
-    for directory, names in group_by_dir(kinds[PythonTestUtilsGeneratorTarget]).items():
-        proposed.append(
-            propose(PythonTestUtilsGeneratorTarget, directory, "test_utils", sorted(names))
-        )
-    for directory, names in group_by_dir(kinds[PythonTestsGeneratorTarget]).items():
-        if stacks := await _stacks_for(directory, targets):
-            fields = {"stacks": stacks}
-            proposed.append(propose(AcceleratorTests, directory, "tests", sorted(names), fields))
-        else:
-            await engine.post(_NO_STACK, f"- {directory or '.'}")
+    proposed = []
+    for directory, names in group_by_dir(set(paths.files) - set(owned)).items():
+        proposed += await _proposals(directory, names, python, targets)
     return PutativeTargets(proposed)
 
 
-def rules() -> Iterable[Rule | UnionRule]:
-    return [*collect_rules(), UnionRule(PutativeTargetsRequest, PutativeGussetTargets)]
+EXTRA_RULES = [UnionRule(PutativeTargetsRequest, PutativeGussetTargets)]

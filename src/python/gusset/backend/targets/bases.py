@@ -1,14 +1,11 @@
 """`debian_base` and `base_image`."""
 
-from __future__ import annotations
-
-from pants.engine.target import COMMON_TARGET_FIELDS, StringField, StringSequenceField, Target
+from pants.engine.target import COMMON_TARGET_FIELDS, BoolField, StringField, Target
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import LockSourcesField, PlatformsField
-from gusset.images.debian.spec import DebianBase
-from gusset.images.references import Reference
-from gusset.images.registry.spec import RegistryBase
+from gusset.backend.targets.fields import ListField, LockSourcesField, PlatformsField
+from gusset.model.bases import DebianBase, RegistryBase
+from gusset.model.references import Reference
 
 
 class SuiteField(StringField):
@@ -18,9 +15,22 @@ class SuiteField(StringField):
     help = "The Debian release. Packages come from its `main` component."
 
 
-class DebianPackagesField(StringSequenceField):
+class DebianPackagesField(ListField):
     alias = "packages"
-    help = "Packages to have besides Debian's essential ones and `ca-certificates`."
+    help = "Packages to have besides those of Debian's slim image and `ca-certificates`."
+
+
+class SecurityUpdatesField(BoolField):
+    alias = "security_updates"
+    default = False
+    help = help_text(
+        """
+        Take each package's newest version from the suite, its updates and its security updates.
+
+        Mirrors drop a security update once the next one is out. Then lock again, or see
+        `[gusset].debian_archives`.
+        """
+    )
 
 
 class DebianBaseTarget(Target):
@@ -29,13 +39,14 @@ class DebianBaseTarget(Target):
         *COMMON_TARGET_FIELDS,
         SuiteField,
         DebianPackagesField,
+        SecurityUpdatesField,
         PlatformsField,
         LockSourcesField,
     )
     help = help_text(
         """
         The base of an image, made from Debian packages that are pinned by hash. It needs neither a
-        registry nor root. The packages' maintainer scripts do not run.
+        registry nor root. Gusset reproduces what the packages' maintainer scripts do.
 
         `./pants generate-lockfiles --resolve=NAME` writes its lock to `locks/NAME/`. The lock also
         pins the `system_packages` of every image on this base.
@@ -49,6 +60,7 @@ class DebianBaseTarget(Target):
             suite=self[SuiteField].value,
             packages=tuple(sorted(set(self[DebianPackagesField].value or ()))),
             platforms=self[PlatformsField].value or (),
+            security_updates=self[SecurityUpdatesField].value,
         )
 
 
@@ -61,12 +73,10 @@ class ImageReferenceField(StringField):
 
 class BasePythonField(StringField):
     alias = "python"
-    help = help_text(
-        """
-        The image's own interpreter, by path or by its name on the image's `PATH`. Set it for a
-        vendor's JAX or PyTorch image. Images on this base then get no interpreter of their own:
-        the packages that it has stay as they are, and the rest of the stack is added to them.
-        """
+    help = (
+        "The image's own interpreter, by path or by its name on the image's `PATH`. Set it for a "
+        "vendor's JAX or PyTorch image. Images on this base then get no interpreter of their own: "
+        "the packages that it has stay as they are, and the rest of the stack is added to them."
     )
 
 

@@ -1,7 +1,5 @@
 """The `builds` field of a stack."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,12 +10,17 @@ from pants.util.strutil import help_text
 
 from gusset.backend.targets.fields import invalid
 from gusset.errors import choices
+from gusset.model.pins import canonical_name
+from gusset.model.stacks import BuildSettings, GitSource
 from gusset.stacks.requirements import normalise
-from gusset.stacks.spec import BuildSettings, GitSource
-from gusset.store.pins import canonical_name
 
 _LISTS = ("requires", "against", "command", "sources", "tools", "dependencies")
-_KINDS = {**dict.fromkeys(_LISTS, list), "env": dict, "config_settings": dict, "version": str}
+_KINDS = {
+    **dict.fromkeys((*_LISTS, "system_packages"), list),
+    **dict.fromkeys(("env", "config_settings"), dict),
+    **dict.fromkeys(("network", "sandbox"), bool),
+    "version": str,
+}
 
 
 class BuildsField(Field):
@@ -39,6 +42,9 @@ class BuildsField(Field):
         `command`: a program and arguments that leave the wheel in `{output}`, in place of the
         project's backend. `sources`: other `git_source` targets for it to read. `tools`: programs
         whose `--version` belongs in the cache key, besides the C, C++ and CUDA compilers.
+
+        `system_packages`, `network`, `sandbox`: as for a test, when `[gusset].sandbox` is on. The
+        sandbox of a build always has g++, git and make.
 
         `version`, `dependencies`: the metadata, for a source that cannot tell it.
 
@@ -66,13 +72,18 @@ class BuildsField(Field):
 def _frozen(key: str, value: Any, address: Address) -> object:
     if key not in _KINDS:
         raise invalid("builds", address, f"has the setting {key!r}. {choices(key, _KINDS)}")
-    if _KINDS[key] is str and isinstance(value, str):
+    if _KINDS[key] in (str, bool) and isinstance(value, _KINDS[key]):
         return value
     if _KINDS[key] is dict and isinstance(value, Mapping) and _all_text([*value, *value.values()]):
         return tuple(sorted(value.items()))
     if _KINDS[key] is list and isinstance(value, (list, tuple)) and _all_text(value):
         return tuple(value)
-    expected = {str: "a string", dict: "a dictionary of strings", list: "a list of strings"}
+    expected = {
+        str: "a string",
+        dict: "a dictionary of strings",
+        list: "a list of strings",
+        bool: "True or False",
+    }
     raise invalid("builds", address, f"has {key}={value!r}. It must be {expected[_KINDS[key]]}.")
 
 
@@ -94,9 +105,18 @@ def build_settings(
         against=tuple(sorted(map(canonical_name, declared.get("against", ())))),
         against_given="against" in declared,
         sources=sources,
+        unsandboxed=not declared.get("sandbox", True),
         **{
             key: declared[key]
-            for key in ("env", "config_settings", "command", "tools", "version")
+            for key in (
+                "env",
+                "config_settings",
+                "command",
+                "tools",
+                "version",
+                "system_packages",
+                "network",
+            )
             if key in declared
         },
     )

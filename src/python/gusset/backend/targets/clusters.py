@@ -3,32 +3,29 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
-from typing import Any, ClassVar, Optional
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
-from pants.build_graph.address import Address
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
     DictStringToStringField,
     IntField,
     StringField,
-    StringSequenceField,
     Target,
     ValidNumbers,
 )
-from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import DataField, invalid
-from gusset.platforms import ACCELERATORS
-from gusset.workloads.spec import Cluster, Kubernetes, Slurm
+from gusset.backend.targets.fields import Checked, DataField, ListField
+from gusset.model.workloads import KubernetesCluster, SlurmCluster
+from gusset.vendors.registry import KINDS
 
 
 class KindField(StringField):
     alias = "accelerator"
     required = True
     value: str
-    valid_choices = tuple(dict.fromkeys(ACCELERATORS.values()))
+    valid_choices = tuple(KINDS)
     help = "What its nodes have. Workloads for another are not run; those for the CPU always are."
 
 
@@ -36,11 +33,9 @@ class HardwareField(StringField):
     alias = "hardware"
     required = True
     value: str
-    help = help_text(
-        """
-        A name for its devices and network, such as `"H100 EFA"`. Results are cached, and baselines
-        are kept, for this name, so change it when the hardware changes.
-        """
+    help = (
+        'A name for its devices and network, such as `"H100 EFA"`. Results are cached, and '
+        "baselines are kept, for this name, so change it when the hardware changes."
     )
 
 
@@ -55,6 +50,26 @@ class QueueTimeoutField(IntField):
 class RegistryField(StringField):
     alias = "registry"
     help = "Where to push images for its nodes to pull, if not to `[gusset].registry`."
+
+
+class FastNetworkField(BoolField):
+    alias = "fast_network"
+    default = False
+    help = (
+        "Whether its GPUs are joined by InfiniBand, RoCE, EFA or the like. If so, a run on several "
+        "nodes fails when NCCL falls back to sockets."
+    )
+
+
+class TestDevicesField(IntField):
+    alias = "test_devices"
+    default = 1
+    value: int
+    valid_numbers = ValidNumbers.positive_only
+    help = (
+        "For `--gusset-test-cluster`: the devices of the pod or allocation that tests share. Tests "
+        "that need more share a larger one."
+    )
 
 
 class ContextField(StringField):
@@ -85,7 +100,7 @@ class ServiceAccountField(StringField):
     help = "The pods' service account."
 
 
-class PullSecretsField(StringSequenceField):
+class PullSecretsField(ListField):
     alias = "pull_secrets"
     help = "The names of Secrets, already in the namespace, with which to pull images."
 
@@ -101,23 +116,17 @@ class HostNetworkField(BoolField):
     help = "Whether pods use their node's network."
 
 
-class OverlayField(DataField):
+class OverlayField(Checked, DataField):
     alias = "overlay"
-    help = help_text(
-        """
-        Merged into the pods' template, for such things as EFA or a sidecar. Maps merge, `None`
-        deletes, and lists of maps merge by `name`. The ranks' container is named `workload`.
-        """
+    help = (
+        "Merged into the pods' template, for such things as EFA or a sidecar. Maps merge, `None` "
+        "deletes, and lists of maps merge by `name`. The ranks' container is named `workload`."
     )
 
     @classmethod
-    def compute_value(cls, raw_value: Optional[dict[str, Any]], address: Address) -> str:
-        value = super().compute_value(raw_value, address)
+    def problems(cls, value: str) -> Iterator[str]:
         if not json.loads(value).keys() <= {"metadata", "spec"}:
-            raise invalid(
-                cls.alias, address, 'must be a pod template: {"metadata": ..., "spec": ...}.'
-            )
-        return value
+            yield 'must be a pod template: {"metadata": ..., "spec": ...}.'
 
 
 class ContainerField(StringField):
@@ -128,17 +137,17 @@ class ContainerField(StringField):
     help = "How to run the workload's image. With `none`, ranks run in its stack's environment."
 
 
-class SbatchArgsField(StringSequenceField):
+class SbatchArgsField(ListField):
     alias = "sbatch_args"
     help = 'More options for sbatch, such as `["--partition=h100", "--account=ml", "--exclusive"]`.'
 
 
-class SrunArgsField(StringSequenceField):
+class SrunArgsField(ListField):
     alias = "srun_args"
     help = 'More options for srun, such as `["--mpi=pmix"]`.'
 
 
-class ContainerArgsField(StringSequenceField):
+class ContainerArgsField(ListField):
     alias = "container_args"
     help = 'More options for pyxis or `podman run`, such as `["--device=/dev/infiniband"]`.'
 
@@ -150,19 +159,26 @@ class ClusterTarget(Target):
         HardwareField,
         QueueTimeoutField,
         RegistryField,
+        FastNetworkField,
+        TestDevicesField,
     )
 
-    def spec(self, registry: str) -> Cluster:
-        return Cluster(
+    def spec(self, registry: str) -> KubernetesCluster | SlurmCluster:
+        raise NotImplementedError
+
+    def _common(self, registry: str) -> tuple[str, str, str, int, str, bool, int]:
+        return (
             self.address.spec,
             self[KindField].value,
             self[HardwareField].value,
             self[QueueTimeoutField].value,
             self[RegistryField].value or registry,
+            self[FastNetworkField].value,
+            self[TestDevicesField].value,
         )
 
 
-class KubernetesCluster(ClusterTarget):
+class KubernetesClusterTarget(ClusterTarget):
     alias = "kubernetes_cluster"
     core_fields = (
         *ClusterTarget.core_fields,
@@ -171,8 +187,9 @@ class KubernetesCluster(ClusterTarget):
     )
     help = "A Kubernetes cluster for `--gusset-cluster=NAME`, reached through your kubectl."
 
-    def spec(self, registry: str) -> Cluster:
-        settings = Kubernetes(
+    def spec(self, registry: str) -> KubernetesCluster:
+        return KubernetesCluster(
+            *self._common(registry),
             self[ContextField].value or "",
             self[NamespaceField].value or "",
             self[ApiField].value,
@@ -183,10 +200,9 @@ class KubernetesCluster(ClusterTarget):
             self[HostNetworkField].value,
             self[OverlayField].value,
         )
-        return replace(super().spec(registry), kubernetes=(settings,))
 
 
-class SlurmCluster(ClusterTarget):
+class SlurmClusterTarget(ClusterTarget):
     alias = "slurm_cluster"
     core_fields = (
         *ClusterTarget.core_fields,
@@ -195,15 +211,13 @@ class SlurmCluster(ClusterTarget):
         SrunArgsField,
         ContainerArgsField,
     )
-    help = help_text(
-        """
-        A Slurm cluster for `--gusset-cluster=NAME`. Run Pants on a login node, in a checkout that
-        the compute nodes see at the same path.
-        """
+    help = (
+        "A Slurm cluster for `--gusset-cluster=NAME`. Run Pants on a login node, in a checkout "
+        "that the compute nodes see at the same path."
     )
 
-    def spec(self, registry: str) -> Cluster:
+    def spec(self, registry: str) -> SlurmCluster:
         lists = (
             self[each].value or () for each in (SbatchArgsField, SrunArgsField, ContainerArgsField)
         )
-        return replace(super().spec(registry), slurm=(Slurm(self[ContainerField].value, *lists),))
+        return SlurmCluster(*self._common(registry), self[ContainerField].value, *lists)

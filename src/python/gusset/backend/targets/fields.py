@@ -1,9 +1,9 @@
 """Fields that several target types share."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any, ClassVar, Optional
 
 from pants.build_graph.address import Address
@@ -15,15 +15,77 @@ from pants.engine.target import (
     MultipleSourcesField,
     StringField,
     StringSequenceField,
+    Target,
 )
-from pants.option.global_options import UnmatchedBuildFileGlobs
 
+from gusset.backend.versions import UnmatchedBuildFileGlobs
+from gusset.backend.working_tree import is_pattern
 from gusset.errors import choices
-from gusset.platforms import PLATFORMS
+from gusset.model.platforms import PLATFORMS
+
+
+def is_gussets(target: Target) -> bool:
+    return any(kind.__module__.startswith("gusset.") for kind in type(target).__mro__)
 
 
 def invalid(alias: str, address: Address, problem: str) -> InvalidFieldException:
     return InvalidFieldException(f"{address}: `{alias}` {problem}")
+
+
+class Checked(Field):
+    """A field whose value, unless it is None, must pass `problems`. List it as the first base."""
+
+    @classmethod
+    def problems(cls, value: Any) -> Iterator[str]:
+        """Yield what is wrong and its fix, to complete the sentence "ADDRESS: `field` ..."."""
+        raise NotImplementedError
+
+    @classmethod
+    def compute_value(cls, raw_value: Any, address: Address) -> Any:
+        value = super().compute_value(raw_value, address)
+        if value is not None and (problem := next(cls.problems(value), None)):
+            raise invalid(cls.alias, address, problem)
+        return value
+
+
+class PatternField(Checked, StringField):
+    """A string that must match `pattern`. `advice` says how to write it."""
+
+    pattern: ClassVar[str]
+    advice: ClassVar[str]
+
+    @classmethod
+    def problems(cls, value: str) -> Iterator[str]:
+        if not re.fullmatch(cls.pattern, value):
+            yield f"is {value!r}. {cls.advice}."
+
+
+class ListField(StringSequenceField):
+    """A list of strings. Pants would accept a dictionary, and take a set in any order."""
+
+    @classmethod
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
+        if isinstance(raw_value, Mapping):
+            raise invalid(cls.alias, address, "is a dictionary. Give a list of strings.")
+        if isinstance(raw_value, (set, frozenset)):
+            raw_value = sorted(raw_value, key=str)
+        return super().compute_value(raw_value, address)
+
+
+class ExcludeDataField(Checked, ListField):
+    alias = "exclude_data"
+    default = ()
+    value: tuple[str, ...]
+    help = (
+        "Data files that are not to travel with the code beside them, as patterns like those of a "
+        '.gitignore in the build root: `["*.ckpt", "src/lab/fixtures/"]`. Files that a target in '
+        "`dependencies` owns are not affected."
+    )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for pattern in filterfalse(is_pattern, value):
+            yield f"has {pattern!r}. Close its brackets, or escape them."
 
 
 class DataField(Field):
@@ -49,7 +111,7 @@ class DataField(Field):
 
 
 class OptionalSourcesField(MultipleSourcesField):
-    """Gusset reports a missing lock or baseline itself, with the command that makes it."""
+    """Files that may be missing. Gusset reports that itself, with the command that makes them."""
 
     def path_globs(self, unmatched_build_file_globs: UnmatchedBuildFileGlobs) -> PathGlobs:  # type: ignore[misc]
         return super().path_globs(UnmatchedBuildFileGlobs(GlobMatchErrorBehavior.ignore))
@@ -65,15 +127,13 @@ class LockSourcesField(OptionalSourcesField):
         return (f"locks/{address.target_name}/**",)
 
 
-class PlatformsField(StringSequenceField):
+class PlatformsField(ListField):
     alias = "platforms"
     default: ClassVar[Any] = ("linux/amd64",)
     help = "The platforms to lock for: `linux/amd64`, `linux/arm64` or both."
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[Iterable[str]], address: Address
-    ) -> Optional[tuple[str, ...]]:
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
         value = super().compute_value(raw_value, address)
         if value == ():
             raise invalid(cls.alias, address, f"is empty. {choices('', PLATFORMS)}")
@@ -83,7 +143,7 @@ class PlatformsField(StringSequenceField):
 
 
 class ReferenceField(StringField, AsyncFieldMixin):
-    """The address of another target, which thereby becomes a dependency."""
+    """The address of another target, relative to this one's."""
 
     required = True
     value: str

@@ -1,11 +1,9 @@
 """`accelerator_image`."""
 
-from __future__ import annotations
-
 import posixpath
 import re
-from collections.abc import Iterable
-from typing import Optional
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Optional
 
 from pants.build_graph.address import Address
 from pants.engine.target import (
@@ -15,16 +13,29 @@ from pants.engine.target import (
     DictStringToStringField,
     IntField,
     StringField,
-    StringSequenceField,
     Target,
+    TriBoolField,
     ValidNumbers,
 )
-from pants.util.frozendict import FrozenDict
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import PlatformsField, ReferenceField, StackField, invalid
-from gusset.images import tags
-from gusset.images.references import local_name
+from gusset.backend.targets.fields import (
+    Checked,
+    ExcludeDataField,
+    ListField,
+    PatternField,
+    PlatformsField,
+    ReferenceField,
+    StackField,
+    invalid,
+)
+from gusset.model import tags
+from gusset.model.references import local_name
+
+
+def _is_plain(path: str) -> bool:
+    plain = path.startswith("/") and posixpath.normpath(f"/x{path}x") == f"/x{path}x"
+    return plain and not path.endswith(("/.", "/..")) and "/.wh." not in path
 
 
 class BaseField(ReferenceField):
@@ -42,11 +53,10 @@ class BaseField(ReferenceField):
 
 class ImageDependenciesField(Dependencies):
     supports_transitive_excludes = True
-    help = help_text(
-        """
-        Your own code. These targets and all that they depend on go in `/app`, which is on
-        `sys.path`: Python sources and resources without their source roots, `files` with theirs.
-        """
+    help = (
+        "Your own code. These targets and all that they depend on go in `/app`, which is on "
+        "`sys.path` before the stack: Python sources, resources and the data within their "
+        "packages without their source roots, `files` with theirs."
     )
 
 
@@ -62,34 +72,39 @@ class MaxLayerSizeField(IntField):
     help = "The most bytes that a compressed layer may have. Larger contents are split by file."
 
 
-class EntrypointField(StringSequenceField):
-    alias = "entrypoint"
-    help = help_text(
-        """
-        The program that a container runs, with its first arguments: `["python", "-m", "train"]`.
-        Setting it discards an inherited `cmd`. `[]` removes the base's.
-        """
+class CompressionField(StringField):
+    alias = "compression"
+    default = "gzip"
+    value: str
+    valid_choices = ("gzip", "zstd")
+    help = (
+        "How layers are compressed. With `zstd` they take longer to make and are pulled sooner, "
+        "by Docker 23, containerd 1.5 and podman, or later."
     )
 
 
-class CmdField(StringSequenceField):
+class EntrypointField(ListField):
+    alias = "entrypoint"
+    help = (
+        'The program that a container runs, with its first arguments: `["python", "-m", '
+        '"train"]`. Setting it discards an inherited `cmd`. `[]` removes the base\'s.'
+    )
+
+
+class CmdField(ListField):
     alias = "cmd"
     help = "The arguments after `entrypoint` when a container is given none. By default, `python`."
 
 
-class EnvField(DictStringToStringField):
+class EnvField(Checked, DictStringToStringField):
     alias = "env"
     help = "Environment variables. Values are literal: `$NAME` is not expanded."
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[dict[str, str]], address: Address
-    ) -> Optional[FrozenDict[str, str]]:
-        value = super().compute_value(raw_value, address)
-        for name in value or ():
+    def problems(cls, value: Mapping[str, str]) -> Iterator[str]:
+        for name in value:
             if not re.fullmatch(r"[^=\s\0]+", name):
-                raise invalid(cls.alias, address, f"has {name!r}, which cannot name a variable.")
-        return value
+                yield f"has {name!r}, which cannot name a variable."
 
 
 class LabelsField(DictStringToStringField):
@@ -99,90 +114,114 @@ class LabelsField(DictStringToStringField):
 
 class UserField(StringField):
     alias = "user"
-    help = "Whom a container runs as: `UID`, `UID:GID`, or a name that the base has."
+    help = "Whom a container runs as: `UID`, `UID:GID`, or a name from `users` or the base."
 
 
-class WorkdirField(StringField):
+class UsersField(Checked, DictStringToStringField):
+    alias = "users"
+    help = (
+        'Accounts to add, as `{"trainer": "1000"}` or `{"trainer": "1000:100"}`. Each owns a home '
+        "directory, `/home/NAME`. To run as one, set `user` too."
+    )
+
+    @classmethod
+    def problems(cls, value: Mapping[str, str]) -> Iterator[str]:
+        for name, ids in value.items():
+            if not re.fullmatch(r"[a-z_][a-z0-9_-]{0,31}", name):
+                yield f"has {name!r}. Use up to 32 lower-case letters, digits, `_` and `-`."
+            if not re.fullmatch(r"[1-9][0-9]{0,8}(:(0|[1-9][0-9]{0,8}))?", ids):
+                yield f'gives {name} the number {ids!r}. Write "UID" or "UID:GID", as in "1000".'
+
+
+class WritableDirectoriesField(Checked, ListField):
+    alias = "writable_directories"
+    help = (
+        "Directories that the image's `user` owns, made if need be. With no `user`, anyone may "
+        "write to them. The files that the image has there stay root's."
+    )
+
+    @classmethod
+    def problems(cls, value: Sequence[str]) -> Iterator[str]:
+        for path in value:
+            if not _is_plain(path) or path == "/":
+                yield f"has {path!r}. Give an absolute path below `/`, without `..`, `.` or `//`."
+
+
+class InitField(TriBoolField):
+    alias = "init"
+    help = (
+        "Whether process 1 is an init, which starts `entrypoint` and `cmd`, passes signals on and "
+        "reaps orphans. Without one, Python ignores SIGTERM. By default, as in the image below, "
+        "else off; `./pants run` uses one unless this is False."
+    )
+
+
+class OptionalLibrariesField(ListField):
+    alias = "optional_libraries"
+    help = (
+        "Shared libraries whose absence packaging is not to warn of, such as `libtbb.so.*`, "
+        "because they are mounted at run time or your programs do without them."
+    )
+
+
+class WorkdirField(PatternField):
     alias = "workdir"
     help = "The working directory. By default, `/app`."
-
-    @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        if value is not None and not value.startswith("/"):
-            raise invalid(cls.alias, address, f"is {value!r}. Give an absolute path.")
-        return value
+    pattern = "(?s)/.*"
+    advice = "Give an absolute path"
 
 
-class ExtraFilesField(DictStringToStringField):
+class ExtraFilesField(Checked, DictStringToStringField):
     alias = "extra_files"
-    help = help_text(
-        """
-        Files to put outside `/app`, as `{PATH_IN_THE_IMAGE: ADDRESS}`, where the address is that of
-        a `file` or `files` target. A path that ends with `/` is a directory, which gets the files
-        by their paths from their BUILD file. Executable files stay executable.
-        """
+    help = (
+        "Files to put outside `/app`, as `{PATH_IN_THE_IMAGE: ADDRESS}`, where the address is "
+        "that of a `file` or `files` target. A path that ends with `/` is a directory, which gets "
+        "the files by their paths from their BUILD file. Executable files stay executable."
     )
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[dict[str, str]], address: Address
-    ) -> Optional[FrozenDict[str, str]]:
-        value = super().compute_value(raw_value, address)
-        for path in value or ():
-            plain = path.startswith("/") and posixpath.normpath(f"/x{path}x") == f"/x{path}x"
-            if not plain or path.endswith(("/.", "/..")) or "/.wh." in path:
-                problem = f"has {path!r}. Give an absolute path, without `..`, `.` or `//`."
-                raise invalid(cls.alias, address, problem)
-        return value
+    def problems(cls, value: Mapping[str, str]) -> Iterator[str]:
+        for path in value:
+            if not _is_plain(path):
+                yield f"has {path!r}. Give an absolute path, without `..`, `.` or `//`."
 
 
-class SystemPackagesField(StringSequenceField):
+class SystemPackagesField(ListField):
     alias = "system_packages"
-    help = help_text(
-        """
-        Debian packages to add, such as `git` or `g++`. They are pinned in the lock of the
-        `debian_base` that the image stands on, so lock that again after changing them.
-        """
+    help = (
+        "Debian packages to add, such as `git` or `g++`. They are pinned in the lock of the "
+        "`debian_base` that the image stands on, so lock that again after changing them."
     )
 
 
-class ReplacePackagesField(StringSequenceField):
+class ReplacePackagesField(ListField):
     alias = "replace_packages"
-    help = help_text(
-        """
-        For a `base_image` that sets `python`: Python packages to take out of the base. The stack's
-        own version is installed instead, if it has one. What the stack `substitutes` is always
-        taken out.
-        """
+    help = (
+        "For a `base_image` that sets `python`: Python packages to take out of the base. The "
+        "stack's own version is installed instead, if it has one. What the stack `substitutes` is "
+        "always taken out."
     )
 
 
 class RepositoryField(StringField):
     alias = "repository"
-    help = help_text(
-        """
-        Where `publish` pushes it: a path below `[gusset].registry`, or a whole name such as
-        `registry.example.com/team/jax`. By default, the target's name.
-        """
+    help = (
+        "Where `publish` pushes it: a path below `[gusset].registry`, or a whole name such as "
+        "`registry.example.com/team/jax`. By default, the target's name."
     )
 
 
-class ImageTagsField(StringSequenceField):
+class ImageTagsField(ListField):
     alias = "image_tags"
     default = ("latest",)
-    help = help_text(
-        """
-        The tags that `publish` writes. They may hold `{date}` (UTC, as 2026-01-31), `{commit}` (12
-        digits, with `-dirty` after uncommitted edits), `{digest}` (12 digits of the content's) and
-        `{name}`.
-        """
+    help = (
+        "The tags that `publish` writes. They may hold `{date}` (UTC, as 2026-01-31), `{commit}` "
+        "(12 digits, with `-dirty` after uncommitted edits), `{digest}` (12 digits of the "
+        "content's) and `{name}`."
     )
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[Iterable[str]], address: Address
-    ) -> Optional[tuple[str, ...]]:
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
         value = super().compute_value(raw_value, address)
         if not value:
             raise invalid(cls.alias, address, "is empty. To publish nothing, set skip_push=True.")
@@ -194,22 +233,18 @@ class ManifestFormatField(StringField):
     alias = "manifest_format"
     default = "oci"
     valid_choices = ("oci", "docker")
-    help = help_text(
-        """
-        What `publish` writes at each tag. `docker` is a v2 schema 2 manifest, or for several
-        platforms a manifest list. The layers are the same.
-        """
+    help = (
+        "What `publish` writes at each tag. `docker` is a v2 schema 2 manifest, or for several "
+        "platforms a manifest list. The layers are the same."
     )
 
 
 class PlatformTagsField(BoolField):
     alias = "platform_tags"
     default = False
-    help = help_text(
-        """
-        Also publish each platform as a Docker v2 schema 2 manifest, tagged `TAG-OS-ARCH`, for
-        clients such as old enroot that read neither OCI manifests nor lists.
-        """
+    help = (
+        "Also publish each platform as a Docker v2 schema 2 manifest, tagged `TAG-OS-ARCH`, for "
+        "clients such as old enroot that read neither OCI manifests nor lists."
     )
 
 
@@ -226,16 +261,22 @@ class AcceleratorImage(Target):
         StackField,
         BaseField,
         ImageDependenciesField,
+        ExcludeDataField,
         ImagePlatformsField,
         MaxLayerSizeField,
+        CompressionField,
         EntrypointField,
         CmdField,
         EnvField,
         LabelsField,
         UserField,
+        UsersField,
+        WritableDirectoriesField,
+        InitField,
         WorkdirField,
         ExtraFilesField,
         SystemPackagesField,
+        OptionalLibrariesField,
         ReplacePackagesField,
         RepositoryField,
         ImageTagsField,

@@ -1,43 +1,32 @@
 """`accelerator_pex`."""
 
-from __future__ import annotations
-
-import re
-from typing import Optional
-
-from pants.build_graph.address import Address
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     Dependencies,
     StringField,
-    StringSequenceField,
     Target,
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import StackField, invalid
+from gusset.backend.targets.fields import (
+    ExcludeDataField,
+    ListField,
+    PatternField,
+    StackField,
+)
 from gusset.backend.targets.images import EnvField
-from gusset.pexes.spec import LAYOUTS
-from gusset.platforms import AMD64, PLATFORMS
+from gusset.model.pexes import PexLayout
+from gusset.model.platforms import AMD64, PLATFORMS
 
 
-class PexEntryPointField(StringField):
+class PexEntryPointField(PatternField):
     alias = "entry_point"
-    help = help_text(
-        """
-        What to run: `MODULE` or `MODULE:FUNCTION`, in your code or in the stack. Your module and
-        what it imports are included. Without it, the PEX starts an interpreter.
-        """
+    help = (
+        "What to run: `MODULE` or `MODULE:FUNCTION`, in your code or in the stack. Your module "
+        "and what it imports are included. Without it, the PEX starts an interpreter."
     )
-
-    @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        name = r"\w+(\.\w+)*"
-        if value and (value.endswith(".py") or not re.fullmatch(rf"{name}(:{name})?", value)):
-            problem = f'is {value!r}. Name a module, as in "models.train" or "models.train:main".'
-            raise invalid(cls.alias, address, problem)
-        return value
+    pattern = r"(?!.*\.py$)(\w+(\.\w+)*(:\w+(\.\w+)*)?)?"
+    advice = 'Name a module, as in "models.train" or "models.train:main"'
 
 
 class PexDependenciesField(Dependencies):
@@ -55,18 +44,16 @@ class PexPlatformField(StringField):
 
 class PexLayoutField(StringField):
     alias = "layout"
-    default = LAYOUTS[0]
+    default = PexLayout.PACKED.value
     value: str
-    valid_choices = LAYOUTS
-    help = help_text(
-        """
-        `packed` is a directory in which each wheel is a file, so `rsync` sends only what changed.
-        `zipapp` is one executable file, of up to 2 GB.
-        """
+    valid_choices = PexLayout
+    help = (
+        "`packed` is a directory in which each wheel is a file, so `rsync` sends only what "
+        "changed. `zipapp` is one executable file, of up to 2 GB."
     )
 
 
-class PexArgsField(StringSequenceField):
+class PexArgsField(ListField):
     alias = "args"
     help = "Arguments that come before those on the command line."
 
@@ -82,6 +69,7 @@ class AcceleratorPex(Target):
         StackField,
         PexEntryPointField,
         PexDependenciesField,
+        ExcludeDataField,
         PexPlatformField,
         PexLayoutField,
         PexArgsField,

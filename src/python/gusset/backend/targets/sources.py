@@ -1,43 +1,32 @@
 """`git_source` and `local_source`."""
 
-from __future__ import annotations
-
 import re
-from typing import Optional
+from collections.abc import Iterator
 
-from pants.build_graph.address import Address
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     MultipleSourcesField,
     StringField,
-    StringSequenceField,
     Target,
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import invalid
+from gusset.backend.targets.fields import Checked, ListField
 
 
-def refuse_credentials(url: str, alias: str, address: Address) -> None:
-    if re.match(r"https?://[^/]*@", url):
-        problem = (
-            "has credentials in a URL. Remove them, and let git's own helpers or ~/.netrc "
-            "supply them."
-        )
-        raise invalid(alias, address, problem)
-
-
-class UrlField(StringField):
+class UrlField(Checked, StringField):
     alias = "url"
     required = True
     value: str
     help = "The repository, as git takes it. A relative path starts at the build root."
 
     @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        refuse_credentials(value or "", cls.alias, address)
-        return value
+    def problems(cls, value: str) -> Iterator[str]:
+        if re.match(r"https?://[^/]*@", value):
+            yield (
+                "has credentials in a URL. Remove them, and let git's own helpers or ~/.netrc "
+                "supply them."
+            )
 
 
 class RefField(StringField):
@@ -54,15 +43,17 @@ class SubdirectoryField(StringField):
     help = "Where the Python project is, if not at the top."
 
 
-class PatchesField(StringSequenceField):
+class PatchesField(Checked, ListField):
     alias = "patches"
-    help = help_text(
-        """
-        Applied in order, and frozen into the lock. Each is a file beside the BUILD file whose name
-        ends in `.patch` or `.diff`; a ref of the repository, such as `pull/123/head`; or a fork's
-        ref, as `URL#REF`.
-        """
+    help = (
+        "Applied in order, and frozen into the lock. Each is a file beside the BUILD file whose "
+        "name ends in `.patch` or `.diff`; a ref of the repository, such as `pull/123/head`; or a "
+        "fork's ref, as `URL#REF`."
     )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        return (problem for origin in value for problem in UrlField.problems(origin))
 
 
 class GitSourceTarget(Target):
@@ -86,10 +77,8 @@ class ProjectSourcesField(MultipleSourcesField):
 class LocalSourceTarget(Target):
     alias = "local_source"
     core_fields = (*COMMON_TARGET_FIELDS, ProjectSourcesField)
-    help = help_text(
-        """
-        The Python project in this BUILD file's directory, to be built into a wheel by a stack that
-        lists it in `local_sources`. Name it after its package. Code that needs no building is
-        better as `python_sources`.
-        """
+    help = (
+        "The Python project in this BUILD file's directory, to be built into a wheel by a stack "
+        "that lists it in `local_sources`. Name it after its package. Code that needs no building "
+        "is better as `python_sources`."
     )

@@ -1,11 +1,8 @@
 """`accelerator_stack`."""
 
-from __future__ import annotations
-
-import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import ClassVar, Optional
+from typing import Optional
 
 from pants.build_graph.address import Address
 from pants.engine.target import (
@@ -13,19 +10,27 @@ from pants.engine.target import (
     DictStringToStringField,
     DictStringToStringSequenceField,
     StringField,
-    StringSequenceField,
     Target,
 )
 from pants.util.strutil import help_text
 
 from gusset.backend.targets.builds import BuildsField
-from gusset.backend.targets.fields import LockSourcesField, PlatformsField, invalid
+from gusset.backend.targets.fields import (
+    Checked,
+    ListField,
+    LockSourcesField,
+    PatternField,
+    PlatformsField,
+    invalid,
+)
 from gusset.errors import choices
-from gusset.platforms import ACCELERATORS
-from gusset.stacks.checks import RULES
+from gusset.model.lock_rules import COMMON_RULES
+from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
+
+RULES = sorted({*COMMON_RULES, *(name for each in DEVICE_VENDORS for name in each.lock_rules())})
 
 
-class AcceleratorField(StringField):
+class AcceleratorField(Checked, StringField):
     alias = "accelerator"
     help = (
         f"What the stack's packages are built for: {', '.join(f'`{n}`' for n in ACCELERATORS)}. "
@@ -33,42 +38,25 @@ class AcceleratorField(StringField):
     )
 
     @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        if value is not None and value not in ACCELERATORS:
-            problem = f"is {value!r}, which is not an accelerator. {choices(value, ACCELERATORS)}"
-            raise invalid(cls.alias, address, problem)
-        return value
+    def problems(cls, value: str) -> Iterator[str]:
+        if value not in ACCELERATORS:
+            yield f"is {value!r}, which is not an accelerator. {choices(value, ACCELERATORS)}"
 
 
-class _VersionField(StringField):
-    pattern: ClassVar[str]
-    expected: ClassVar[str]
-
-    @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        if value is not None and not re.fullmatch(cls.pattern, value):
-            raise invalid(cls.alias, address, f"is {value!r}. It must be {cls.expected}.")
-        return value
-
-
-class PythonField(_VersionField):
+class PythonField(PatternField):
     alias = "python"
     pattern = r"3\.(9|[1-9]\d)(\.\d+)?"
-    expected = 'a version from 3.9 on, such as "3.12" or "3.12.11"'
+    advice = 'It must be a version from 3.9 on, such as "3.12" or "3.12.11"'
     help = "The version of CPython, by default 3.12. The lock pins a build of it from conda-forge."
 
 
-class GlibcField(_VersionField):
+class GlibcField(PatternField):
     alias = "glibc"
     pattern = r"2\.(17|28|3[1-9]|40)"
-    expected = '"2.17", "2.28", or from "2.31" to "2.40"'
-    help = help_text(
-        """
-        The oldest glibc that the stack must run on, which decides the manylinux wheels that it may
-        use. The default, 2.34, suits RHEL 9, Ubuntu 22.04 and Debian 12. libtpu needs 2.31.
-        """
+    advice = 'It must be "2.17", "2.28", or from "2.31" to "2.40"'
+    help = (
+        "The oldest glibc that the stack must run on, which decides the manylinux wheels that it "
+        "may use. The default, 2.34, suits RHEL 9, Ubuntu 22.04 and Debian 12. libtpu needs 2.31."
     )
 
 
@@ -77,69 +65,75 @@ class StackPlatformsField(PlatformsField):
     help = "The platforms to lock for: `linux/amd64` (the default), `linux/arm64` or both."
 
 
-class RequirementsField(StringSequenceField):
+class RequirementsField(ListField):
     alias = "requirements"
-    help = 'Requirements as pip takes them, such as `["jax[cuda13]", "flax>=0.12"]`.'
+    help = (
+        'Requirements as pip takes them, such as `["jax[cuda13]", "flax>=0.12"]`. A wheel may be '
+        "named by its address, as `NAME @ https://HOST/PATH.whl`."
+    )
 
 
-class RequirementFilesField(StringSequenceField):
+class TestRequirementsField(ListField):
+    alias = "test_requirements"
+    help = (
+        'More requirements for tests, runs and exports, such as `["hypothesis"]`. Images and PEX '
+        "files get neither these nor anything that only they need. pytest is always one of them."
+    )
+
+
+class RequirementFilesField(ListField):
     alias = "requirement_files"
-    help = help_text(
-        """
-        Files to take more requirements from, relative to the BUILD file: `requirements.in` or
-        `requirements.txt`, with their `-r` and `-c` includes, and `pyproject.toml`. Add extras or
-        dependency groups as `pyproject.toml[train,dev]`.
-        """
+    help = (
+        "Files to take more requirements from, relative to the BUILD file: `requirements.in` or "
+        "`requirements.txt`, with their `-r` and `-c` includes, and `pyproject.toml`. Add extras "
+        "or dependency groups as `pyproject.toml[train,dev]`."
     )
 
 
 class PinsFromField(StringField):
     alias = "pins_from"
-    help = "The output of pip-compile or pip freeze, whose versions the first lock starts from."
+    help = (
+        "The file whose versions and git commits the first lock starts from: `uv.lock`, "
+        "`poetry.lock`, `pylock.toml`, or the output of pip-compile or pip freeze."
+    )
 
 
 class ExtendsField(StringField):
     alias = "extends"
-    help = help_text(
-        """
-        The address of a stack whose fields this one inherits and whose pins it keeps, so that
-        their images share layers. Name a package in `overrides` to depart from the parent's pin.
-        """
+    help = (
+        "The address of a stack whose fields this one inherits and whose pins it keeps, so that "
+        "their images share layers. Name a package in `overrides` to depart from the parent's "
+        "pin."
     )
 
 
-class OverridesField(StringSequenceField):
+class OverridesField(ListField):
     alias = "overrides"
-    help = help_text(
-        """
-        Requirements that replace every other on the same package. `"numpy>=2"` lifts an upstream
-        `numpy<2`, and a bare name lifts all constraints.
-        """
+    help = (
+        'Requirements that replace every other on the same package. `"numpy>=2"` lifts an '
+        "upstream `numpy<2`, and a bare name lifts all constraints."
     )
 
 
-class ExcludesField(StringSequenceField):
+class ExcludesField(ListField):
     alias = "excludes"
     help = "Packages to leave out, whatever requires them, with all that only they need."
 
 
 class SubstitutesField(DictStringToStringField):
     alias = "substitutes"
-    help = help_text(
-        """
-        Packages to have in the place of others, such as `{"tensorflow": "tensorflow-cpu"}`. The
-        substitute takes the version that the original would have had, unless you give one.
-        """
+    help = (
+        'Packages to have in the place of others, such as `{"tensorflow": "tensorflow-cpu"}`. The '
+        "substitute takes the version that the original would have had, unless you give one."
     )
 
 
 class PackageIndexesField(DictStringToStringField):
     alias = "package_indexes"
-    help = help_text(
-        """
-        Packages to take from an index named in `[gusset].indexes`, such as
-        `{"torch": "pytorch-cu126"}`. No other package comes from that index.
-        """
+    help = (
+        'Packages to take from an index named in `[gusset].indexes`, such as `{"torch": '
+        '"pytorch-cu126"}`. No other package comes from that index. It may also be one flat page '
+        "of links, as for pip's `--find-links`."
     )
 
 
@@ -162,37 +156,31 @@ class ExcludeNewerField(StringField):
         return moment.replace(tzinfo=moment.tzinfo or timezone.utc).isoformat()
 
 
-class WaiveField(StringSequenceField):
+class WaiveField(Checked, ListField):
     alias = "waive"
     help = f"Checks of the lock to turn off, from: {', '.join(f'`{name}`' for name in RULES)}."
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[Iterable[str]], address: Address
-    ) -> Optional[tuple[str, ...]]:
-        value = super().compute_value(raw_value, address)
-        for name in set(value or ()) - set(RULES):
-            raise invalid(cls.alias, address, f"has {name!r}. {choices(name, RULES)}")
-        return value
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for name in set(value) - set(RULES):
+            yield f"has {name!r}. {choices(name, RULES)}"
 
 
-class GitSourcesField(StringSequenceField):
+class GitSourcesField(ListField):
     alias = "git_sources"
     help = "`git_source` targets to build, each in the place of the index's package of its name."
 
 
-class LocalSourcesField(StringSequenceField):
+class LocalSourcesField(ListField):
     alias = "local_sources"
     help = "`local_source` targets to build, each in the place of the index's package of its name."
 
 
 class OmitFilesField(DictStringToStringSequenceField):
     alias = "omit_files"
-    help = help_text(
-        """
-        Files not to install, as globs by package: `{"sloppy": ["tests/*"]}`. It is for stray files
-        that clash with another package's.
-        """
+    help = (
+        'Files not to install, as globs by package: `{"sloppy": ["tests/*"]}`. It is for stray '
+        "files that clash with another package's."
     )
 
 
@@ -201,7 +189,8 @@ class AcceleratorStack(Target):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(AcceleratorField, PythonField, StackPlatformsField, GlibcField, ExtendsField),
-        *(RequirementsField, RequirementFilesField, PinsFromField, ExcludeNewerField),
+        *(RequirementsField, RequirementFilesField, TestRequirementsField),
+        *(PinsFromField, ExcludeNewerField),
         *(OverridesField, ExcludesField, SubstitutesField, PackageIndexesField, WaiveField),
         *(GitSourcesField, LocalSourcesField, BuildsField, OmitFilesField, LockSourcesField),
     )

@@ -1,11 +1,9 @@
 """`accelerator_tests`, and the `accelerator_test` that it generates for each file and stack."""
 
-from __future__ import annotations
-
 import math
 import re
-from collections.abc import Iterable
-from typing import Optional
+from collections.abc import Iterator, Mapping
+from typing import Any, Optional
 
 from pants.backend.python.target_types import (
     InterpreterConstraintsField,
@@ -28,21 +26,28 @@ from pants.engine.target import (
     IntField,
     OverridesField,
     StringField,
-    StringSequenceField,
     Target,
     TargetGenerator,
     ValidNumbers,
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import StackField, TestImageField, invalid
+from gusset.backend.targets.fields import (
+    Checked,
+    ExcludeDataField,
+    ListField,
+    PatternField,
+    StackField,
+    TestImageField,
+    invalid,
+)
 
 
 class TestSourceField(PythonSourceField):
-    """Not a `PythonTestSourceField`, or Pants's own pytest rules would claim the target too."""
+    """A test's file. Were it a `PythonTestSourceField`, Pants's pytest rules would run it too."""
 
 
-class StacksField(StringSequenceField):
+class StacksField(ListField):
     alias = "stacks"
     help = help_text(
         """
@@ -83,11 +88,9 @@ class MinMemoryField(Field):
     alias = "min_memory_gb"
     default = 0
     value: float
-    help = help_text(
-        """
-        The least memory of each GPU or TPU chip, in units of 10^9 bytes. A card has at least as
-        many as its name says: an 80 GB H100 has 86. With less, the test is not run.
-        """
+    help = (
+        "The least memory of each GPU or TPU chip, in units of 10^9 bytes. A card has at least as "
+        "many as its name says: an 80 GB H100 has 86. With less, the test is not run."
     )
 
     @classmethod
@@ -98,31 +101,22 @@ class MinMemoryField(Field):
         return float(value)
 
 
-class MinCapabilityField(StringField):
+class MinCapabilityField(PatternField):
     alias = "min_compute_capability"
     help = 'The least CUDA compute capability, such as `"9.0"` for Hopper. TPUs ignore it.'
-
-    @classmethod
-    def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:
-        value = super().compute_value(raw_value, address)
-        if value is not None and not re.fullmatch(r"\d\d?\.\d", value):
-            raise invalid(cls.alias, address, f'is {value!r}. Write it as in "8.0" or "10.3".')
-        return value
+    pattern = r"\d\d?\.\d"
+    advice = 'Write it as in "8.0" or "10.3"'
 
 
-class SecretsField(StringSequenceField):
+class SecretsField(ListField):
     alias = "secrets"
-    help = help_text(
-        """
-        The names of variables to copy from your environment, such as `["HF_TOKEN"]`. Unlike those
-        of `extra_env_vars`, their values are in no cache key, and are masked in output.
-        """
+    help = (
+        'The names of variables to copy from your environment, such as `["HF_TOKEN"]`. Unlike '
+        "those of `extra_env_vars`, their values are in no cache key, and are masked in output."
     )
 
     @classmethod
-    def compute_value(
-        cls, raw_value: Optional[Iterable[str]], address: Address
-    ) -> Optional[tuple[str, ...]]:
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
         names = super().compute_value(raw_value, address)
         if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in names or ()):
             # Not quoted, since it may be the secret itself.
@@ -150,15 +144,68 @@ class TimeoutField(TestTimeoutField):
 
 
 class ExtraEnvVarsField(TestExtraEnvVarsField):
-    pass
+    help = (
+        'Variables to set, as `["NAME=value"]` or `{"NAME": "value"}`. A name alone in a list '
+        "copies the value from your environment. They override `[test].extra_env_vars`."
+    )
+
+    @classmethod
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
+        if isinstance(raw_value, Mapping):
+            for name in (name for name, value in raw_value.items() if not isinstance(value, str)):
+                raise invalid(
+                    cls.alias, address, f"gives {name} no string. Put its value in quotes."
+                )
+            raw_value = [f"{name}={value}" for name, value in raw_value.items()]
+        entries = super().compute_value(raw_value, address)
+        for name in (entry.partition("=")[0] for entry in entries or ()):
+            if not re.fullmatch(r"[A-Za-z_]\w*", name):
+                raise invalid(cls.alias, address, f'has {name!r}. Write "NAME=value" or "NAME".')
+        return entries
+
+
+class SliceStackField(BoolField):
+    alias = "slice_stack"
+    default = False
+    help = (
+        "If true, the test gets only the packages that it imports, so a bump of any other leaves "
+        "its result cached. If it looks for more of the stack, it is run again on all of it."
+    )
+
+
+class SandboxField(BoolField):
+    alias = "sandbox"
+    default = True
+    help = "If false, it runs on this machine's own system, whatever `[gusset].sandbox` says."
+
+
+class NetworkField(BoolField):
+    alias = "network"
+    default = False
+    help = "If true, its sandbox has this machine's network, and not just a private loopback."
+
+
+class TestSystemPackagesField(Checked, ListField):
+    alias = "system_packages"
+    help = (
+        "Debian packages for its sandbox, such as `git` or `ffmpeg`. After changing them, run "
+        "`./pants generate-lockfiles --resolve=gusset-sandbox`. Without a sandbox they have no "
+        "effect."
+    )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for name in (name for name in value if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name)):
+            yield f"has {name!r}. Give the name of a Debian package, with no version."
+
+
+SANDBOX_FIELDS = (SandboxField, NetworkField, TestSystemPackagesField)
 
 
 class BatchTagField(TestsBatchCompatibilityTagField):
-    help = help_text(
-        """
-        Files with the same tag, stack, devices and variables may run in one pytest process, and so
-        share session fixtures. They then have one result, and the sum of their timeouts.
-        """
+    help = (
+        "Files with the same tag, stack, devices and variables may run in one pytest process, and "
+        "so share session fixtures. They then have one result, and the sum of their timeouts."
     )
 
 
@@ -181,8 +228,16 @@ _RUN_FIELDS = (
     ExtraEnvVarsField,
     SecretsField,
     SkipTestsField,
+    *SANDBOX_FIELDS,
 )
-_PER_FILE_FIELDS = (*_RUN_FIELDS, PythonTestsDependenciesField, BatchTagField, TestImageField)
+_PER_FILE_FIELDS = (
+    *_RUN_FIELDS,
+    PythonTestsDependenciesField,
+    BatchTagField,
+    TestImageField,
+    SliceStackField,
+    ExcludeDataField,
+)
 
 
 class AcceleratorTest(Target):
@@ -214,8 +269,8 @@ class AcceleratorTests(TargetGenerator):
         """
         pytest files, each run on each of several stacks, as `path/to/test_x.py@stack=NAME`.
 
-        A test gets the sources that it imports and the part of the stack's lock that they need. If
-        the machine lacks its devices it is reported as not run, never as passed.
+        A test gets the whole stack, the sources that it imports or names, and the data beside them.
+        If the machine lacks its devices, or no case runs, it is reported as not run.
         """
     )
 
@@ -224,15 +279,13 @@ class PackageField(StringField):
     alias = "package"
     required = True
     value: str
-    help = help_text(
-        """
-        The package whose tests to run. The stack must build it from source: it is one of its
-        `git_sources`, or is named in its `builds`, which pins its sdist.
-        """
+    help = (
+        "The package whose tests to run. The stack must build it from source: it is one of its "
+        "`git_sources`, or is named in its `builds`, which pins its sdist."
     )
 
 
-class PathsField(StringSequenceField):
+class PathsField(ListField):
     alias = "files"
     required = True
     value: tuple[str, ...]
@@ -246,7 +299,7 @@ class PathField(StringField):
     help = "A file or directory of tests within the package's source."
 
 
-class ArgsField(StringSequenceField):
+class ArgsField(ListField):
     alias = "args"
     help = 'More arguments for pytest, such as `["-k", "not fsdp"]`.'
 

@@ -1,7 +1,5 @@
 """`workload_test`, and the `workload_row` that it generates for each row of its matrix."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Optional
@@ -15,31 +13,29 @@ from pants.engine.target import (
     DictStringToStringField,
     IntField,
     StringField,
-    StringSequenceField,
     Target,
     TargetGenerator,
     ValidNumbers,
 )
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import DataField, OptionalSourcesField, TestImageField
+from gusset.backend.targets.fields import DataField, ListField, OptionalSourcesField, TestImageField
 from gusset.backend.targets.tests import (
+    SANDBOX_FIELDS,
     ExtraEnvVarsField,
     MinCapabilityField,
     MinMemoryField,
     SecretsField,
     SkipTestsField,
 )
-from gusset.platforms import ACCELERATORS
+from gusset.vendors.registry import ACCELERATORS
 
 
 class WorkloadStackField(StringField):
     alias = "stack"
-    help = help_text(
-        """
-        The `accelerator_stack` to run in. With an `image` too, the stack serves wherever no
-        container is needed: on this machine, and on Slurm with `container="none"`.
-        """
+    help = (
+        "The `accelerator_stack` to run in. With an `image` too, the stack serves wherever no "
+        'container is needed: on this machine, and on Slurm with `container="none"`.'
     )
 
 
@@ -54,23 +50,22 @@ class EntryPointField(StringField):
     help = "A module to run with `python -m`. Its sources are inferred. Give this or `command`."
 
 
-class CommandField(StringSequenceField):
+class CommandField(ListField):
     alias = "command"
     help = "A program and its first arguments. No shell reads them."
 
 
-class ArgsField(StringSequenceField):
+class ArgsField(ListField):
     alias = "args"
-    help = help_text(
-        """
-        Arguments. Here, in `command`, `wrapper` and `env`, these are replaced: `{output}` (the
-        rank's output directory), `{rank}`, `{node_rank}`, `{nodes}`, `{devices}`,
-        `{total_devices}`, and for each axis of the mesh `{fsdp}`, `{ici_fsdp}` and `{dcn_fsdp}`.
-        """
+    help = (
+        "Arguments. Here, in `command`, `wrapper` and `env`, these are replaced: `{output}` (the "
+        "rank's output directory), `{rank}`, `{node_rank}`, `{nodes}`, `{devices}`, "
+        "`{total_devices}`, and for each axis of the mesh `{fsdp}`, `{ici_fsdp}` and "
+        "`{dcn_fsdp}`."
     )
 
 
-class WrapperField(StringSequenceField):
+class WrapperField(ListField):
     alias = "wrapper"
     help = 'Goes before the command, as in `["nsys", "profile", "-o", "{output}/profile"]`.'
 
@@ -118,12 +113,10 @@ class ProcessPerDeviceField(BoolField):
 
 class MeshField(DataField):
     alias = "mesh"
-    help = help_text(
-        """
-        The degrees of `data`, `fsdp`, `tensor` and `pipeline` parallelism, whose product must be
-        the number of devices. One may be -1 to be inferred; otherwise the first of `data`, `fsdp`
-        and `tensor` that is left out is. Any other that is left out is 1.
-        """
+    help = (
+        "The degrees of `data`, `fsdp`, `tensor` and `pipeline` parallelism, whose product must "
+        "be the number of devices. One may be -1 to be inferred; otherwise the first of `data`, "
+        "`fsdp` and `tensor` that is left out is. Any other that is left out is 1."
     )
 
 
@@ -151,12 +144,12 @@ class WorkloadTimeoutField(TestTimeoutField):
     help = "The seconds that it may take once all nodes have started."
 
 
-class RequireLogsField(StringSequenceField):
+class RequireLogsField(ListField):
     alias = "require_logs"
     help = "Regular expressions, each of which must match a line of some rank's log."
 
 
-class ForbidLogsField(StringSequenceField):
+class ForbidLogsField(ListField):
     alias = "forbid_logs"
     help = "Regular expressions that must match no line of any rank's log."
 
@@ -191,11 +184,9 @@ class MetricsField(DataField):
 
 class MatrixField(DataField):
     alias = "matrix"
-    help = help_text(
-        """
-        Named rows, each of which is a target `NAME#ROW` and may set any other field. A row's `env`,
-        `metrics` and `tags` are added to the target's; its other fields replace them.
-        """
+    help = (
+        "Named rows, each of which is a target `NAME#ROW` and may set any other field. A row's "
+        "`env`, `metrics` and `tags` are added to the target's; its other fields replace them."
     )
 
 
@@ -221,6 +212,7 @@ ROW_FIELDS = (
     *(ProcessPerDeviceField, MeshField, MinMemoryField, MinCapabilityField),
     *(EnvField, ExtraEnvVarsField, SecretsField, ShmField, HostMemoryField, WorkloadTimeoutField),
     *(RequireLogsField, ForbidLogsField, ArtifactsField, StepsField, MetricsField, SkipTestsField),
+    *SANDBOX_FIELDS,
 )
 
 

@@ -1,47 +1,66 @@
 """Choosing the packages of a Debian base."""
 
-from __future__ import annotations
-
 import difflib
 from collections import deque
 from collections.abc import Iterable, Mapping
-from functools import partial
 
 from gusset.errors import GussetError
-from gusset.images.debian import control, mirror
-from gusset.images.debian.spec import DebianBase, DebianPackage, DebianPins, pins_file
-from gusset.platforms import PLATFORMS
-from gusset.stacks import diff, lockfile
-from gusset.stacks.policy import Generated, Policy, merge, previous
-from gusset.store.fetch import Fetcher
+from gusset.images.debian import control, mirror, releases
+from gusset.model import lockfile
+from gusset.model.bases import DebianBase, DebianPackage, DebianPins, debian_pins_file
+from gusset.model.locking import Policy
+from gusset.model.pins import CondaPackage
+from gusset.model.platforms import PLATFORMS
+from gusset.model.sandboxes import BUBBLEWRAP_FILE
+from gusset.stacks.conda import solve_program
+from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.store.context import Context
 
-# With Debian's essential packages. `usr-is-merged` stands in for a conversion script in Perl.
-_ALWAYS = ("usr-is-merged", "mawk", "libc6", "ca-certificates", "netbase")
-_FIELDS = ("Version", "Filename", "SHA256", "Essential", "Provides", "Pre-Depends", "Depends")
+# With Debian's required packages, these are what the official slim Python image stands on.
+# `usr-is-merged` stands in for a conversion script in Perl.
+_ALWAYS = ("usr-is-merged", "mawk", "libc6", "apt", "ca-certificates", "netbase", "tzdata")
+_RELATIONS = ("Provides", "Pre-Depends", "Depends")
+_FIELDS = ("Version", "Filename", "SHA256", "Essential", "Priority", *_RELATIONS)
 
 
-def generate(fetcher: Fetcher, base: DebianBase, old: lockfile.Lock, policy: Policy) -> Generated:
+def generate(
+    context: Context, base: DebianBase, old: lockfile.Lock, policy: Policy
+) -> GeneratedLock:
     parts = []
     for platform in (PLATFORMS[name] for name in base.platforms):
-        name = pins_file(platform)
-        before = previous(partial(old.json, name, DebianPins), policy)
+        name = debian_pins_file(platform)
+        before = previous(policy, old.json, name, DebianPins)
         # A suite has one version of each package, so its pins move all together or not at all.
         fits = before and old.is_fresh(name) and tuple(dict(before.choices)) == base.optional
         if before and fits and all(map(policy.keeps, _versions(before))):
             after = before
         else:
-            after = resolve(base, mirror.read_packages(fetcher, base.suite, platform))
-        report = diff.report(f"{base.address} ({platform.name})", *map(_versions, (before, after)))
+            after = resolve(base, releases.read_packages(context, base, platform))
+        title = f"{base.address} ({platform.name})"
+        report = report_changes(title, _versions(before), _versions(after))
         files = {name: lockfile.render_json(base, after)}
-        parts.append(Generated(files, report, frozenset(_versions(after))))
+        parts.append(GeneratedLock(files, report, frozenset(_versions(after))))
     return merge(parts)
 
 
+def generate_sandbox(
+    context: Context, base: DebianBase, old: lockfile.Lock, policy: Policy
+) -> GeneratedLock:
+    pins = previous(policy, old.json, BUBBLEWRAP_FILE, tuple[CondaPackage, ...])
+    if not (pins and policy.keeps("bubblewrap")):
+        pins = solve_program(context, base, "bubblewrap >=0.8")
+    files = {BUBBLEWRAP_FILE: lockfile.render_json(base, pins)}
+    own = GeneratedLock(files, names=frozenset(["bubblewrap"]))
+    return merge([generate(context, base, old, policy), own])
+
+
 def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPins:
-    available = {
-        fields["Package"]: {key: fields[key] for key in _FIELDS if key in fields}
-        for fields in listing
-    }
+    """Choose from `listing`. Of entries with one name, the first of the newest version counts."""
+    available: dict[str, dict[str, str]] = {}
+    for entry in listing:
+        known = available.get(entry["Package"])
+        if not known or control.compare_versions(entry["Version"], known["Version"]) > 0:
+            available[entry["Package"]] = {key: entry[key] for key in _FIELDS if key in entry}
     providers: dict[str, list[str]] = {}
     for name, fields in sorted(available.items()):
         for virtual, *_ in control.relations(fields.get("Provides", "")):
@@ -79,14 +98,16 @@ def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPin
         return chosen
 
     def pinned(names: Iterable[str]) -> tuple[DebianPackage, ...]:
-        keys = ("Version", "Filename", "SHA256")
-        return tuple(
-            DebianPackage(name, *(available[name][key] for key in keys)) for name in sorted(names)
-        )
+        entries = ((name, available[name]) for name in sorted(names))
+        return tuple(DebianPackage(n, e["Version"], e["Filename"], e["SHA256"]) for n, e in entries)
 
-    essential = [name for name, fields in available.items() if fields.get("Essential") == "yes"]
+    required = [
+        name
+        for name, fields in available.items()
+        if fields.get("Essential") == "yes" or fields.get("Priority") == "required"
+    ]
     always = [name for name in _ALWAYS if name in available]
-    chosen = closure([*always, *sorted(essential), *base.packages])
+    chosen = closure([*always, *sorted(required), *base.packages])
     choices = {name: tuple(sorted(closure([name], chosen) - chosen)) for name in base.optional}
     optional = {name for names in choices.values() for name in names}
     return DebianPins(base.suite, pinned(chosen), pinned(optional), tuple(choices.items()))

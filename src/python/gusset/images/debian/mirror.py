@@ -1,51 +1,92 @@
-"""Finding a Debian mirror, and reading its signed list of packages."""
+"""Finding Debian's mirrors, and downloading pinned packages from them."""
 
-from __future__ import annotations
-
-import io
-import lzma
+import posixpath
 import re
-import shutil
-import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from gusset.errors import GussetError
-from gusset.images.debian import control
-from gusset.platforms import Platform
-from gusset.store import urls
-from gusset.store.fetch import Fetcher
-from gusset.store.files import decode_text
-from gusset.store.machine import Machine
-from gusset.store.urls import HttpError
+from packageurl.contrib.purl2url import get_download_url
 
-SETTING = "[gusset].debian_mirror (or the machine's apt sources)"
+from gusset import urls
+from gusset.errors import GussetError
+from gusset.files import decode_text
+from gusset.images.debian import control
+from gusset.model.bases import DebianPackage
+from gusset.store.context import Context, MissingFile
+from gusset.store.machine import Machine
+
+SETTING = "[gusset].debian_mirror"
+SECURITY_SETTING = "[gusset].debian_security_mirror"
 
 _APT = Path("/etc/apt")
-_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 _DISABLED = ("no", "false", "off", "without", "disable", "0")
+_RELEASES = ("buster", "bullseye", "bookworm", "trixie", "forky", "duke", "sid")
+_SECURITY_POOL = "pool/updates/"
 
-_Source = tuple[str, list[str], list[str]]  # URL, suites, components
+
+class _Source(NamedTuple):
+    url: str
+    suites: list[str]
+    components: list[str]
 
 
-def mirror_url(machine: Machine, suite: str, apt: Path = _APT) -> str:
+def default_url() -> str:
+    """Return the address of Debian's own archive."""
+    return str(get_download_url("pkg:deb/debian/apt@1?arch=all")).partition("/pool/")[0]
+
+
+def mirror_url(machine: Machine, apt: Path = _APT) -> str:
     if machine.debian_mirror_option:
         return machine.debian_mirror_option
-    sources = [source for source in _apt_sources(apt) if "main" in source[2]]
-    archives = [source for source in sources if source[0].rstrip("/").endswith("/debian")]
-    # Vendors' repositories also call their suites by Debian's names, so the archive comes first.
-    for url, suites, _ in archives + sources:
-        if suite in suites:
-            return url
-    if archives:
-        return archives[0][0]
+    sources = list(_apt_sources(apt))
+    # Vendors' repositories have Debian's suite names too, or a /debian, but no updates suite.
+    found = _serving(sources, "-updates") + [
+        url for url in _serving(sources, "") if url.rstrip("/").endswith("/debian")
+    ]
+    return found[0] if found else default_url()
+
+
+def security_url(machine: Machine, apt: Path = _APT) -> str:
+    if machine.debian_security_mirror_option:
+        return machine.debian_security_mirror_option
+    listed = _serving(_apt_sources(apt), "-security")
+    if listed and not machine.debian_mirror_option:
+        return listed[0]
+    return f"{mirror_url(machine, apt).rstrip('/')}-security"
+
+
+def download(context: Context, package: DebianPackage) -> Path:
+    """Return a pinned file, from the store, else its mirror, else the archive mirrors in turn."""
+    machine, name = context.machine, posixpath.basename(package.path)
+    locate, setting = mirror_url, SETTING
+    if package.path.startswith(_SECURITY_POOL):
+        locate, setting = security_url, SECURITY_SETTING
+
+    def url(archive: str) -> str:
+        return urls.join(archive or locate(machine), package.path)
+
+    for archive in ("", *machine.debian_archives_option):
+        named = "[gusset].debian_archives" if archive else setting
+        with suppress(MissingFile):
+            return context.blob(name, package.sha256, partial(url, archive), setting=named)
     raise GussetError(
-        f"No Debian mirror is known: this machine's apt sources have none for {suite}.\n"
-        "Set debian_mirror under [gusset] in pants.toml, or PANTS_GUSSET_DEBIAN_MIRROR, to the URL "
-        "of a mirror (the directory that holds dists/ and pool/)."
+        f"{urls.origin(locate(machine))} does not have {name}, which the base's lock pins. "
+        "Debian's mirrors drop a file once it is superseded.\n"
+        "To take today's versions, run ./pants generate-lockfiles for the base. To keep the pins, "
+        f"add a mirror that keeps old files to [gusset].debian_archives. Or check {setting}."
     )
+
+
+def _serving(sources: Iterable[_Source], suffix: str) -> list[str]:
+    """List the sources that have the main component of a Debian release with this suffix."""
+    suites = {release + suffix for release in _RELEASES}
+    return [url for url, own, parts in sources if "main" in parts and suites.intersection(own)]
 
 
 def _apt_sources(apt: Path) -> Iterator[_Source]:
@@ -58,25 +99,23 @@ def _apt_sources(apt: Path) -> Iterator[_Source]:
 
 def _one_line_sources(text: str) -> Iterator[_Source]:
     for line in re.findall(r"(?m)^\s*deb[ \t]+(?:\[.*?\])?([^#\n]+)", text):
-        words = [word.strip('"') for word in line.split()]
-        yield from ((url, words[1:2], words[2:]) for url in _urls(words[:1]))
+        if words := [word.strip('"') for word in line.split()]:
+            yield from (_Source(url, words[1:2], words[2:]) for url in _urls(words[0]))
 
 
 def _deb822_sources(text: str) -> Iterator[_Source]:
     for paragraph in control.paragraphs(text.splitlines()):
         fields = defaultdict(list, {k.lower(): v.split() for k, v in paragraph.items()})
         if "deb" in fields["types"] and "".join(fields["enabled"]).lower() not in _DISABLED:
-            for url in _urls(fields["uris"]):
-                yield url, fields["suites"], fields["components"]
+            for url in chain.from_iterable(map(_urls, fields["uris"])):
+                yield _Source(url, fields["suites"], fields["components"])
 
 
-def _urls(uris: Iterable[str]) -> Iterator[str]:
-    """Debian's cloud images name a file that lists the mirrors."""
-    for uri in uris:
-        if uri.startswith("mirror+file:"):
-            yield from re.findall(r"(?m)^https?://\S+", _text(Path(urlsplit(uri).path)))
-        elif uri.startswith("http"):
-            yield uri
+def _urls(uri: str) -> list[str]:
+    """List the HTTP mirrors that a URI stands for. Debian's cloud images name a file of them."""
+    if uri.startswith("mirror+file:"):
+        return re.findall(r"(?m)^https?://\S+", _text(Path(urlsplit(uri).path)))
+    return [uri] if uri.startswith("http") else []
 
 
 def _text(path: Path) -> str:
@@ -84,49 +123,3 @@ def _text(path: Path) -> str:
         return decode_text(path.read_bytes())
     except OSError:  # A dangling link, or a private source that only root may read.
         return ""
-
-
-def read_packages(fetcher: Fetcher, suite: str, platform: Platform) -> Iterator[dict[str, str]]:
-    base = urls.join(mirror_url(fetcher.machine, suite), f"dists/{suite}")
-    try:
-        release = _verified(fetcher, fetcher.client.page(urls.join(base, "InRelease")).body, suite)
-    except HttpError as error:
-        raise GussetError(
-            f"Could not read Debian {suite} from {error}.\n"
-            f"Check `suite`, the network, and {SETTING}."
-        ) from None
-    name = f"main/binary-{platform.architecture}/Packages.xz"
-    listed = re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}$", release, re.MULTILINE)
-    if not listed:
-        raise GussetError(f"Debian {suite} on {urls.origin(base)} has no {name}. Check {SETTING}.")
-    path = fetcher.blob(name, listed[1], lambda: urls.join(base, name), setting=SETTING)
-    with lzma.open(path) as stream:
-        yield from control.paragraphs(io.TextIOWrapper(stream, "utf-8", errors="replace"))
-
-
-def _verified(fetcher: Fetcher, signed: bytes, suite: str) -> str:
-    """The text of a release file, once its signature is checked. Mirrors often speak plain HTTP."""
-    keyring = fetcher.machine.debian_keyring_option or _KEYRING
-    if keyring == "none":
-        return signed.decode(errors="replace")
-    gpgv = shutil.which("gpgv", path=fetcher.machine.environ.get("PATH"))
-    if not gpgv or not Path(keyring).is_file():
-        if fetcher.machine.debian_keyring_option:
-            raise GussetError(f"[gusset].debian_keyring needs gpgv and the file {keyring}.")
-        fetcher.progress.warn(
-            f"The signature of Debian {suite} was not checked. Install gpgv and "
-            "debian-archive-keyring, or use a mirror that you trust over HTTPS."
-        )
-        return signed.decode(errors="replace")
-    result = subprocess.run(
-        [gpgv, "--status-fd=2", f"--keyring={keyring}", "--output=-", "-"],
-        input=signed,
-        capture_output=True,
-    )
-    # Debian signs with several keys. Like apt, accept one good signature and no bad one.
-    if b"[GNUPG:] GOODSIG" not in result.stderr or b"[GNUPG:] BADSIG" in result.stderr:
-        raise GussetError(
-            f"The mirror's list of Debian {suite} is not signed by a key in {keyring}.\n"
-            'Update that keyring, or set [gusset].debian_keyring to another, or to "none".'
-        )
-    return result.stdout.decode(errors="replace")

@@ -1,163 +1,95 @@
-"""The root file system of a Debian base.
-
-No maintainer script runs: that would need root, and an emulator for another architecture. The few
-results of those scripts that a container depends on are written here instead.
-"""
-
-from __future__ import annotations
+"""The layers of a Debian base, and those that add system packages to it."""
 
 import posixpath
-import re
-import tarfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from gusset.images.cache import LayerCache
 from gusset.images.debian import debs, mirror
-from gusset.images.debian.spec import DebianPackage, DebianPins
-from gusset.images.layers import Entry, Layer, Stream
-from gusset.store import parallel, urls
-from gusset.store.fetch import Fetcher
-from gusset.store.files import chunks, contained
+from gusset.images.debian.installer import Installer
+from gusset.images.debian.tree import Tree
+from gusset.images.layers import Entry, Layer
+from gusset.model.bases import DebianPackage, DebianPins
+from gusset.store import parallel
+from gusset.store.context import Context
 
-_MERGED = ("bin", "sbin", "lib", "lib64")
-_LEFT_OUT = re.compile(r"usr/share/((man|info|locale|lintian)/.+|doc/[^/]+/(?!copyright$).+)")
-_CERTIFICATES = "usr/share/ca-certificates/"
-# Files that scripts copy into place, by where they are shipped.
-_TEMPLATES = {
-    "usr/share/base-passwd/passwd.master": "etc/passwd",
-    "usr/share/base-passwd/group.master": "etc/group",
-    "usr/share/libc-bin/nsswitch.conf": "etc/nsswitch.conf",
-    "usr/share/base-files/profile": "etc/profile",
-}
-# Links in /usr/bin that update-alternatives would make.
-_ALTERNATIVES = {"awk": "mawk", "which": "which.debianutils", "cc": "gcc", "c++": "g++"}
-_GIT_LFS = b"""\
-[filter "lfs"]
-\tclean = git-lfs clean -- %f
-\tsmudge = git-lfs smudge -- %f
-\tprocess = git-lfs filter-process
-\trequired = true
-"""
+# One line for each package whose scripts did something that Gusset left out.
+UNREPRODUCED = "usr/share/gusset/unreproduced.txt"
+
+_Batch = tuple[DebianPackage, ...]
 
 
 def base_layers(cache: LayerCache, pins: DebianPins) -> tuple[Layer, ...]:
-    def make() -> tuple[Layer, ...]:
-        packages = _fetched(cache.fetcher, pins.suite, pins.packages)
-        return cache.write(f"Debian {pins.suite}", _base_entries(packages))
-
-    return cache.remembered(("debian", pins.suite, pins.packages), make)
+    return _layers(cache, f"Debian {pins.suite}", pins.suite, [pins.packages])
 
 
 def added_layers(
-    cache: LayerCache, pins: DebianPins, earlier: Sequence[str], names: Sequence[str]
+    cache: LayerCache, pins: DebianPins, stages: Sequence[Sequence[str]]
 ) -> tuple[Layer, ...]:
-    """The packages that `names` bring to a base that has been given `earlier` already."""
-    below = (*pins.packages, *pins.added_by(earlier))
-    added = [package for package in pins.added_by(names) if package not in below]
-
-    def entries() -> Iterator[Entry]:
-        everything = _fetched(cache.fetcher, pins.suite, [*below, *added])
-        paths: set[str] = set()
-        for entry in _unpacked({package: everything[package] for package in added}):
-            paths.add(entry.path)
-            yield entry
-        yield from _set_up(paths)
-        yield _package_list(everything)
-
-    if not added:
-        return ()
-    return cache.remembered(
-        ("debian", below, added, names), lambda: cache.write(", ".join(names), entries())
-    )
+    """Make the layers that add the last stage's packages, above the base and the earlier stages."""
+    batches = [pins.packages]
+    for names in stages:
+        present = {package for batch in batches for package in batch}
+        batches.append(tuple(each for each in pins.added_by(names) if each not in present))
+    return _layers(cache, ", ".join(stages[-1]), pins.suite, batches) if batches[-1] else ()
 
 
-def _fetched(
-    fetcher: Fetcher, suite: str, packages: Iterable[DebianPackage]
-) -> dict[DebianPackage, Path]:
-    def fetch(package: DebianPackage) -> Path:
-        return fetcher.blob(
-            posixpath.basename(package.path),
-            package.sha256,
-            lambda: urls.join(mirror.mirror_url(fetcher.machine, suite), package.path),
-            setting=mirror.SETTING,
+def _layers(cache: LayerCache, title: str, suite: str, batches: list[_Batch]) -> tuple[Layer, ...]:
+    """Install one batch after another, and keep what the last one changed."""
+
+    def make() -> tuple[Layer, ...]:
+        with installing(cache.context, batches, suite) as (before, installer):
+            return cache.write(title, _changes(before, installer.tree))
+
+    return cache.remembered(("debian", title, batches), make)
+
+
+@contextmanager
+def installing(
+    context: Context, batches: Sequence[_Batch], suite: str = ""
+) -> Iterator[tuple[dict[str, Entry], Installer]]:
+    """Yield the files from before the last batch, and the installer. Only a `suite` sets up apt."""
+    with context.store.scratch() as scratch:
+
+        def unpack(pin: DebianPackage) -> debs.Unpacked:
+            return debs.unpack(mirror.download(context, pin), pin.path, scratch / pin.name)
+
+        installer = Installer()
+        for batch in filter(None, batches):
+            before = dict(installer.tree.entries)
+            installer.install(parallel.each(unpack, batch))
+            if suite:
+                _finish(installer, suite)
+        yield before, installer
+
+
+def _finish(installer: Installer, suite: str) -> None:
+    """Add what Debian's own container images have, so that a Dockerfile can build on this one."""
+    tree = installer.tree
+    archive, keyring = mirror.default_url(), "/usr/share/keyrings/debian-archive-keyring.gpg"
+    sources = "\n".join(
+        f"Types: deb\nURIs: {url}\nSuites: {suites}\nComponents: main\nSigned-By: {keyring}\n"
+        for url, suites in (
+            (archive, f"{suite} {suite}-updates"),
+            (f"{archive}-security", f"{suite}-security"),
         )
-
-    # base-files goes first, because it gives /tmp, /root and the like their modes.
-    ordered = sorted(packages, key=lambda pin: (pin.name != "base-files", pin.name))
-    return dict(zip(ordered, parallel.each(fetch, ordered)))
-
-
-def _base_entries(packages: Mapping[DebianPackage, Path]) -> Iterator[Entry]:
-    paths: set[str] = set()
-    kept: dict[str, bytes] = {}
-    for entry in _unpacked(packages):
-        path = entry.path
-        paths.add(path)
-        if entry.kind == tarfile.REGTYPE and (path in _TEMPLATES or path.startswith(_CERTIFICATES)):
-            kept[path] = b"".join(entry.content())
-            entry = Entry(path, kept[path], entry.mode)
-        yield entry
-
-    yield from (Entry.symlink(name, f"usr/{name}") for name in _MERGED if f"usr/{name}" in paths)
-    yield from _set_up(paths)
-    yield from (Entry(_TEMPLATES[path], kept[path]) for path in _TEMPLATES if path in kept)
-    bundle = (kept[path].rstrip() + b"\n" for path in sorted(kept) if path not in _TEMPLATES)
-    yield Entry("etc/ssl/certs/ca-certificates.crt", b"".join(bundle))
-    yield _package_list(packages)
-    yield from map(Entry.directory, ("mnt", "opt", "srv", "usr/local/bin", "usr/local/lib"))
+    )
+    skipped = sorted(installer.unreproduced.items())
+    for path, text, mode in (
+        ("etc/apt/sources.list.d/debian.sources", sources, 0o644),
+        ("usr/sbin/policy-rc.d", "#!/bin/sh\nexit 101\n", 0o755),  # Start no services.
+        (UNREPRODUCED, "".join(f"{name}: {', '.join(what)}\n" for name, what in skipped), 0o644),
+    ):
+        tree.make_directories(posixpath.dirname(path))
+        tree.write(path, text, mode)
 
 
-def _unpacked(packages: Mapping[DebianPackage, Path]) -> Iterator[Entry]:
-    for package, deb in packages.items():
-        with debs.open_part(deb, "data", package.path) as archive:
-            for member in archive:
-                path = _merged(contained(member.name, package.path))
-                wanted = path != "." and not _LEFT_OUT.fullmatch(path)
-                if wanted and (entry := _entry(archive, member, path)):
-                    yield entry
-
-
-def _set_up(paths: set[str]) -> Iterator[Entry]:
-    for name, target in _ALTERNATIVES.items():
-        if f"usr/bin/{target}" in paths:
-            yield Entry.symlink(f"usr/bin/{name}", target)
-    if "usr/bin/git-lfs" in paths:  # What `git lfs install --system` would write.
-        yield Entry("etc/gitconfig", _GIT_LFS)
-
-
-def _package_list(packages: Mapping[DebianPackage, Path]) -> Entry:
-    """Security scanners read this."""
-    paragraphs = (_status(deb, package) for package, deb in packages.items())
-    return Entry("var/lib/dpkg/status", b"\n".join(paragraphs))
-
-
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str) -> Entry | None:
-    owner = (member.uid, member.gid)
-    if member.isreg():
-        return Entry(path, Stream(member.size, _content(archive, member)), member.mode, owner=owner)
-    if member.isdir():
-        return Entry(path, mode=member.mode, kind=tarfile.DIRTYPE, owner=owner)
-    if member.issym():
-        return Entry.symlink(path, member.linkname)
-    if member.islnk():  # A hard link could not reach its file if the layer were split between them.
-        return Entry.symlink(path, f"/{_merged(posixpath.normpath(member.linkname))}")
-    return None
-
-
-def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
-    stream = archive.extractfile(member)
-    assert stream
-    return chunks(stream)
-
-
-def _merged(path: str) -> str:
-    """Where a path is once /bin, /lib and the like are links into /usr."""
-    return f"usr/{path}" if path.partition("/")[0] in _MERGED else path
-
-
-def _status(deb: Path, package: DebianPackage) -> bytes:
-    with debs.open_part(deb, "control", package.path) as archive:
-        member = next(member for member in archive if posixpath.basename(member.name) == "control")
-        first, _, rest = b"".join(_content(archive, member)).strip().partition(b"\n")
-    return first + b"\nStatus: install ok installed\n" + rest + b"\n"
+def _changes(before: dict[str, Entry], tree: Tree) -> Iterator[Entry]:
+    after = tree.entries
+    paths = {path for path in after if after[path] != before.get(path)}
+    gone = {path for path in before.keys() - after.keys() if posixpath.dirname(path) in after}
+    # A layer repeats the directories above its files, so it needs their modes and owners.
+    for path in paths | gone:
+        while path := posixpath.dirname(path):
+            paths.add(path)
+    return (after[path] if path in after else Entry.whiteout(path) for path in sorted(paths | gone))

@@ -1,7 +1,5 @@
 """Finding a registry's credentials where `docker login` and `podman login` leave them."""
 
-from __future__ import annotations
-
 import base64
 import json
 import shutil
@@ -12,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from gusset.errors import GussetError
-from gusset.images.references import DEFAULT_REGISTRY, Reference, api_host
-from gusset.store.files import decode_text
+from gusset.files import decode_text
+from gusset.model.references import DEFAULT_REGISTRY, Reference, api_host
 from gusset.store.machine import Machine
 
 _HELPER_SECONDS = 120
@@ -47,8 +45,7 @@ def find(machine: Machine, reference: Reference) -> Credentials | None:
             # The parser's own message may quote a password.
             raise GussetError(
                 f"{path} is not a valid Docker configuration, or cannot be read. Correct or delete "
-                "it, then run "
-                f"docker login {reference.registry}"
+                f"it, then run docker login {reference.registry}"
             ) from None
         if found:
             return found
@@ -88,7 +85,7 @@ def _from_config(
 
 
 def _scope(key: str) -> str:
-    """Old clients wrote whole URLs as keys."""
+    """Normalise a key of the configuration, where old clients wrote whole URLs."""
     scope = key.partition("://")[2].partition("/")[0] or key.rstrip("/")
     aliases = (f"index.{DEFAULT_REGISTRY}", api_host(DEFAULT_REGISTRY))
     return DEFAULT_REGISTRY if scope in aliases else scope

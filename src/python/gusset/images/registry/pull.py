@@ -1,29 +1,28 @@
 """Pinning an image in a registry, and later fetching what was pinned."""
 
-from __future__ import annotations
-
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from gusset.errors import GussetError
+from gusset.files import size_text
 from gusset.images import oci
 from gusset.images.layers import Layer
-from gusset.images.references import DIGEST, Reference
 from gusset.images.registry.repository import Repository
-from gusset.images.registry.spec import RegistryBase, RegistryPin, pin_file
-from gusset.platforms import PLATFORMS
-from gusset.stacks import diff, lockfile
-from gusset.stacks.policy import Generated, Policy, previous
+from gusset.model import lockfile
+from gusset.model.bases import RegistryBase, RegistryPin, image_pin_file
+from gusset.model.locking import Policy
+from gusset.model.pins import canonical_name
+from gusset.model.platforms import PLATFORMS
+from gusset.model.references import DIGEST, Reference
+from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
 from gusset.store import parallel
-from gusset.store.fetch import Fetcher
-from gusset.store.pins import canonical_name
-from gusset.store.progress import size_text
+from gusset.store.context import Context
 
 MAX_CONFIG_BYTES = 8_000_000
 MAX_LOOKUPS = 100  # Of nested indexes, and of images that an index gives no platform for.
@@ -35,35 +34,38 @@ class Pulled:
     config: Mapping[str, Any]
 
 
-def generate(fetcher: Fetcher, base: RegistryBase, old: lockfile.Lock, policy: Policy) -> Generated:
-    names = {platform: pin_file(PLATFORMS[platform]) for platform in base.platforms}
+def generate(
+    context: Context, base: RegistryBase, old: lockfile.Lock, policy: Policy
+) -> GeneratedLock:
+    names = {platform: image_pin_file(PLATFORMS[platform]) for platform in base.platforms}
     before = {
         platform: pin
         for platform, name in names.items()
-        if (pin := previous(partial(old.json, name, RegistryPin), policy))
+        if (pin := previous(policy, old.json, name, RegistryPin))
     }
     name = canonical_name(base.name)
     if policy.keeps(name) and len(before) == len(names) and all(map(old.is_fresh, names.values())):
         after = before
     else:
-        after = resolve(fetcher, base.reference, base.platforms, base.address)
+        after = resolve(context, base.reference, base.platforms, base.address)
     shown = (
         {platform: f"{pin.digest[:19]} ({size_text(pin.size)})" for platform, pin in pins.items()}
         for pins in (before, after)
     )
     files = {names[platform]: lockfile.render_json(base, pin) for platform, pin in after.items()}
-    return Generated(files, diff.report(base.address, *shown), frozenset([name]))
+    return GeneratedLock(files, report_changes(base.address, *shown), frozenset([name]))
 
 
 def resolve(
-    fetcher: Fetcher, reference: Reference, platforms: tuple[str, ...], origin: str
+    context: Context, reference: Reference, platforms: tuple[str, ...], origin: str
 ) -> dict[str, RegistryPin]:
-    """The tag is read once, so that all platforms are of one release. No layer is fetched.
+    """Pin each platform's manifest, without fetching any layer.
 
-    With no platform given, the one pin, under "", is of the whole index.
+    The tag is read once, so that all platforms are of one release. With no platform given, the one
+    pin, under "", is of the whole index.
     """
-    repository = Repository(fetcher, reference)
-    with _explained(origin, reference):
+    repository = Repository(context, reference)
+    with _explaining_errors(origin, reference):
         top = repository.manifest(reference.version)
         available: dict[str, str] = {}
         for name, digest in _images(repository, top, count(1)):
@@ -79,24 +81,29 @@ def resolve(
                     "Choose another tag, or drop that platform from `platforms`."
                 )
             digest = available[platform]
-            manifest = top if digest == top.digest else repository.manifest(_checked(digest))
+            manifest = top if digest == top.digest else repository.manifest(_valid_digest(digest))
             layers = json.loads(manifest.content)["layers"]
             pins[platform] = RegistryPin(digest, sum(layer["size"] for layer in layers))
         return pins
 
 
-def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
-    """Bring the manifest that `reference.digest` names into the store, with all its blobs.
+def pull(
+    context: Context,
+    reference: Reference,
+    origin: str,
+    is_needless: Callable[[str], bool] = lambda digest: False,
+) -> Pulled:
+    """Bring the manifest that `reference.digest` names into the store, with the blobs needed.
 
     The registry is not contacted if they are there.
     """
-    repository = cache(lambda: Repository(fetcher, reference))
+    repository = cache(lambda: Repository(context, reference))
 
     def save(path: Path) -> None:
         path.write_bytes(repository().manifest(reference.digest).content)
 
     def fetch(descriptor: Mapping[str, Any]) -> Path:
-        store, sha256 = fetcher.store, oci.hex_of(_checked(descriptor["digest"]))
+        store, sha256 = context.store, oci.hex_of(_valid_digest(descriptor["digest"]))
         path = (
             store.blob(sha256) if store.holds("blobs", sha256) else _blob(repository(), descriptor)
         )
@@ -105,8 +112,8 @@ def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
             raise ValueError(f"{descriptor['digest']} has {size} bytes, not {descriptor['size']}")
         return path
 
-    with _explained(origin, reference):
-        path = fetcher.store.ensure("blobs", oci.hex_of(reference.digest), save)
+    with _explaining_errors(origin, reference):
+        path = context.store.ensure("blobs", oci.hex_of(reference.digest), save)
         manifest = json.loads(path.read_bytes())
         config = json.loads(fetch(_config_of(manifest)).read_bytes())
         layers = []
@@ -120,14 +127,20 @@ def pull(fetcher: Fetcher, reference: Reference, origin: str) -> Pulled:
             layers.append(
                 Layer(descriptor["digest"], descriptor["size"], diff_id, 0, contents, media_type)
             )
-        parallel.each(fetch, manifest["layers"])
+
+        def fetch_layer(descriptor: Mapping[str, Any]) -> None:
+            digest = _valid_digest(descriptor["digest"])
+            if context.store.holds("blobs", oci.hex_of(digest)) or not is_needless(digest):
+                fetch(descriptor)
+
+        parallel.each(fetch_layer, manifest["layers"])
         return Pulled(tuple(layers), config)
 
 
 def _images(
     repository: Repository, document: oci.Document, lookups: Iterator[int]
 ) -> Iterator[tuple[str, str]]:
-    """The platform and digest of each image, in order."""
+    """Yield the platform and digest of each image, in order."""
     value = json.loads(document.content)
     if "manifests" not in value:
         config = json.loads(_blob(repository, _config_of(value)).read_bytes())
@@ -142,7 +155,9 @@ def _images(
         elif next(lookups) > MAX_LOOKUPS:
             raise ValueError(f"over {MAX_LOOKUPS} of its entries are indexes or name no platform")
         else:
-            yield from _images(repository, repository.manifest(_checked(each["digest"])), lookups)
+            yield from _images(
+                repository, repository.manifest(_valid_digest(each["digest"])), lookups
+            )
 
 
 def _config_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -153,11 +168,11 @@ def _config_of(manifest: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _blob(repository: Repository, descriptor: Mapping[str, Any]) -> Path:
-    return repository.blob(_checked(descriptor["digest"]), descriptor["size"])
+    return repository.blob(_valid_digest(descriptor["digest"]), descriptor["size"])
 
 
-def _checked(digest: str) -> str:
-    """A digest becomes a path in the store."""
+def _valid_digest(digest: str) -> str:
+    """Refuse a malformed digest, since it becomes a path in the store."""
     if not DIGEST.fullmatch(digest):
         raise ValueError(f"{digest!r} is not a sha256 digest")
     return digest
@@ -170,7 +185,7 @@ def _platform(fields: Mapping[str, str]) -> str:
 
 
 @contextmanager
-def _explained(origin: str, reference: Reference) -> Iterator[None]:
+def _explaining_errors(origin: str, reference: Reference) -> Iterator[None]:
     try:
         yield
     except GussetError as error:

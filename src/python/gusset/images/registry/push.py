@@ -3,35 +3,36 @@
 So whenever a push stops, every tag still names a whole image, with all its platforms.
 """
 
-from __future__ import annotations
-
 import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gusset import codec
 from gusset.errors import GussetError
-from gusset.images import oci, tags
+from gusset.files import remove, size_text, write_atomically
+from gusset.images import oci
+from gusset.images.layers import Layer
 from gusset.images.layouts import Layout
 from gusset.images.registry.repository import DamagedBlob, Repository
-from gusset.images.registry.spec import PushRequest
+from gusset.model import codec, tags
+from gusset.model.bases import PushRequest
+from gusset.model.references import Reference
 from gusset.store import parallel
-from gusset.store.fetch import Fetcher
-from gusset.store.files import remove, write_atomically
+from gusset.store.context import Context
 from gusset.store.layout import Store
-from gusset.store.progress import Progress, size_text
+from gusset.store.progress import Progress
 
 _UPLOADS = 5  # As many at once as Docker sends.
 _REMEMBERED = 5000
 _SECONDS_BETWEEN_REPORTS = 5
 
 
-def push(fetcher: Fetcher, request: PushRequest) -> str:
-    """Returns the digest that the tags now name."""
+def push(context: Context, request: PushRequest) -> str:
+    """Push the layout, and return the digest that the tags now name."""
     layout = Layout(Path(request.layout))
     if layout.root.digest != request.digest:
         raise GussetError(f"Another run has rewritten {request.layout}. Publish again.")
@@ -51,8 +52,8 @@ def push(fetcher: Fetcher, request: PushRequest) -> str:
         for platform, manifest in in_docker_format.items()
     } | dict.fromkeys(request.tags, root)
 
-    repository = Repository(fetcher, request.destination, push=True)
-    _push_blobs(fetcher, repository, layout, request)
+    repository = Repository(context, request.destination, push=True)
+    _push_blobs(context, repository, layout, request)
     # By digest first, so that a registry which refuses one of them does so before any tag moves.
     for document in dict.fromkeys([*manifests.values(), *tagged.values(), root]):
         repository.put_manifest(document)
@@ -62,26 +63,20 @@ def push(fetcher: Fetcher, request: PushRequest) -> str:
 
 
 def _push_blobs(
-    fetcher: Fetcher, repository: Repository, layout: Layout, request: PushRequest
+    context: Context, repository: Repository, layout: Layout, request: PushRequest
 ) -> None:
-    destination = request.destination
     sizes = {
         descriptor["digest"]: descriptor["size"]
         for manifest in layout.manifests.values()
         for descriptor in oci.blobs_of(manifest)
     }
-    places = _Places(fetcher.store, destination.registry)
-    known = places.read()
-    relatives = [
-        each.repository for each in request.relatives if each.registry == destination.registry
-    ]
-    meter = _Meter(fetcher.progress, repository.name)
+    history = _PushHistory(context.store, request.destination, request.relatives)
+    meter = _UploadProgress(context.progress, repository.name)
     slots = threading.BoundedSemaphore(_UPLOADS)
     failed = threading.Event()
 
     def send(digest: str) -> str:
-        sources = dict.fromkeys([known.get(digest, ""), *relatives])
-        others = [name for name in sources if name not in ("", destination.repository)]
+        others = history.sources_of(digest)
         with slots:
             if failed.is_set():
                 return ""
@@ -90,8 +85,10 @@ def _push_blobs(
             except BaseException:
                 failed.set()
                 raise
+        if (early := _early_outcome(context, request.destination, digest)).exists():
+            outcome = early.read_text() if outcome == "present" else outcome
         if outcome == "pushed":
-            fetcher.progress.say(f"  {size_text(sizes[digest]):>9}  pushed  {digest[:19]}")
+            context.progress.say(f"  {size_text(sizes[digest]):>9}  pushed  {digest[:19]}")
         return outcome
 
     *larger, smallest = sorted(sizes, key=sizes.__getitem__, reverse=True)
@@ -100,8 +97,8 @@ def _push_blobs(
         # One goes alone, since a wrong password on several connections can lock an account.
         outcomes = [send(smallest), *parallel.each(send, larger)]
     except DamagedBlob as error:
-        raise _discarded(fetcher.store, layout, str(error)) from None
-    places.remember(digests, destination.repository)
+        raise _discard_blob(context.store, layout, str(error)) from None
+    history.remember(digests)
     counts, total = Counter(outcomes), Counter[str]()
     for digest, outcome in zip(digests, outcomes):
         total[outcome] += sizes[digest]
@@ -109,10 +106,56 @@ def _push_blobs(
         f"{counts[each]} {each} ({size_text(total[each])})"
         for each in ("pushed", "mounted", "present")
     )
-    fetcher.progress.say(f"Blobs of {repository.name}: {', '.join(parts)}")
+    context.progress.say(f"Blobs of {repository.name}: {', '.join(parts)}")
 
 
-def _discarded(store: Store, layout: Layout, digest: str) -> GussetError:
+@contextmanager
+def pushing_early(
+    context: Context,
+    destination: Reference,
+    answering: Callable[[], Repository | None],
+    relatives: Iterable[Reference] = (),
+) -> Iterator[Callable[[Layer], None]]:
+    """Yield a function that starts to push a layer, while the block makes others.
+
+    The first failure ends this quietly, since `push` will meet it too and say what is wrong.
+    """
+    history = _PushHistory(context.store, destination, relatives)
+    failed = threading.Event()
+
+    def send(layer: Layer) -> None:
+        blob, sources = (
+            context.store.blob(oci.hex_of(layer.digest)),
+            history.sources_of(layer.digest),
+        )
+        try:
+            if failed.is_set() or not (repository := answering()):
+                return
+            outcome = repository.put_blob(layer.digest, blob, sources, lambda _: None)
+            _early_outcome(context, destination, layer.digest).write_text(outcome)
+        except (GussetError, DamagedBlob, OSError):
+            failed.set()
+
+    pool, started = ThreadPoolExecutor(_UPLOADS), set[str]()
+
+    def start(layer: Layer) -> None:
+        if layer.digest not in started:
+            started.add(layer.digest)
+            pool.submit(send, layer)
+
+    try:
+        yield start
+        pool.shutdown()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _early_outcome(context: Context, destination: Reference, digest: str) -> Path:
+    """Name the file by which a build tells the same run's push what it has sent already."""
+    return Path(context.machine.handoff, f"pushed-{codec.digest(destination.name, digest)}")
+
+
+def _discard_blob(store: Store, layout: Layout, digest: str) -> GussetError:
     remove(layout.blob(digest))
     store.discard(store.blob(oci.hex_of(digest)))
     return GussetError(
@@ -121,24 +164,36 @@ def _discarded(store: Store, layout: Layout, digest: str) -> GussetError:
     )
 
 
-class _Places:
-    """For one registry, the repository that each blob was last pushed to. Only ever a hint."""
+class _PushHistory:
+    """Remembers the repository that each blob last went to, as a hint for mounting it."""
 
-    def __init__(self, store: Store, registry: str) -> None:
-        self._path = store.path("pushes", codec.digest(registry))
+    def __init__(
+        self, store: Store, destination: Reference, relatives: Iterable[Reference]
+    ) -> None:
+        self._path, self._own = (
+            store.path("pushes", codec.digest(destination.registry)),
+            destination.repository,
+        )
+        self._relatives = [r.repository for r in relatives if r.registry == destination.registry]
+        self._known = self._read()
 
-    def read(self) -> Mapping[str, str]:
+    def sources_of(self, digest: str) -> list[str]:
+        """List the registry's other repositories that may have a blob."""
+        sources = dict.fromkeys([self._known.get(digest, ""), *self._relatives])
+        return [name for name in sources if name not in ("", self._own)]
+
+    def _read(self) -> Mapping[str, str]:
         with suppress(FileNotFoundError, ValueError):
             return dict(json.loads(self._path.read_bytes()))
         return {}
 
-    def remember(self, digests: Iterable[str], repository: str) -> None:
-        new = dict.fromkeys(digests, repository)
-        pairs = [*(pair for pair in self.read().items() if pair[0] not in new), *new.items()]
+    def remember(self, digests: Iterable[str]) -> None:
+        new = dict.fromkeys(digests, self._own)
+        pairs = [*(pair for pair in self._read().items() if pair[0] not in new), *new.items()]
         write_atomically({self._path: json.dumps(pairs[-_REMEMBERED:]).encode()})
 
 
-class _Meter:
+class _UploadProgress:
     def __init__(self, progress: Progress, name: str) -> None:
         self._progress, self._name = progress, name
         self._lock = threading.Lock()

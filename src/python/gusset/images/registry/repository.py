@@ -1,21 +1,20 @@
 """Manifests and blobs in one repository of a registry."""
 
-from __future__ import annotations
-
+import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from urllib3 import BaseHTTPResponse
 from urllib3.exceptions import HTTPError
 
-from gusset import limits
 from gusset.errors import GussetError
+from gusset.files import CHUNK, file_chunks, sha256_of
 from gusset.images import oci
-from gusset.images.references import Reference
 from gusset.images.registry.session import Denied, Session, with_query
-from gusset.images.registry.transport import Transient
-from gusset.store.fetch import Fetcher
-from gusset.store.files import CHUNK, file_chunks, sha256_of
+from gusset.model import limits
+from gusset.model.references import Reference
+from gusset.store.context import Context
+from gusset.store.http import Transient
 from gusset.store.machine import Machine
 
 MAX_MANIFEST_BYTES = 8_000_000  # The specification asks clients to take 4 MB.
@@ -35,17 +34,17 @@ def mirrored(machine: Machine, reference: Reference) -> Reference:
 
 
 class Repository:
-    def __init__(self, fetcher: Fetcher, reference: Reference, *, push: bool = False) -> None:
+    def __init__(self, context: Context, reference: Reference, *, push: bool = False) -> None:
         if not push:
-            reference = mirrored(fetcher.machine, reference)
+            reference = mirrored(context.machine, reference)
         self.name = reference.name
-        self._fetcher = fetcher
+        self._context = context
         actions = "pull,push" if push else "pull"
-        self._session = Session(fetcher.machine, reference, fetcher.progress, actions)
+        self._session = Session(context.machine, reference, context.progress, actions)
         self._retrying = self._session.transport.retrying
 
     def manifest(self, version: str) -> oci.Document:
-        """By tag or digest."""
+        """Fetch a manifest by its tag or digest."""
         pinned = version.startswith("sha256:")
         label = f"{self.name}{'@' if pinned else ':'}{version}"
 
@@ -65,7 +64,7 @@ class Repository:
         return self._retrying(f"read {label}", attempt)
 
     def blob(self, digest: str, size: int) -> Path:
-        """The blob in the store, where it is downloaded only if it is missing."""
+        """Return a blob's path in the store, downloading it if it is missing."""
         action = f"download {self.name}@{digest}"
         limits.ARCHIVE.check(size, f"{self.name}@{digest}", "Use another image.")
 
@@ -77,7 +76,7 @@ class Repository:
             with response, path.open("ab" if response.status == 206 else "wb") as file:
                 for chunk in response.stream(CHUNK, decode_content=False):
                     file.write(chunk)
-                    self._fetcher.progress.received(self.name, len(chunk))
+                    self._context.progress.received(self.name, len(chunk))
                     if file.tell() > size:
                         break
 
@@ -91,7 +90,22 @@ class Repository:
                 )
             path.chmod(0o444)
 
-        return self._fetcher.store.ensure("blobs", oci.hex_of(digest), download)
+        return self._context.store.ensure("blobs", oci.hex_of(digest), download)
+
+    def tags(self) -> list[str]:
+        """List the first page of tags. There are none if the repository does not exist yet."""
+
+        def attempt() -> list[str]:
+            response = self._session.request("GET", "tags/list")
+            return list(json.loads(response.data)["tags"] or ()) if response.status == 200 else []
+
+        return self._retrying(f"list the tags of {self.name}", attempt)
+
+    def has_blob(self, digest: str) -> bool:
+        def attempt() -> bool:
+            return self._session.request("HEAD", f"blobs/{digest}").status == 200
+
+        return self._retrying(f"look for {digest[:19]} in {self.name}", attempt)
 
     def put_manifest(self, document: oci.Document, tag: str = "") -> None:
         version = tag or document.digest
@@ -104,10 +118,10 @@ class Repository:
                     "PUT", f"manifests/{version}", headers, document.content
                 )
             except Denied:
-                if tag and self._names(tag, document):
+                if tag and self._tag_points_at(tag, document):
                     return
                 raise
-            if tag and response.status >= 400 and self._names(tag, document):
+            if tag and response.status >= 400 and self._tag_points_at(tag, document):
                 return
             self._expect(
                 response,
@@ -121,7 +135,7 @@ class Repository:
     def put_blob(
         self, digest: str, path: Path, sources: Iterable[str], sent: Callable[[int], None]
     ) -> str:
-        """Returns "present", "mounted" (from one of the repositories in `sources`) or "pushed"."""
+        """Send a blob. Return "present", "mounted" (from one of `sources`) or "pushed"."""
         action, untried = f"push {digest[:19]} to {self.name}", list(sources)
         outcome, mount_failures = "present", 0
 
@@ -170,15 +184,15 @@ class Repository:
 
         return self._retrying(action, attempt)
 
-    def _names(self, tag: str, document: oci.Document) -> bool:
-        """With immutable tags, ECR refuses even a write that would change nothing."""
+    def _tag_points_at(self, tag: str, document: oci.Document) -> bool:
+        """Check a tag. With immutable tags, ECR refuses even a write that changes nothing."""
         try:
             return self.manifest(tag).digest == document.digest
         except GussetError:
             return False
 
     def _mount(self, digest: str, source: str, *, last: bool) -> BaseHTTPResponse | None:
-        """A registry that will not mount a blob opens an upload instead."""
+        """Try to mount a blob. A registry that will not do so opens an upload instead."""
         url = with_query("blobs/uploads/", [("mount", digest), ("from", source)])
         try:
             response = self._session.request("POST", url, also_reading=source)

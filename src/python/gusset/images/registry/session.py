@@ -1,7 +1,5 @@
 """Authenticated requests about one repository, with basic or bearer-token authentication."""
 
-from __future__ import annotations
-
 import json
 import re
 import threading
@@ -12,16 +10,16 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import urllib3
 from urllib3 import BaseHTTPResponse
 
+from gusset import urls
 from gusset.errors import GussetError
-from gusset.images.references import Reference, api_host
 from gusset.images.registry import credentials
 from gusset.images.registry.transport import (
     MAX_ANSWER_BYTES,
     Transport,
     is_plain_http_allowed,
-    speaks_no_tls,
 )
-from gusset.store import urls
+from gusset.model.references import Reference, api_host
+from gusset.store.http import speaks_no_tls
 from gusset.store.machine import Machine
 from gusset.store.progress import Progress
 
@@ -35,7 +33,7 @@ class Denied(GussetError):
 
 
 class Session:
-    """Each call is one attempt, to be made inside `transport.retrying`."""
+    """A login to one repository. Each request is one attempt, for `transport.retrying`."""
 
     def __init__(
         self, machine: Machine, reference: Reference, progress: Progress, actions: str
@@ -58,13 +56,13 @@ class Session:
         also_reading: str = "",
         limit: int | None = MAX_ANSWER_BYTES,
     ) -> BaseHTTPResponse:
-        """`path` is below the repository, or is a URL that the registry gave."""
+        """Send a request. `path` is below the repository, or is a URL that the registry gave."""
         url = urljoin(f"{self._connect()}/v2/{self._reference.repository}/", path)
         renewed = False
         for _ in range(_MAX_REDIRECTS):
             # Registries send blobs on to storage services, which must not see the credentials.
-            at_home = _same_origin(url, self._origin)
-            authorization = self._authorization(also_reading) if at_home else ""
+            at_registry = _same_origin(url, self._origin)
+            authorization = self._authorization(also_reading) if at_registry else ""
             response = self.transport.send(
                 method,
                 url,
@@ -74,10 +72,10 @@ class Session:
             )
             if location := response.get_redirect_location():
                 url = urljoin(url, location)
-            elif response.status == 401 and at_home and not renewed:
+            elif response.status == 401 and at_registry and not renewed:
                 self._renew(response, also_reading, authorization)  # Tokens last a few minutes.
                 renewed = True
-            elif response.status in (401, 403) and at_home:
+            elif response.status in (401, 403) and at_registry:
                 raise self._denied(response)
             else:
                 if "Location" in response.headers:

@@ -1,7 +1,5 @@
 """The identity of the compilers that a build takes from the machine."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import shutil
@@ -9,17 +7,17 @@ import subprocess
 from collections.abc import Iterable, Mapping
 
 from gusset.errors import GussetError
-from gusset.stacks.builds.spec import COMPILERS
-from gusset.stacks.spec import Pairs
+from gusset.model.builds import COMPILERS
+from gusset.model.codec import Pairs
 
 _ALWAYS = ("cc", "c++", "gcc", "g++", "ld", "nvcc")
 
 
 def describe(environ: Mapping[str, str], variables: Pairs, tools: Iterable[str]) -> Pairs:
-    """What each tool says its version is. Paths are left out, so that machines can share builds."""
+    """Ask each tool for its version. Paths are left out, so that machines can share builds."""
     declared = dict(variables)
     commands = {tool: [tool] for tool in (*_ALWAYS, *tools)}
-    # Whole, since one may be `ccache gcc` and another `gcc -O2`.
+    # These keep all their words, since one may be `ccache gcc` and another `gcc -O2`.
     commands.update(
         (name, shlex.split(declared[name])) for name in COMPILERS if declared.get(name, "").strip()
     )

@@ -1,7 +1,5 @@
 """Git, with the user's credentials and none of their settings that would change a checkout."""
 
-from __future__ import annotations
-
 import re
 import shutil
 import subprocess
@@ -10,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset import codec
+from gusset import urls
 from gusset.errors import DamagedFile, GussetError, choices
-from gusset.store import urls
-from gusset.store.fetch import Fetcher
+from gusset.git import GitError
+from gusset.model import codec
+from gusset.store.context import Context
 
 _SETTINGS = (
     "core.autocrlf=false",
@@ -25,14 +24,12 @@ _SETTINGS = (
     "gc.auto=0",
 )
 # Patches become commits, and a version may be made from the last commit's hash.
-_IDENTITY = {
-    f"GIT_{role}_{key}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for key, value in (
-        ("NAME", "Gusset"),
-        ("EMAIL", "gusset@invalid"),
-        ("DATE", "2000-01-01T00:00:00Z"),
-    )
+_PERSON = {"NAME": "Gusset", "EMAIL": "gusset@invalid", "DATE": "2000-01-01T00:00:00Z"}
+_VARIABLES = {
+    **{f"GIT_{role}_{key}": _PERSON[key] for role in ("AUTHOR", "COMMITTER") for key in _PERSON},
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_LFS_SKIP_SMUDGE": "1",
+    "LC_ALL": "C",
 }
 # How git says that a repository's own files are wrong.
 _DAMAGE = re.compile(
@@ -41,20 +38,16 @@ _DAMAGE = re.compile(
 )
 
 
-class GitError(GussetError):
-    pass
-
-
 @dataclass(frozen=True)
 class Git:
-    fetcher: Fetcher
+    context: Context
     directory: Path
 
     def __call__(self, *arguments: str, stdin: bytes = b"") -> str:
         return self.output(*arguments, stdin=stdin).decode(errors="surrogateescape").strip()
 
     def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        environ = self.fetcher.machine.client_environ()
+        environ = self.context.machine.client_environ()
         program = shutil.which("git", path=environ.get("PATH"))
         if not program:
             raise GussetError("Git sources need git, which is not on PATH. Install it.")
@@ -63,13 +56,7 @@ class Git:
         result = subprocess.run(
             [program, *(word for setting in _SETTINGS for word in ("-c", setting)), *arguments],
             cwd=self.directory,
-            env={
-                **environ,
-                **_IDENTITY,
-                "GIT_TERMINAL_PROMPT": "0",
-                "GIT_LFS_SKIP_SMUDGE": "1",
-                "LC_ALL": "C",
-            },
+            env={**environ, **_VARIABLES},
             input=stdin,
             capture_output=True,
         )
@@ -89,7 +76,7 @@ class Git:
 class Mirror:
     """The store's copy of a repository's history, which grows by what is fetched."""
 
-    fetcher: Fetcher
+    context: Context
     name: str
     url: str
 
@@ -97,14 +84,14 @@ class Mirror:
     def git(self) -> Git:
         def make(path: Path) -> None:
             path.mkdir()
-            Git(self.fetcher, path)("init", "--quiet", "--bare")
+            Git(self.context, path)("init", "--quiet", "--bare")
 
-        store = self.fetcher.store
-        return Git(self.fetcher, store.ensure("git", codec.digest(self.url), make, sealed=False))
+        store = self.context.store
+        return Git(self.context, store.ensure("git", codec.digest(self.url), make, sealed=False))
 
     @contextmanager
-    def blamed_for_damage(self) -> Iterator[None]:
-        """It grows, so it has no seal."""
+    def checking_for_damage(self) -> Iterator[None]:
+        """Report a git error as damage if the mirror fails fsck. The store cannot check it."""
         try:
             yield
         except GitError as error:
@@ -114,33 +101,31 @@ class Mirror:
 
     @property
     def location(self) -> str:
-        return self.fetcher.machine.git_location(self.url)
+        return self.context.machine.git_location(self.url)
 
     def follow(self, ref: str, fork: str = "") -> str:
         """Fetch a branch, tag, commit or other ref, from here or a fork, and return its commit."""
-        location = self.fetcher.machine.git_location(fork) if fork else self.location
-        is_hash = re.fullmatch(r"[0-9a-f]{7,40}", ref)
+        location = self.context.machine.git_location(fork) if fork else self.location
         if len(ref) == 40 and (commit := self._commit(ref)):
             return commit
-        self.fetcher.progress.say(f"Fetching {ref} of the git source {self.name}")
+        self.context.progress.say(f"Fetching {ref} of the git source {self.name}")
         local = f"refs/gusset/{codec.digest(location, ref)}"
         try:
             self._fetch(location, f"+{ref}:{local}", tags=not fork)
             return self._commit(local)
         except GitError as error:
             heads = self._heads(location, error)
-        if is_hash:  # Abbreviated, or on a server that gives out only what a branch reaches.
+        if re.fullmatch(r"[0-9a-f]{7,40}", ref):
+            # The hash is abbreviated, or the server gives out only what a branch reaches.
             self._fetch(location, f"+refs/heads/*:{local}-all/*", tags=not fork)
             if commit := self._commit(ref):
                 return commit
+            fix = "If a force-push dropped that commit, run ./pants generate-lockfiles."
+        else:
+            fix = f"Correct `ref` or `patches`. {choices(ref, heads[:30])}"
         raise GussetError(
             f"git_source {self.name}: the {'fork' if fork else 'repository'} at "
-            f"{urls.redact(fork or self.url)} has no ref {ref!r}. "
-            + (
-                "If a force-push dropped that commit, run ./pants generate-lockfiles."
-                if is_hash
-                else f"Correct `ref` or `patches`. {choices(ref, heads[:30])}"
-            )
+            f"{urls.redact(fork or self.url)} has no ref {ref!r}. {fix}"
         )
 
     def _commit(self, ref: str) -> str:
@@ -151,14 +136,17 @@ class Mirror:
 
     def _fetch(self, location: str, refspec: str, *, tags: bool) -> None:
         git = self.git
-        with self.fetcher.store.locked(f"fetch-{codec.digest(self.url)}"), self.blamed_for_damage():
+        with (
+            self.context.store.locked(f"fetch-{codec.digest(self.url)}"),
+            self.checking_for_damage(),
+        ):
             for stale in git.directory.glob("**/*.lock"):  # Left by a fetch that was killed.
                 stale.unlink()
             options = ("--quiet", "--force", "--no-write-fetch-head", "--no-recurse-submodules")
             git("fetch", *options, *([] if tags else ["--no-tags"]), "--", location, refspec)
 
     def _heads(self, location: str, failure: GitError) -> list[str]:
-        """The remote's branches. If even those cannot be listed, the remote is the problem."""
+        """List the remote's branches. If that fails too, blame the remote and not the ref."""
         try:
             listing = self.git("ls-remote", "--heads", "--", location)
         except GitError:

@@ -1,41 +1,51 @@
-"""Pinning a stack's git sources, and freezing their patches into its lock."""
-
-from __future__ import annotations
+"""Pinning git sources: into a lock with their patches, or for one run with `--gusset-source`."""
 
 import hashlib
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import tarfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gusset.stacks.policy import Policy
-from gusset.stacks.sources import patches
-from gusset.stacks.sources.git import Mirror
-from gusset.stacks.sources.patch_files import as_written
-from gusset.stacks.sources.spec import FrozenPatch, GitPin, Tree, patch_text
+from gusset.errors import GussetError
+from gusset.files import sha256_of
+from gusset.git import GitError
+from gusset.model.locking import Policy
+from gusset.model.sources import (
+    Archive,
+    FrozenPatch,
+    GitCommit,
+    GitPin,
+    SourceTree,
+    as_written,
+    patch_text,
+)
+from gusset.model.stacks import GitSource
+from gusset.stacks.sources.git import Git, Mirror
 from gusset.stacks.sources.trees import check_out
-from gusset.stacks.spec import GitSource
-from gusset.store.fetch import Fetcher
+from gusset.store.context import Context
+
+_MTIME = 315_619_200  # 1980-01-02, which a zip file can hold.
 
 
 @dataclass(frozen=True)
-class Pinned:
+class PinnedSource:
     pin: GitPin
-    tree: Tree
+    tree: SourceTree
     files: Mapping[str, bytes]
     notes: tuple[str, ...]
 
 
 def pin_source(
-    fetcher: Fetcher,
+    context: Context,
     source: GitSource,
     old: GitPin | None,
     old_files: Mapping[str, bytes],
     policy: Policy,
     names: Collection[str],
-) -> Pinned:
-    """`names` are those by which `--gusset-upgrade` may ask for this source."""
-    mirror = Mirror(fetcher, source.name, source.url)
+) -> PinnedSource:
+    """Pin a commit and its patches. `--gusset-upgrade` may ask for the source by any of `names`."""
+    mirror = Mirror(context, source.name, source.url)
     kept = old if old and old.inputs == source.inputs and all(map(policy.keeps, names)) else None
     commit = mirror.follow(kept.commit if kept else source.ref)
     frozen_before = {patch.origin: patch.file for patch in kept.patches} if kept else {}
@@ -43,31 +53,93 @@ def pin_source(
     frozen, files = [], {}
     for number, patch in enumerate(source.patches, start=1):
         if patch.path:
-            content = as_written(Path(fetcher.machine.build_root, patch.path).read_bytes())
+            content = as_written(Path(context.machine.build_root, patch.path).read_bytes())
         elif frozen_before.get(_label(patch.origin)) in old_files:
             content = as_written(old_files[frozen_before[_label(patch.origin)]])
         else:
             earlier = [each.origin for each in source.patches[: number - 1] if not each.path]
-            content = patches.freeze(mirror, commit, patch.origin, earlier)
+            content = _diff_of_ref(mirror, commit, patch.origin, earlier)
         stem = Path(patch.origin).stem if patch.path else patch.origin.rpartition("#")[2]
         file = f"patches/{source.name}/{number:02}-{re.sub(r'[^A-Za-z0-9.]+', '-', stem)}.patch"
         files[file] = content
         frozen.append(FrozenPatch(_label(patch.origin), file, hashlib.sha256(content).hexdigest()))
 
-    tree = Tree.at(
-        source, commit, tuple(patch_text(each.origin, files[each.file]) for each in frozen)
-    )
-    with fetcher.store.scratch() as scratch:
-        absorbed = check_out(fetcher, tree, scratch / "tree").absorbed
+    texts = tuple(patch_text(each.origin, files[each.file]) for each in frozen)
+    tree = SourceTree(source.name, GitCommit(source.url, commit), source.subdirectory, texts)
+    with context.store.scratch() as scratch:
+        absorbed = check_out(context, tree, scratch / "tree").absorbed
     notes = tuple(
         f"git_source {source.name}: upstream has absorbed the patch {origin}. Remove it from "
         "`patches`."
         for origin in absorbed
     )
-    return Pinned(GitPin(source.name, source.inputs, commit, tuple(frozen)), tree, files, notes)
+    return PinnedSource(
+        GitPin(source.name, source.inputs, commit, tuple(frozen)), tree, files, notes
+    )
 
 
 def _label(origin: str) -> str:
-    """A fork's URL is a place, which a lock must not name."""
+    """Name a patch for the lock, with a hash in the place of a fork's URL: locks hold no URLs."""
     fork, _, ref = origin.rpartition("#")
     return f"fork-{hashlib.sha256(fork.encode()).hexdigest()[:8]}#{ref}" if fork else origin
+
+
+def _diff_of_ref(mirror: Mirror, commit: str, origin: str, earlier: Sequence[str]) -> bytes:
+    """Make a patch of what a ref adds to `commit` and to the `earlier` refs that it may build on.
+
+    The patch is empty once the ref has been merged.
+    """
+    parts = (each.rpartition("#") for each in (origin, *earlier))
+    head, *below = (mirror.follow(ref, fork) for fork, _, ref in parts)
+    try:
+        base = mirror.git("merge-base", head, commit, *below)
+    except GitError:
+        raise GussetError(
+            f"git_source {mirror.name}: the patch {origin} shares no history with {commit[:12]}. "
+            "Correct it in `patches`."
+        ) from None
+    # Plumbing, so that the user's diff settings cannot change what goes in the lock.
+    options = ("-p", "--binary", "--full-index", "--no-renames")
+    return mirror.git.output("diff-tree", *options, base, head)
+
+
+def overridden(context: Context, tree: SourceTree, value: str) -> SourceTree:
+    """Replace a tree's origin. `value` is URL#REF, #REF of the same repository, or a checkout."""
+    url, has_ref, ref = value.rpartition("#")
+    if has_ref:
+        assert isinstance(tree.origin, GitCommit)
+        url = url or tree.origin.url
+        return replace(tree, origin=GitCommit(url, Mirror(context, tree.name, url).follow(ref)))
+    directory = Path(context.machine.git_location(value))
+    try:
+        return replace(tree, origin=Archive(_snapshot(context, directory)))
+    except (GitError, FileNotFoundError, NotADirectoryError):
+        raise GussetError(
+            f"--gusset-source for {tree.name} is neither URL#REF nor the path of a git checkout."
+        ) from None
+
+
+def _snapshot(context: Context, directory: Path) -> str:
+    """Store the files that git does not ignore, as they are now, and return the blob's hash."""
+    git = Git(context, directory)
+    tracked = git("ls-files", "-z", "--recurse-submodules")
+    untracked = git("ls-files", "-z", "--others", "--exclude-standard")
+
+    def normalised(info: tarfile.TarInfo) -> tarfile.TarInfo:
+        mode = 0o755 if info.mode & 0o100 else 0o644
+        return info.replace(mtime=_MTIME, uid=0, gid=0, uname="", gname="", mode=mode, deep=False)
+
+    with context.store.scratch() as scratch:
+        with tarfile.open(scratch / "tar", "w") as tar:
+            for name in sorted(filter(None, f"{tracked}\0{untracked}".split("\0"))):
+                # A link that leaves the checkout, as Bazel's do, could not be unpacked.
+                path = directory / name
+                outside = path.is_symlink() and (
+                    path.readlink().is_absolute()
+                    or not path.resolve().is_relative_to(directory.resolve())
+                )
+                if path.exists() and not outside:
+                    tar.add(path, f"tree/{name}", recursive=False, filter=normalised)
+        sha256 = sha256_of(scratch / "tar")
+        context.store.adopt(scratch / "tar", sha256)
+    return sha256

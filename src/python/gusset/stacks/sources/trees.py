@@ -1,7 +1,6 @@
-"""Laying a pinned source out in a fresh directory."""
+"""Unpacking a pinned source into a fresh directory, and applying its patches."""
 
-from __future__ import annotations
-
+import re
 import shutil
 import tarfile
 import zipfile
@@ -9,76 +8,115 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset import codec, limits
 from gusset.errors import GussetError
-from gusset.stacks.sources import patches
-from gusset.stacks.sources.git import Git, GitError, Mirror
-from gusset.stacks.sources.spec import Tree
-from gusset.store import hashes, seals, tars, zips
-from gusset.store.fetch import Fetcher
+from gusset.git import GitError
+from gusset.model import codec, limits
+from gusset.model.sources import (
+    FILE_SUFFIXES,
+    Archive,
+    GitCommit,
+    PatchText,
+    SourceTree,
+    patch_bytes,
+)
+from gusset.stacks.sources.git import Git, Mirror
+from gusset.store import hashes, integrity, tars, zips
+from gusset.store.context import Context
+
+_FIX = "Pin another version."
 
 
 @dataclass(frozen=True)
-class Checkout:
+class PatchedTree:
     project: Path  # The tree's root, or its subdirectory.
     absorbed: tuple[str, ...]  # The patches that changed nothing.
 
 
-def check_out(fetcher: Fetcher, tree: Tree, target: Path) -> Checkout:
-    if tree.commit:
-        seal = shutil.ignore_patterns(f"{seals.PREFIX}seal")
-        pristine = _pristine(fetcher, tree)
+def check_out(context: Context, tree: SourceTree, target: Path) -> PatchedTree:
+    origin = tree.origin
+    if isinstance(origin, GitCommit):
+        seal = shutil.ignore_patterns(f"{integrity.PREFIX}seal")
+        pristine = _pristine(context, tree.name, origin)
         shutil.copytree(pristine, target, symlinks=True, ignore=seal, copy_function=shutil.copy)
-    elif tree.archive:
-        _unpack(fetcher.store.blob(tree.archive), tree.name, target)
+    elif isinstance(origin, Archive):
+        _unpack(context.store.blob(origin.sha256), tree.name, target)
     else:
-        shutil.copytree(tree.directory, target, symlinks=True)
+        shutil.copytree(origin.path, target, symlinks=True)
 
-    git = Git(fetcher, target)
-    if tree.patches and not tree.commit:
+    git = Git(context, target)
+    if tree.patches and not isinstance(origin, GitCommit):
         git("init", "--quiet")
         git("add", "--all", "--force")
         git("commit", "--quiet", "--message=Snapshot")
     if tree.patches:
         git.succeeds("update-index", "--refresh")  # The copy has new times and inodes.
-    absorbed = tuple(
-        patch.origin for patch in tree.patches if not patches.apply(git, tree.name, patch)
-    )
+    absorbed = tuple(each.origin for each in tree.patches if not _apply(git, tree.name, each))
     if not (target / tree.subdirectory).is_dir():
         raise GussetError(
             f"git_source {tree.name} has no directory {tree.subdirectory!r}. Correct "
             "`subdirectory`."
         )
-    return Checkout(target / tree.subdirectory, absorbed)
+    return PatchedTree(target / tree.subdirectory, absorbed)
 
 
-def _pristine(fetcher: Fetcher, tree: Tree) -> Path:
-    """A commit with its submodules and LFS files, kept so that later builds need no network."""
+def _apply(git: Git, source: str, patch: PatchText) -> bool:
+    """Commit a patch. Returns False if the tree already had it."""
+    content = patch_bytes(patch)
+    if not content and not patch.origin.endswith(FILE_SUFFIXES):
+        return False
+    try:
+        git("apply", "--numstat", stdin=content)
+    except GitError as error:
+        raise GussetError(
+            f"git_source {source}: the patch {patch.origin} is malformed: {error}\n"
+            "Make it again with `git format-patch` or `git diff`."
+        ) from None
+    try:
+        git("apply", "--3way", stdin=content)
+    except GitError as error:
+        unmerged = git("diff", "--name-only", "--diff-filter=U").splitlines()
+        git("reset", "--quiet", "--hard")
+        if git.succeeds("apply", "--reverse", "--check", stdin=content):
+            return False
+        refused = re.findall(r"error: ([^:\n]+): (?:patch does|does not|already)", str(error))
+        raise GussetError(
+            f"git_source {source}: the patch {patch.origin} conflicts in "
+            f"{', '.join(unmerged or refused) or 'the source'}:\n{error}\n"
+            "Rebase the patch, remove it from `patches`, or set `ref` to a commit that it fits."
+        ) from None
+    if git.succeeds("diff", "--cached", "--quiet"):
+        return False
+    git("commit", "--quiet", "--message=Apply a patch")
+    return True
+
+
+def _pristine(context: Context, name: str, origin: GitCommit) -> Path:
+    """Store a commit with its submodules and LFS files, so that later builds need no network."""
 
     def make(path: Path) -> None:
-        mirror = Mirror(fetcher, tree.name, tree.url)
-        mirror.follow(tree.commit)
-        with mirror.blamed_for_damage():
+        mirror = Mirror(context, name, origin.url)
+        mirror.follow(origin.commit)
+        with mirror.checking_for_damage():
             mirror.git("clone", "--quiet", "--no-checkout", "--local", ".", str(path))
-        git = Git(fetcher, path)
+        git = Git(context, path)
         git("remote", "set-url", "origin", mirror.location)  # Submodules and LFS start from it.
         try:
-            with mirror.blamed_for_damage():
-                git("checkout", "--quiet", "--detach", tree.commit)
+            with mirror.checking_for_damage():
+                git("checkout", "--quiet", "--detach", origin.commit)
             if (path / ".gitmodules").exists():
                 # Git forbids local submodules, for fear of remote repositories that name them.
                 local = mirror.location.startswith(("/", "file:"))
                 allow = ("-c", "protocol.file.allow=always") if local else ()
                 git(*allow, "submodule", "update", "--quiet", "--init", "--recursive")
             for repository in sorted(path.glob("**/.git")):
-                _pull_large_files(Git(fetcher, repository.parent), tree.name)
+                _pull_large_files(Git(context, repository.parent), name)
         except GitError as error:
             raise GussetError(
-                f"git_source {tree.name}: could not check out {tree.commit[:12]}:\n{error}\n"
+                f"git_source {name}: could not check out {origin.commit[:12]}:\n{error}\n"
                 "Check that its submodules and LFS files can be fetched from here."
             ) from None
 
-    return fetcher.store.ensure("checkouts", codec.digest(tree.commit), make)
+    return context.store.ensure("checkouts", codec.digest(origin.commit), make)
 
 
 def _pull_large_files(git: Git, name: str) -> None:
@@ -91,15 +129,19 @@ def _pull_large_files(git: Git, name: str) -> None:
 
 
 def _unpack(archive: Path, name: str, target: Path) -> None:
-    """An archive holds one directory, which becomes `target`."""
+    """Unpack an archive of one directory, which becomes `target`."""
     outer = target.with_name(f"{target.name}.unpacked")
     with hashes.checked(archive).open("rb") as file:
         is_zip = file.read(4) == b"PK\3\4"
-    headers = tars.bounded_headers(f"the source of {name}", "Pin another version.")
+    headers = tars.bounded_headers(f"the source of {name}", _FIX)
     try:
         if not is_zip:
             with tarfile.open(archive, tarinfo=headers) as tar:
-                _check_limits(tar, f"The source of {name}")
+                total = 0
+                for count, member in enumerate(tar, start=1):
+                    total += member.size  # It is checked before the member is inflated.
+                    limits.MEMBERS.check(count, f"The source of {name}", _FIX)
+                    limits.ARCHIVE.check(total, f"The source of {name}, unpacked,", _FIX)
                 tar.extractall(outer, filter="data")
         else:
             zips.members(archive, f"The source of {name}")  # It refuses what is past the limits.
@@ -108,16 +150,6 @@ def _unpack(archive: Path, name: str, target: Path) -> None:
         (top,) = outer.iterdir()
     except (tarfile.TarError, zipfile.BadZipFile, ValueError, EOFError, zlib.error) as error:
         raise GussetError(
-            f"The source of {name} is not an archive of one directory: {error}. Pin another "
-            "version."
+            f"The source of {name} is not an archive of one directory: {error}. {_FIX}"
         ) from None
     top.rename(target)
-
-
-def _check_limits(tar: tarfile.TarFile, label: str) -> None:
-    """Each size is judged before the member that has it is inflated."""
-    total = 0
-    for count, member in enumerate(tar, start=1):
-        total += member.size
-        limits.MEMBERS.check(count, label, "Pin another version.")
-        limits.ARCHIVE.check(total, f"{label}, unpacked,", "Pin another version.")

@@ -1,20 +1,17 @@
 """Baseline files: what each metric was on each kind of hardware, and how far it may stray."""
 
-from __future__ import annotations
-
 import json
 import math
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gusset import codec
 from gusset.errors import GussetError
-from gusset.store.progress import size_text
+from gusset.model import codec
+from gusset.model.checks import check_baseline_size
 
 FORMAT = 1
 LEAST_RUNS = 2
-MAX_FILE_BYTES = 16_000_000
 MAX_CURVE_STEPS = 100_000
 _CONFIDENCE = 0.99
 _LEAST_MARGIN = 0.015
@@ -37,7 +34,7 @@ class Baseline:
 def parse(path: str, text: str) -> list[Baseline]:
     if not text:
         return []
-    check_size(path, len(text))
+    check_baseline_size(path, len(text))
     try:
         document = json.loads(text, object_pairs_hook=_once_each)
         if document["format"] > FORMAT:
@@ -59,7 +56,7 @@ def parse(path: str, text: str) -> list[Baseline]:
 
 
 def _once_each(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
-    """A merge that keeps both sides leaves two lines for one metric."""
+    """Make a dictionary, refusing a repeated name such as a careless merge leaves."""
     found: dict[str, object] = {}
     for name, value in pairs:
         if name in found:
@@ -68,20 +65,12 @@ def _once_each(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
     return found
 
 
-def check_size(path: str, size: int) -> None:
-    if size > MAX_FILE_BYTES:
-        raise GussetError(
-            f"{path} is over {size_text(MAX_FILE_BYTES)}. Delete the lines of hardware that is "
-            'gone, or use "baseline": "bounds" for long curves.'
-        )
-
-
 def render(baselines: Sequence[Baseline]) -> str:
-    """One line for each, so that two kinds of hardware can be updated in two branches."""
+    """Write a line for each baseline, so that two branches can update two kinds of hardware."""
     ordered = sorted(baselines, key=lambda each: (each.hardware, each.metric))
     lines = ",\n".join(f"  {codec.dumps(each)}" for each in ordered)
     text = f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
-    check_size("The new baseline file", len(text))
+    check_baseline_size("The new baseline file", len(text))
     return text
 
 
@@ -92,7 +81,7 @@ def measure(
     summaries: Sequence[float],
     curves: Sequence[Mapping[int, float]] = (),
 ) -> Baseline:
-    """The margin is the widest of a prediction interval for one run, 1.5%, and all runs seen."""
+    """Make a baseline. Its margin covers a prediction interval, 1.5%, and every run seen."""
     runs, mean = len(summaries), statistics.fmean(summaries)
     margin = max(
         student_t(_CONFIDENCE, runs - 1) * statistics.stdev(summaries) * math.sqrt(1 + 1 / runs),
@@ -115,7 +104,7 @@ def measure(
 
 
 def student_t(confidence: float, freedom: int) -> float:
-    """The two-sided critical value.
+    """Compute the two-sided critical value of Student's t distribution.
 
     With t = sqrt(freedom) * tan(a), the density of a is proportional to cos(a) ** (freedom - 1).
     """

@@ -3,17 +3,14 @@
 TensorBoard's own reader would bring gRPC, NumPy and protobuf into every installation of Gusset.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
-from functools import lru_cache, reduce
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from gusset.errors import GussetError
-from gusset.store.files import CHUNK
-from gusset.store.progress import size_text
+from gusset.files import CHUNK, size_text
 
 MAX_RECORD_BYTES = 4_000_000  # Larger ones hold graphs or images, and are passed over.
 
@@ -23,7 +20,9 @@ _EVENT_STEP, _EVENT_SUMMARY, _SUMMARY_VALUE = 2, 5, 1
 _VALUE_TAG, _VALUE_SIMPLE, _VALUE_TENSOR = 1, 2, 8
 _TENSOR_TYPE, _TENSOR_NUMBERS = 1, (4, 5, 6)  # Raw content, floats, doubles.
 _FORMATS = {1: "<f", 2: "<d"}
-_CRC32C = [reduce(lambda c, _: c >> 1 ^ (c & 1) * 0x82F63B78, range(8), n) for n in range(256)]
+_CRC32C = list(range(256))  # The checksum's table: each byte, shifted through the polynomial.
+for _ in range(8):
+    _CRC32C = [(crc >> 1) ^ 0x82F63B78 if crc & 1 else crc >> 1 for crc in _CRC32C]
 
 
 def scalars(path: Path, tag: str) -> Iterator[tuple[int, float]]:
@@ -58,7 +57,7 @@ def scalars(path: Path, tag: str) -> Iterator[tuple[int, float]]:
 
 
 def _is_summary_with(text: bytes, file: BinaryIO, length: int) -> bool:
-    """A graph may have a node of the same name."""
+    """Search a large record, but only if it is a summary: a graph may have a node of that name."""
     window = file.read(CHUNK)
     starts = (number for number, _ in _fields(window) if number > _EVENT_STEP)
     if next(starts, 0) != _EVENT_SUMMARY:

@@ -1,59 +1,42 @@
-"""Holding what the ranks left against the checks."""
-
-from __future__ import annotations
+"""Checking the logs, outputs and metrics that the ranks left."""
 
 import math
-import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gusset.errors import GussetError
+from gusset.model.checks import BaselineKind, Checks, Direction, Metric, compiled
 from gusset.workloads.judging import baselines, series
 from gusset.workloads.judging.baselines import Baseline
-from gusset.workloads.judging.spec import Checks, Metric, compiled
+from gusset.workloads.judging.series import Measurement, mean, summarise
 from gusset.workloads.logs import log_of, output_of, text_lines
-
-
-@dataclass(frozen=True)
-class Measurement:
-    metric: Metric
-    series: dict[int, float]
-    baseline: Baseline | None
-
-    @property
-    def settled(self) -> dict[int, float]:
-        return dict(list(self.series.items())[self.metric.warmup :])
-
-    @property
-    def summary(self) -> float:
-        values = list(self.settled.values())
-        return values[-1] if self.metric.of == "last" else _mean(values)
 
 
 @dataclass
 class Verdict:
     problems: list[str] = field(default_factory=list)
-    # Apart, because a run that has only these can be made the new baseline.
+    # Departures from the baseline. A run that has only these can be made the new baseline.
     departures: list[str] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
 
 
 def judge(name: str, checks: Checks, hardware: str, directory: Path, ranks: int) -> Verdict:
     verdict = Verdict([*_logs(checks, directory, ranks), *_artifacts(checks, directory, ranks)])
-    known = baselines.parse(checks.baseline_file, checks.baselines)
+    stored = baselines.parse(checks.baseline_file, checks.baselines)
+    known = {each.metric: each for each in stored if each.hardware == hardware}
     for metric in checks.metrics:
         try:
-            values, out_of_bounds = _series(metric, checks.steps, directory, ranks)
+            measured, out_of_bounds = _measure(metric, checks.steps, directory, ranks)
         except GussetError as error:
             verdict.problems.append(str(error))
             continue
-        kept = (each for each in known if (each.hardware, each.metric) == (hardware, metric.name))
-        measured = Measurement(metric, values, next(kept, None) if metric.baseline else None)
+        if metric.baseline:
+            measured = replace(measured, baseline=known.get(metric.name))
         verdict.measurements.append(measured)
-        verdict.problems += [*out_of_bounds, *_falling(measured)]
+        verdict.problems += filter(None, [out_of_bounds, _not_falling(measured)])
         if measured.baseline:
-            verdict.departures += _departures(measured, measured.baseline)
+            verdict.departures += filter(None, [_departure(measured, measured.baseline)])
         elif metric.baseline:
             verdict.departures.append(
                 f"{metric.name} has no baseline for {hardware} in {checks.baseline_file}. "
@@ -98,95 +81,94 @@ def _artifacts(checks: Checks, directory: Path, ranks: int) -> Iterator[str]:
             yield f"Files that match {pattern}: expected {expected}, found {len(found)}{listed}."
 
 
-def _series(
+def _measure(
     metric: Metric, steps: int, directory: Path, ranks: int
-) -> tuple[dict[int, float], list[str]]:
-    """That of the first rank that reports the metric, and how any rank breaks `min` or `max`."""
-    first: dict[int, float] = {}
+) -> tuple[Measurement, str | None]:
+    """Measure the first rank that has the metric, and say if any rank breaks `min` or `max`."""
+    first: Measurement | None = None
     outside: list[str] = []
+    bounded, strays = math.isfinite(metric.min) or math.isfinite(metric.max), False
     for rank in range(ranks):
-        values = series.read(metric, log_of(directory, rank), output_of(directory, rank))
-        for step, value in values.items():
-            if not math.isfinite(value):
-                raise GussetError(
-                    f"{metric.name} at step {step} on rank {rank}: expected a finite number, "
-                    f"measured {'NaN' if math.isnan(value) else value}."
-                )
-        if values and steps and len(values) != steps:
+        measured = series.read(metric, directory, rank)
+        count, where = len(measured.series), f" on rank {rank}" if ranks > 1 else ""
+        if count and steps and count != steps:
             raise GussetError(
-                f"Steps of {metric.name} on rank {rank}: expected {steps}, measured {len(values)}."
+                f"Steps of {metric.name} on rank {rank}: expected {steps}, measured {count}."
             )
-        if len(values) > metric.warmup:
-            where = f" on rank {rank}" * (ranks > 1)
-            outside += _outside(Measurement(metric, values, None), metric.min, metric.max, where)
-        first = first or values
+        if 0 < count <= metric.warmup and (bounded or not first):
+            raise GussetError(
+                f"{metric.name} has no value after its warm-up of {metric.warmup} steps{where}."
+            )
+        if problem := _outside(measured, metric.min, metric.max, where):
+            outside.append(problem)
+        strays = strays or bool(measured.logged)
+        if count and not first:
+            first = measured
     if not first:
-        raise GussetError(f"{metric.name} never appeared ({metric.source} {metric.key!r}).")
-    if len(first) <= metric.warmup:
-        raise GussetError(f"{metric.name} has no value after its warm-up of {metric.warmup} steps.")
-    if others := len(outside[1:]):
-        outside = [f"{outside[0]} It is out of bounds on {others} more of the {ranks} ranks."]
-    return first, outside
+        hint = (
+            " The log has it only in another form. Give it a `pattern` that fits." if strays else ""
+        )
+        raise GussetError(f"{metric.name} never appeared ({metric.source} {metric.key!r}).{hint}")
+    if (others := len(outside) - 1) > 0:
+        return first, f"{outside[0]} It is out of bounds on {others} more of the {ranks} ranks."
+    return first, outside[0] if outside else None
 
 
-def _mean(values: Sequence[float]) -> float:
-    try:
-        return statistics.fmean(values)
-    except OverflowError:  # A run that diverges can stay finite, and its sum not.
-        return statistics.mean(values)
-
-
-def _falling(measured: Measurement) -> Iterator[str]:
+def _not_falling(measured: Measurement) -> str | None:
     metric = measured.metric
-    if metric.falls:
-        values = list(measured.settled.values())
+    if not metric.falls:
+        return None
+    for values, view in measured.views():
         quarter = max(len(values) // 4, 1)
-        start, end = _mean(values[:quarter]), _mean(values[-quarter:])
+        start, end = mean(values[:quarter]), mean(values[-quarter:])
         if not end < start:
-            yield (
+            return (
                 f"{metric.name}: expected it to fall, measured {metric.text(start)} in the first "
-                f"quarter of the steps and {metric.text(end)} in the last."
+                f"quarter of the steps and {metric.text(end)} in the last{view}."
             )
+    return None
 
 
-def _departures(measured: Measurement, baseline: Baseline) -> Iterator[str]:
+def _departure(measured: Measurement, baseline: Baseline) -> str | None:
     metric = measured.metric
     if baseline.unit != metric.unit:
-        yield f"{metric.name} is in {metric.unit!r}, but its baseline is in {baseline.unit!r}."
-    elif metric.baseline == "curve":
-        yield from _off_the_curve(metric, measured.settled, baseline.steps, baseline.curve)
-    else:
-        lower = metric.better == "lower"
-        low, high = (-math.inf, baseline.high) if lower else (baseline.low, math.inf)
-        origin = f" (the baseline's mean is {metric.text(baseline.mean)})"
-        yield from _outside(measured, low, high, origin)
+        return f"{metric.name} is in {metric.unit!r}, but its baseline is in {baseline.unit!r}."
+    if metric.baseline is BaselineKind.CURVE:
+        return _off_the_curve(measured, dict(zip(baseline.steps, baseline.curve)))
+    note = f" (the baseline's mean is {metric.text(baseline.mean)})"
+    if metric.better is Direction.LOWER:
+        return _outside(measured, -math.inf, baseline.high, note)
+    return _outside(measured, baseline.low, math.inf, note)
 
 
-def _outside(measured: Measurement, low: float, high: float, note: str) -> Iterator[str]:
-    metric, value = measured.metric, measured.summary
-    if not low <= value <= high:
-        bound = f"at least {metric.text(low)}" if value < low else f"at most {metric.text(high)}"
-        yield (
-            f"{metric.name} ({metric.of}): expected {bound}{note}, measured {metric.text(value)}."
-        )
+def _outside(measured: Measurement, low: float, high: float, note: str) -> str | None:
+    metric = measured.metric
+    for values, view in measured.views():
+        if not low <= (value := summarise(metric, values)) <= high:
+            bound = f"least {metric.text(low)}" if value < low else f"most {metric.text(high)}"
+            return (
+                f"{metric.name} ({metric.of}): expected at {bound}{note}, measured "
+                f"{metric.text(value)}{view}."
+            )
+    return None
 
 
-def _off_the_curve(
-    metric: Metric, values: Mapping[int, float], steps: Sequence[int], curve: Sequence[float]
-) -> Iterator[str]:
-    if list(values) != list(steps):
-        yield (
-            f"{metric.name} has {len(values)} steps, which are not the {len(steps)} of its "
+def _off_the_curve(measured: Measurement, curve: dict[int, float]) -> str | None:
+    metric, values = measured.metric, measured.after_warmup
+    if list(values) != list(curve):
+        return (
+            f"{metric.name} has {len(values)} steps, which are not the {len(curve)} of its "
             "baseline."
         )
-        return
-    off = [
-        f"step {step}: expected {metric.text(expected)}, measured {metric.text(values[step])}"
-        for step, expected in zip(steps, curve)
-        if abs(values[step] - expected) > metric.tolerance * abs(expected)
-    ]
+    readings = [*values.items(), *((each.step, each.value) for each in measured.logged)]
+    off = {
+        step: f"step {step}: expected {metric.text(curve[step])}, measured {metric.text(value)}"
+        for step, value in readings
+        if step in curve and abs(value - curve[step]) > metric.tolerance * abs(curve[step])
+    }
     if off:
-        yield (
+        return (
             f"{metric.name} is over {metric.tolerance:.1%} from its baseline at {len(off)} of "
-            f"{len(steps)} steps: {'; '.join(off[:3])}."
+            f"{len(curve)} steps: {'; '.join(list(off.values())[:3])}."
         )
+    return None

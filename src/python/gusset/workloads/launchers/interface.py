@@ -1,55 +1,67 @@
 """What every launcher is given, and what it must do."""
 
-from __future__ import annotations
-
 import json
 import re
 import secrets
-import signal
+import shutil
+import subprocess
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from gusset.devices.inventory import Need
-from gusset.devices.variables import variables
-from gusset.testing.reaper import Reaper
+from gusset.errors import GussetError
+from gusset.model.hardware import Need
+from gusset.model.workloads import Workload
+from gusset.reaper import Reaper
+from gusset.urls import redact
+from gusset.vendors.cpu import CPU
+from gusset.vendors.interface import Vendor
+from gusset.vendors.registry import variables, vendor_of
 from gusset.workloads.logs import Logs
-from gusset.workloads.spec import Workload
 
 SCRIPTS = ("gusset.workloads.agent_main",)
 
+PORTS = 3  # For JAX, for torch, and for the nodes to meet at.
 IN_CONTAINERS = "/gusset"  # Where the ranks' output directories are.
 # With a JobSet's suffixes, a pod's host name stays within 63 characters.
 _LONGEST_NAME = 40
+_TIMEOUT_SECONDS = 60
+_OUTAGE_SECONDS = 120  # How long a run outlives a cluster that does not answer.
 
 
 @dataclass(frozen=True)
-class Status:
-    """From the real states of processes, containers or jobs, and never from a log."""
+class RunStatus:
+    """The state of a run, taken from its processes, containers or jobs and never from a log."""
 
-    queued: str = ""  # Why not all nodes have started, if so.
+    queued: str | None = None  # Why not all nodes have started.
     exits: Mapping[int, int] = field(default_factory=dict)  # By node, in the order of ending.
-    failure: str = ""  # What went wrong, where an exit code does not tell.
+    failure: str | None = None  # What went wrong, where an exit code does not tell.
     done: bool = False  # All nodes ended, and with 0.
 
 
 class Launcher(Protocol):
     def describe(self) -> str:
-        """Exactly what `start` would submit, with secrets masked."""
+        """Show exactly what `start` would submit, with secrets masked."""
 
     def start(self, logs: Logs, reaper: Reaper) -> None:
         """Tell the reaper how to undo it, submit the run, and start following its logs."""
 
-    def poll(self) -> Status:
-        """May wait a moment first."""
+    def poll(self) -> RunStatus:
+        """Return the run's state, perhaps after a short wait."""
 
     def finish(self) -> None:
         """Stop the ranks that still run, and bring all logs and outputs to the logs' directory."""
 
 
+def pause_between_polls(submitted: float) -> None:
+    """Wait a second, or less while a run is new and may start at once."""
+    time.sleep(min(0.2 + (time.monotonic() - submitted) / 20, 1))
+
+
 def unique_name(address: str) -> str:
-    """Valid for a JobSet, a Service, a Slurm job and a container."""
+    """Make a name for a run that is valid for a JobSet, a Service, a Slurm job and a container."""
     words = re.findall(r"[a-z0-9]+", address.rpartition(":")[2].lower())
     suffix = secrets.token_hex(4)
     stem = "-".join(["gusset", *words])[: _LONGEST_NAME - len(suffix) - 1].rstrip("-")
@@ -61,37 +73,51 @@ class Job:
     name: str
     workload: Workload
     secrets: Mapping[str, str]
+    dry_run: bool = False
+    has_outputs: bool = True  # Whether anything is to be fetched after the ranks have ended.
 
     @property
-    def ports(self) -> tuple[int, int]:
-        """For JAX and torch. By the name, as jobs may share a host. Not ephemeral ports."""
-        first = 20000 + 2 * (int(self.name[-8:], 16) % 4500)
-        return first, first + 1
+    def vendor(self) -> Vendor:
+        return vendor_of(self.workload.shape.need)
+
+    @property
+    def ports(self) -> list[int]:
+        """Non-ephemeral ports. They vary by name, as jobs may share a host."""
+        first = 20000 + PORTS * (int(self.name[-8:], 16) % 3000)
+        return list(range(first, first + PORTS))
+
+    @property
+    def network_variables(self) -> dict[str, str]:
+        """Those that show which network the run uses, if it must be a fast one."""
+        workload = self.workload
+        if workload.cluster and workload.cluster.fast_network and workload.shape.nodes > 1:
+            return self.vendor.network_log_variables(dict(workload.variables))
+        return {}
 
     @property
     def deadline(self) -> int:
-        """The seconds after which a cluster is to end it, in case nothing is left here to."""
+        """The seconds after which the cluster ends the run, in case this machine is gone."""
         return self.workload.timeout or 24 * 3600
 
     def variables(self) -> dict[str, str]:
-        """The same on every node. A cluster gives each node its own GPUs and chips."""
+        """Give the variables that all nodes share. The cluster chooses each node's devices."""
         shape = self.workload.shape
         per_process = Need(shape.accelerator, shape.devices // shape.ranks_per_node)
-        imposed = variables(per_process)
-        if shape.kind != "cpu":
-            imposed = {k: v for k, v in imposed.items() if k in ("JAX_PLATFORMS", "PJRT_DEVICE")}
+        imposed = variables(per_process) if self.vendor is CPU else self.vendor.platform_variables
         own = {"PYTHONUNBUFFERED": "1", "GUSSET_RUN": self.name}
-        return {**dict(self.workload.variables), **imposed, **own}
+        return {**dict(self.workload.variables), **imposed, **own, **self.network_variables}
 
     def agent(
-        self, directory: str, node: Mapping[str, int], ports: tuple[int, int] | None = None
+        self, directory: str, node: Mapping[str, int], ports: list[int] | None = None
     ) -> list[str]:
-        """The command for a node, whose number is the sum of some variables times their weights."""
-        shape = self.workload.shape
+        """Make a node's command. Its number is the sum of the `node` variables times weights."""
+        shape, cluster = self.workload.shape, self.workload.cluster
         settings = {
+            "run": self.name,
+            "patience": cluster.queue_timeout if cluster else _OUTAGE_SECONDS,
             "nodes": shape.nodes,
             "devices": max(shape.devices, 1),
-            "gpus": shape.kind == "gpu",
+            "divides_devices": self.vendor.is_divisible,
             "ranks_per_node": shape.ranks_per_node,
             "ports": ports or self.ports,
             "node": list(node.items()),
@@ -102,8 +128,51 @@ class Job:
         return ["python3", "-c", source, json.dumps(settings), *self.workload.command]
 
 
-def how_it_ended(status: int) -> str:
-    if status - 128 in list(signal.Signals):
-        name = signal.Signals(status - 128).name
-        return f"was killed by {name}" + ", perhaps for lack of memory" * (name == "SIGKILL")
-    return f"exited with code {status}"
+def assignments(variables: Mapping[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in variables.items()]
+
+
+class ClientError(GussetError):
+    pass
+
+
+@dataclass(frozen=True, repr=False)
+class Client:
+    """Calls a cluster's own command-line tools."""
+
+    cluster: str
+    environ: Mapping[str, str]  # The user's, which has what the client logs in with.
+
+    def find(self, program: str) -> str:
+        if path := shutil.which(program, path=self.environ.get("PATH", "")):
+            return path
+        raise GussetError(f"{self.cluster} needs {program}, which is not on PATH. Install it.")
+
+    def call(self, program: str, *arguments: str, stdin: str = "") -> str:
+        try:
+            done = subprocess.run(
+                [self.find(program), *arguments],
+                env=self.environ,
+                input=stdin,
+                capture_output=True,
+                errors="replace",
+                timeout=_TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise ClientError(f"{program} did not answer within {_TIMEOUT_SECONDS} s") from None
+        if done.returncode:
+            # kubectl repeats itself in log lines that start with a date.
+            lines = [line for line in done.stderr.splitlines() if not line[1:5].isdigit()]
+            raise ClientError(f"{program}: {redact(' '.join(lines[-5:] or [done.stderr]))}")
+        return done.stdout
+
+    def retry(self, pause: float, program: str, *arguments: str, unless: str | None = None) -> str:
+        """Call a program until it answers, or until it fails with the words `unless`."""
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                return self.call(program, *arguments)
+            except ClientError as error:
+                if (unless and unless in str(error)) or time.monotonic() > deadline:
+                    raise
+            time.sleep(pause)

@@ -1,14 +1,13 @@
 """The Kubernetes objects of a run."""
 
-from __future__ import annotations
-
 import base64
 import json
 import os
 from typing import Any
 
+from gusset.model.workloads import KubernetesCluster
+from gusset.vendors.registry import DEVICE_VENDORS
 from gusset.workloads.launchers.interface import IN_CONTAINERS, Job
-from gusset.workloads.spec import Cluster
 
 Object = dict[str, Any]
 
@@ -23,14 +22,19 @@ _JOB = "n"  # The JobSet's one replicated job.
 _SECONDS_TO_COLLECT = 1800
 _SECONDS_KEPT = 600
 # Keeps a pod, and with it the ranks' outputs, until the run is deleted.
+_SIDECAR_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
 _WAIT = "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit()); signal.pause()"
 
 
+def first_job(jobset: str) -> str:
+    return f"{jobset}-{_JOB}-0"
+
+
 def objects(
-    job: Job, cluster: Cluster, image: str, *, jobset: bool, masked: bool = False
+    job: Job, cluster: KubernetesCluster, image: str, *, jobset: bool, masked: bool = False
 ) -> list[Object]:
-    """The last one is the run itself."""
-    (settings,), shape = cluster.kubernetes, job.workload.shape
+    """Make the objects to submit. The last is the Job or JobSet itself."""
+    shape = job.workload.shape
     labels = {RUN_LABEL: job.name, "app.kubernetes.io/managed-by": "gusset"}
     metadata: Object = {"name": job.name, "labels": labels}
     made: list[Object] = []
@@ -43,9 +47,9 @@ def objects(
 
     replicas = shape.islands if shape.tpu else 1
     pods = shape.nodes // replicas
-    first_pod = f"{job.name}-{_JOB}-0-0" if jobset else f"{job.name}-0"
+    first_pod = f"{first_job(job.name) if jobset else job.name}-0"
     pod = _pod(job, cluster, image, f"{first_pod}.{job.name}", pods if replicas > 1 else 0)
-    template = merged({"metadata": {"labels": labels}, "spec": pod}, json.loads(settings.overlay))
+    template = _merged({"metadata": {"labels": labels}, "spec": pod}, json.loads(cluster.overlay))
     spec = {
         "completionMode": "Indexed",
         "completions": pods,
@@ -54,7 +58,7 @@ def objects(
         "activeDeadlineSeconds": cluster.queue_timeout + job.deadline + _SECONDS_TO_COLLECT,
         "template": template,
     }
-    queue = {"kueue.x-k8s.io/queue-name": settings.queue} if settings.queue else {}
+    queue = {"kueue.x-k8s.io/queue-name": cluster.queue} if cluster.queue else {}
     own: Object = {"name": job.name, "labels": {**labels, **queue}}
     top: Object = {"ttlSecondsAfterFinished": _SECONDS_KEPT, **({"suspend": True} if queue else {})}
     if not jobset:
@@ -81,8 +85,10 @@ def objects(
     return [*made, {"apiVersion": JOBSET_API, "kind": "JobSet", "metadata": own, "spec": top}]
 
 
-def _pod(job: Job, cluster: Cluster, image: str, coordinator: str, hosts_per_slice: int) -> Object:
-    (settings,), workload, shape = cluster.kubernetes, job.workload, job.workload.shape
+def _pod(
+    job: Job, cluster: KubernetesCluster, image: str, coordinator: str, hosts_per_slice: int
+) -> Object:
+    workload, shape = job.workload, job.workload.shape
     node = {"GUSSET_NODE": 1}
     env: list[Object] = [
         {"name": name, "value": _literal(value)}
@@ -95,25 +101,25 @@ def _pod(job: Job, cluster: Cluster, image: str, coordinator: str, hosts_per_sli
     for name in job.secrets:
         env.append({"name": name, "valueFrom": {"secretKeyRef": {"name": job.name, "key": name}}})
 
-    limits, tolerations, selector = {}, [], dict(settings.node_selector)
-    if resource := {"gpu": "nvidia.com/gpu", "tpu": "google.com/tpu"}.get(shape.kind):
+    limits, tolerations, selector = {}, [], dict(cluster.node_selector)
+    if resource := job.vendor.pod_resource:
         limits[resource] = str(shape.devices)
         tolerations.append({"key": resource, "operator": "Exists", "effect": "NoSchedule"})
     if workload.host_memory_gb:
         limits["memory"] = f"{workload.host_memory_gb}G"
-    for tpu in shape.tpu:
+    if tpu := shape.tpu:
         selector["cloud.google.com/gke-tpu-accelerator"] = tpu.label
         selector["cloud.google.com/gke-tpu-topology"] = tpu.topology
     outputs = {"name": OUTPUTS, "mountPath": IN_CONTAINERS}
-    pod = {
+    pod: Object = {
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 5,
-        "serviceAccountName": settings.service_account,
-        "imagePullSecrets": [{"name": name} for name in settings.pull_secrets],
+        "serviceAccountName": cluster.service_account,
+        "imagePullSecrets": [{"name": name} for name in cluster.pull_secrets],
         "nodeSelector": selector,
         "tolerations": tolerations,
-        "hostNetwork": settings.host_network,
-        "dnsPolicy": "ClusterFirstWithHostNet" * settings.host_network,
+        "hostNetwork": cluster.host_network,
+        "dnsPolicy": "ClusterFirstWithHostNet" if cluster.host_network else None,
         "containers": [
             {
                 "name": WORKLOAD,
@@ -127,8 +133,14 @@ def _pod(job: Job, cluster: Cluster, image: str, coordinator: str, hosts_per_sli
                 "name": OUTPUTS,
                 "image": image,
                 "command": ["python3", "-c", _WAIT],
-                "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
-                "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+                "env": [
+                    {"name": name, "value": value}
+                    for vendor in DEVICE_VENDORS
+                    for name, value in vendor.container_hiding_variables.items()
+                ],
+                # Kueue admits no pod that asks for what its queue lacks, and a ResourceQuota none
+                # that asks for nothing.
+                **({} if cluster.queue else {"resources": {"requests": _SIDECAR_REQUESTS}}),
                 "volumeMounts": [outputs],
             },
         ],
@@ -137,11 +149,13 @@ def _pod(job: Job, cluster: Cluster, image: str, coordinator: str, hosts_per_sli
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{workload.shm_gb}Gi"}},
         ],
     }
+    if not job.has_outputs:  # So that the pod ends, and frees its devices, with its ranks.
+        del pod["containers"][1]
     return {key: value for key, value in pod.items() if value}
 
 
 def _literal(text: str) -> str:
-    """Kubernetes expands $(NAME) in commands and variables, and turns $$ into $."""
+    """Escape a command or variable, in which Kubernetes expands $(NAME) and turns $$ into $."""
     return text.replace("$", "$$")
 
 
@@ -150,16 +164,15 @@ def _from_annotation(name: str, annotation: str) -> Object:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
 
 
-def merged(base: Any, overlay: Any) -> Any:
-    """Maps merge, and null deletes. Lists of maps merge by `name`, and other lists are replaced."""
+def _merged(base: Any, overlay: Any) -> Any:
+    """Apply an overlay. Maps merge, null deletes, lists of maps merge by `name`, others replace."""
     if isinstance(base, dict) and isinstance(overlay, dict):
-        both = {**base, **{key: merged(base.get(key), value) for key, value in overlay.items()}}
+        both = {**base, **{key: _merged(base.get(key), value) for key, value in overlay.items()}}
         return {key: value for key, value in both.items() if value is not None}
-    if not (isinstance(base, list) and isinstance(overlay, list)) or not all(
-        isinstance(item, dict) for item in (*base, *overlay)
-    ):
+    are_lists = isinstance(base, list) and isinstance(overlay, list)
+    if not are_lists or not all(isinstance(item, dict) for item in (*base, *overlay)):
         return overlay
     named = {item["name"]: item for item in overlay if "name" in item}
-    kept = [merged(item, named.get(item.get("name"), {})) for item in base]
+    kept = [_merged(item, named.get(item.get("name"), {})) for item in base]
     known = {item["name"] for item in base if "name" in item}
     return kept + [item for item in overlay if item.get("name") not in known]

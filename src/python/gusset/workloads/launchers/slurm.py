@@ -1,9 +1,7 @@
-"""A batch job with one step, in a container or in the stack's environment.
+"""Running a workload as a Slurm batch job, in a container or in the stack's environment.
 
 The nodes must see the checkout's `dist/`, and without a container the store, at the same paths.
 """
-
-from __future__ import annotations
 
 import math
 import os
@@ -11,24 +9,31 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from gusset.errors import GussetError
+from gusset.files import CHUNK
 from gusset.images.containers import Container, Mount, Runtime, command_line
-from gusset.images.references import Reference, api_host
-from gusset.store.files import CHUNK
-from gusset.testing.reaper import Reaper
-from gusset.workloads.launchers.clients import Client, ClientError
-from gusset.workloads.launchers.interface import IN_CONTAINERS, Job, Status
+from gusset.model.references import Reference, api_host
+from gusset.model.workloads import SOURCES, SlurmCluster
+from gusset.reaper import Reaper
+from gusset.vendors.cpu import CPU
+from gusset.workloads.launchers.interface import (
+    IN_CONTAINERS,
+    Client,
+    ClientError,
+    Job,
+    RunStatus,
+    assignments,
+    pause_between_polls,
+)
 from gusset.workloads.logs import Logs, output_of
-from gusset.workloads.spec import SOURCES, Cluster
 
 WORK = ".slurm"  # Within the logs' directory, until the run ends.
 
 _POLL_SECONDS = 1
-_OUTAGE_SECONDS = 120
 _FILE_SYSTEM_LAG_SECONDS = 90  # NFS may show a directory as it was a minute ago.
 _MINUTES_TO_START = 15
 _QUEUED = (
@@ -40,8 +45,12 @@ _ACTIVE = (*_QUEUED, "RUNNING", "COMPLETING", "STAGE_OUT", "RESIZING", "SIGNALIN
 _KEPT = re.compile(
     r"PATH|HOME|USER|LOGNAME|REGISTRY_AUTH_FILE|(SLURM|SBATCH|SRUN|ENROOT|CONTAINERS)_\w+"
 )
+_PROXY = re.compile(r"(?i)(https?|all|no)_proxy")  # For pulling the image.
 # Within an allocation the rest describe that job, and srun would take them for this one's options.
 _OF_ANOTHER_JOB = re.compile(r"(SLURM|SRUN)_(?!(CONF|CONF_SERVER|CLUSTERS|JWT)$)\w+")
+_ACCOUNT = {"HOME": "/tmp", "USER": "gusset"}
+# Without --wait=0, a site's WaitTime kills the nodes that outlast the first to end.
+_SRUN_OPTIONS = ("--export=ALL", "--kill-on-bad-exit=0", "--wait=0", "--unbuffered")
 # From Slurm 22.05, srun does not take this from sbatch by itself.
 _PASS_CORES = '[ -z "$SLURM_CPUS_PER_TASK" ] || export SRUN_CPUS_PER_TASK="$SLURM_CPUS_PER_TASK"'
 # Each node notes how its agent ended, which names the culprit. Slurm's own state is the verdict.
@@ -52,17 +61,17 @@ class Slurm:
     def __init__(
         self,
         job: Job,
-        cluster: Cluster,
+        cluster: SlurmCluster,
         client: Client,
         directory: Path,
-        place: Reference | Mapping[str, str],
+        runs_in: Reference | Mapping[str, str],
     ) -> None:
-        """`place` is the image, or the variables of the stack's virtualenv."""
+        """`runs_in` is the image, or the variables of the stack's virtualenv."""
         self._job, self._cluster, self._client = job, cluster, client
-        self._directory, self._work, self._place = directory, directory / WORK, place
+        self._directory, self._work, self._runs_in = directory, directory / WORK, runs_in
         self._id = ""
-        self._elsewhere: list[str] = []  # The option for the cluster, if sbatch named one.
-        self._read = dict.fromkeys(range(job.workload.shape.nodes), 0)
+        self._cluster_option: list[str] = []  # Arguments that name the cluster, if sbatch did.
+        self._log_offsets = dict.fromkeys(range(job.workload.shape.nodes), 0)
         self._exits: dict[int, int] = {}
         self._state, self._ended_at = "PENDING", math.inf
 
@@ -70,40 +79,37 @@ class Slurm:
         return f"{shlex.join(['sbatch', *self._options()])} <<'END'\n{self._script()}END"
 
     def start(self, logs: Logs, reaper: Reaper) -> None:
-        self._logs, client = logs, self._client
+        self._logs, self._submitted, client = logs, time.monotonic(), self._client
         reaper.delete(self._work)  # Slurm's own logs there are not masked.
         self._work.mkdir(mode=0o700)
-        if not isinstance(self._place, Reference):
-            shutil.copytree(SOURCES, self._work / SOURCES)
+        if not isinstance(self._runs_in, Reference):
+            shutil.copytree(SOURCES, self._work / SOURCES, symlinks=True)
         try:
             client.call("scontrol", "ping")
             # By name, so that it holds even if this process dies before it has the id.
             cancel = [client.find("scancel"), f"--name={self._job.name}", f"--user={os.getuid()}"]
             reaper.run(cancel, client.environ)
-            kept = {name: text for name, text in client.environ.items() if _KEPT.fullmatch(name)}
-            if "SLURM_JOB_ID" in kept:
-                kept = {k: v for k, v in kept.items() if not _OF_ANOTHER_JOB.fullmatch(k)}
-            with_secrets = Client(client.cluster, {**kept, **self._job.secrets})
+            with_secrets = Client(client.cluster, {**self._variables(), **self._job.secrets})
             answer = with_secrets.call("sbatch", *self._options(), stdin=self._script())
             # Sites wrap sbatch in scripts that print notices.
             if not (found := re.findall(r"(?m)^(\d+)(?:;(\S+))?$", answer)):
                 raise ClientError(f"sbatch printed no job id: {answer.strip()[-200:]}")
             self._id, cluster = found[-1]
             if cluster:
-                self._elsewhere = [f"--clusters={cluster}"]
-                reaper.run([*cancel, *self._elsewhere], client.environ)
+                self._cluster_option = [f"--clusters={cluster}"]
+                reaper.run([*cancel, *self._cluster_option], client.environ)
         except ClientError as error:
             raise GussetError(
                 f"{self._cluster.address} did not take {self._job.workload.name}: {error}\nCheck "
                 "that `sinfo` works here, and the cluster's `sbatch_args`."
             ) from None
 
-    def poll(self) -> Status:
-        time.sleep(_POLL_SECONDS)
+    def poll(self) -> RunStatus:
+        pause_between_polls(self._submitted)
         try:
             job = self._show()
         except ClientError as error:
-            return Status(failure=f"Lost {self._cluster.address}: {error}")
+            return RunStatus(failure=f"Lost {self._cluster.address}: {error}")
         self._copy_logs()
         notes = sorted(self._work.glob("node-*.exit"), key=lambda path: path.stat().st_mtime_ns)
         for path in notes:
@@ -111,24 +117,27 @@ class Slurm:
                 self._exits.setdefault(int(path.stem.removeprefix("node-")), int(path.read_text()))
         state, exits = job["JobState"], dict(self._exits)
         if state in _QUEUED:
-            return Status(queued=f"job {self._id} is {state} ({job['Reason']})")
+            return RunStatus(queued=f"job {self._id} is {state} ({job['Reason']})")
         if state in _ACTIVE or (state == "FAILED" and any(exits.values())):
-            firsts = (self._logs.ranks_of(node)[0] for node in self._read)
+            firsts = (self._logs.ranks_of(node)[0] for node in self._log_offsets)
             begun = all(output_of(self._directory, rank).exists() for rank in firsts)
-            return Status("" if begun else "its nodes are starting, or pulling the image", exits)
+            return RunStatus(
+                None if begun else "its nodes are starting, or pulling the image", exits
+            )
         self._ended_at = min(self._ended_at, time.monotonic())
-        late = state == "COMPLETED" and len(exits) < len(self._read)
+        nodes, logs = self._job.workload.shape.nodes, len(list(self._work.glob("node-*.log")))
+        late = state == "COMPLETED" and min(len(exits), logs) < nodes
         if late and time.monotonic() < self._ended_at + _FILE_SYSTEM_LAG_SECONDS:
-            return Status(exits=exits)
-        if (state, job["ExitCode"]) == ("COMPLETED", "0:0") and len(exits) == len(self._read):
-            return Status(exits=exits, done=not any(exits.values()))
+            return RunStatus(exits=exits)
+        if (state, job["ExitCode"]) == ("COMPLETED", "0:0") and len(exits) == nodes:
+            return RunStatus(exits=exits, done=not any(exits.values()))
         batch = self._work / "batch.log"
-        said = (
-            batch.read_text(errors="replace")[-2000:]
-            if batch.exists()
-            else (f"It left no log. Check that the nodes see {self._directory}.")
+        said = f"It left no log. Check that the nodes see {self._directory}."
+        if batch.exists():
+            said = batch.read_text(errors="replace")[-2000:]
+        return RunStatus(
+            failure=f"Slurm job {self._id} ended as {state} ({job['ExitCode']}). {said}"
         )
-        return Status(failure=f"Slurm job {self._id} ended as {state} ({job['ExitCode']}). {said}")
 
     def finish(self) -> None:
         stop = self._directory / "stop"
@@ -140,32 +149,55 @@ class Slurm:
                 self._show()
         stop.unlink()
         self._copy_logs(to_the_end=True)
+        for node in sorted(self._exits):
+            if not (self._work / f"node-{node}.log").exists():
+                raise GussetError(
+                    f"Slurm left no log of node {node}, so it cannot be judged. Remove any "
+                    f"--output from the `srun_args` of {self._cluster.address}."
+                )
+
+    def beside(self, command: Sequence[str]) -> tuple[list[str], Mapping[str, str]]:
+        """Make a command that runs another as a step beside the first rank, and its variables."""
+        name, runs_in = self._job.name, self._runs_in
+        step = [self._client.find("srun"), *self._cluster_option, f"--jobid={self._id}"]
+        step += ["--overlap", "--nodes=1", "--ntasks=1", "--chdir=/tmp", "--export=ALL"]
+        if option := self._job.vendor.slurm_option:
+            step.append(f"{option}={self._job.workload.shape.devices}")
+        if not isinstance(runs_in, Reference):
+            step += ["env", *assignments(runs_in)]
+        elif self._cluster.container == "pyxis":
+            step.append(f"--container-name={name}")
+        else:
+            step += ["podman", "exec", "--interactive", name]
+        kept = {k: v for k, v in self._variables().items() if not _PROXY.fullmatch(k)}
+        return [*step, *command], kept
+
+    def _variables(self) -> dict[str, str]:
+        """Choose those of the user's variables that the job gets."""
+        environ = self._client.environ
+        kept = {name: text for name, text in environ.items() if _KEPT.fullmatch(name)}
+        if self._cluster.needs_image:
+            kept |= {k: v for k, v in environ.items() if _PROXY.fullmatch(k)}
+        if "SLURM_JOB_ID" in kept:
+            kept = {k: v for k, v in kept.items() if not _OF_ANOTHER_JOB.fullmatch(k)}
+        return kept
 
     def _show(self) -> dict[str, str]:
-        deadline = time.monotonic() + _OUTAGE_SECONDS
-        while True:
-            try:
-                text = self._client.call(
-                    "scontrol", *self._elsewhere, "--oneliner", "show", "job", self._id
-                )
-                break
-            except ClientError as error:
-                if "Invalid job id" in str(error) or time.monotonic() > deadline:
-                    raise
-                time.sleep(_POLL_SECONDS)
+        show = [*self._cluster_option, "--oneliner", "show", "job", self._id]
+        text = self._client.retry(_POLL_SECONDS, "scontrol", *show, unless="Invalid job id")
         job = dict(reversed(re.findall(r"\b(JobState|Reason|ExitCode)=(\S+)", text)))
         self._state = job["JobState"]
         return job
 
     def _copy_logs(self, *, to_the_end: bool = False) -> None:
-        for node in self._read:
+        for node in self._log_offsets:
             with suppress(FileNotFoundError), (self._work / f"node-{node}.log").open("rb") as file:
-                while chunk := os.pread(file.fileno(), CHUNK, self._read[node]):
+                while chunk := os.pread(file.fileno(), CHUNK, self._log_offsets[node]):
                     end = chunk.rfind(b"\n") + 1
                     if not end and not to_the_end and len(chunk) < CHUNK:
                         break
                     self._logs.write(node, chunk[: end or None])
-                    self._read[node] += end or len(chunk)
+                    self._log_offsets[node] += end or len(chunk)
 
     def _options(self) -> list[str]:
         workload, shape = self._job.workload, self._job.workload.shape
@@ -175,37 +207,25 @@ class Slurm:
             *(f"--chdir={self._work}", "--output=batch.log"),
             "--export=ALL",
         ]
-        if shape.kind == "gpu":
-            options.append(f"--gpus-per-node={shape.devices}")
+        if option := self._job.vendor.slurm_option:
+            options.append(f"{option}={shape.devices}")
         if workload.host_memory_gb:
             options.append(f"--mem={workload.host_memory_gb}G")
         options.append(f"--time={math.ceil(self._job.deadline / 60) + _MINUTES_TO_START}")
-        return [*options, *self._cluster.slurm[0].sbatch_args]
+        return [*options, *self._cluster.sbatch_args]
 
     def _script(self) -> str:
-        job, (settings,), place = self._job, self._cluster.slurm, self._place
-        srun = [
-            "srun",
-            "--export=ALL",
-            "--kill-on-bad-exit=0",
-            "--wait=0",  # Else a site's WaitTime kills the nodes that outlast the first to end.
-            "--unbuffered",
-            "--output=node-%t.log",
-        ]
+        job, cluster, runs_in = self._job, self._cluster, self._runs_in
+        srun = ["srun", *_SRUN_OPTIONS, "--output=node-%t.log"]
         variables, node = job.variables(), {"SLURM_NODEID": 1}
         passed = ("SLURM_NODEID", "GUSSET_COORDINATOR", *job.secrets)
         work = str(self._work)
-        if not isinstance(place, Reference):
-            paths = {name: place[name] for name in ("PATH", "PYTHONPATH")}
-            environ = {"HOME": f"{work}/{SOURCES}", **place, **variables, **paths}
-            assignments = (f"{name}={value}" for name, value in environ.items())
-            command = [
-                "env",
-                f"--chdir={work}/{SOURCES}",
-                *assignments,
-                *job.agent(str(self._directory), node),
-            ]
-        elif settings.container == "pyxis":
+        if not isinstance(runs_in, Reference):
+            paths = {name: runs_in[name] for name in ("PATH", "PYTHONPATH")}
+            environ = {"HOME": f"{work}/{SOURCES}", **runs_in, **variables, **paths}
+            agent = job.agent(str(self._directory), node)
+            command = ["env", f"--chdir={work}/{SOURCES}", *assignments(environ), *agent]
+        elif cluster.container == "pyxis":
             if re.search("[,:]", str(self._directory)):
                 raise GussetError(
                     f"pyxis cannot mount {self._directory}, which has a comma or a colon. Rename "
@@ -213,31 +233,39 @@ class Slurm:
                 )
             # enroot puts # after the host, and takes a digest where a tag would be.
             srun += [
-                f"--container-image={api_host(place.registry)}#{place.repository}:{place.digest}",
+                f"--container-image={api_host(runs_in.registry)}#{runs_in.repository}:{runs_in.digest}",
                 f"--container-mounts={self._directory}:{IN_CONTAINERS}",
+                *([] if job.has_outputs else [f"--container-name={job.name}"]),
                 "--no-container-mount-home",
-                *settings.container_args,
+                "--container-writable",  # For caches. The changes go with the container.
+                *cluster.container_args,
             ]
             work = f"{IN_CONTAINERS}/{WORK}"
+            proxies = filter(_PROXY.fullmatch, sorted(self._client.environ))
             command = [
                 "env",
-                *(f"{k}={v}" for k, v in variables.items()),
+                *(f"--unset={name}" for name in proxies if name not in job.secrets),
+                *assignments({**_ACCOUNT, **variables}),
                 *job.agent(IN_CONTAINERS, node),
             ]
         else:
-            gpus = job.workload.shape.kind == "gpu"
+            # Slurm says which of the node's devices are the job's, in the vendor's variable.
+            vendor = job.vendor if job.vendor.slurm_option else CPU
             container = Container(
-                str(place),
+                str(runs_in),
                 tuple(job.agent(IN_CONTAINERS, node)),
                 mounts=(Mount(str(self._directory), IN_CONTAINERS),),
-                passed_variables=(*passed, *["CUDA_VISIBLE_DEVICES"] * gpus),
-                variables=tuple({"HOME": "/tmp", "USER": "gusset", **variables}.items()),
-                gpus=("all",) * gpus,
+                passed_variables=(*passed, *filter(None, [vendor.visibility_variable])),
+                variables=tuple({**_ACCOUNT, **variables}.items()),
+                vendor=vendor,
+                devices=("all",),
+                host_network=True,
                 shm_size=f"{job.workload.shm_gb}g",
                 user=f"{os.getuid()}:{os.getgid()}",
+                name="" if job.has_outputs else job.name,
                 bypass_entrypoint=True,
-                arguments=("--pull=missing", "--network=host", *settings.container_args),
+                arguments=("--pull=missing", *cluster.container_args),
             )
             command = command_line(Runtime("podman", is_podman=True), container)
-        step = shlex.join([*srun, *settings.srun_args, "sh", "-c", _NOTE_EXIT, work, *command])
+        step = shlex.join([*srun, *cluster.srun_args, "sh", "-c", _NOTE_EXIT, work, *command])
         return f'#!/bin/sh\nexport GUSSET_COORDINATOR="$(hostname)"\n{_PASS_CORES}\n{step}\n'

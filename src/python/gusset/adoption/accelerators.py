@@ -1,0 +1,35 @@
+"""Choosing the first stack's accelerator, by what a project requires."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from packaging.requirements import Requirement
+
+from gusset.model.pins import name_of
+from gusset.vendors.registry import DEVICE_VENDORS
+
+# As minor versions of torch 2.
+_FIRST_TORCH_FOR = {"cuda13": 11, "cuda12": 1}
+
+
+def choose_accelerator(
+    requirements: Sequence[str], pins: Mapping[str, str], torch_index: str = ""
+) -> str:
+    names = set(map(name_of, requirements))
+    # torch brings CUDA's wheels along, which says nothing of where JAX is to run.
+    has_jax = "jax" in names or ("jax" in pins and "torch" not in names)
+    pinned = [f"{n}=={pins[n]}" for n in pins if not has_jax or n.startswith(("jax", "libtpu"))]
+    build = re.search(r"/(cpu|cu\d+)\b", torch_index)
+    text = " ".join([*requirements, *([f"+{build[1]}"] if build else pinned)])
+    # TPU requirements come first, since torch brings CUDA's wheels along even there.
+    for vendor in sorted(DEVICE_VENDORS, key=lambda vendor: not vendor.has_slices):
+        if accelerator := vendor.accelerator_for(text):
+            return accelerator
+    if "torch" not in names or has_jax or "+cpu" in text:
+        return "cpu"
+    limits = [Requirement(each) for each in (*requirements, *pinned) if name_of(each) == "torch"]
+    for accelerator, first in _FIRST_TORCH_FOR.items():
+        versions = (f"2.{minor}.{patch}" for minor in range(first, 99) for patch in range(4))
+        if any(all(version in each.specifier for each in limits) for version in versions):
+            return accelerator
+    return "cpu"

@@ -1,0 +1,57 @@
+"""Refusing extras and groups that cannot be in one stack."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from gusset.adoption.members import Member
+from gusset.errors import GussetError
+from gusset.model.pins import canonical_name, name_of
+from gusset.stacks.requirement_files import applies
+
+_FIX = (
+    "One stack cannot have both. Choose with --extra for what ships, and with --test-group for "
+    "the tests. You can declare a second stack for the other later."
+)
+
+
+def check_declared(member: Member, chosen: Collection[str]) -> None:
+    """Raise if `[tool.uv].conflicts` forbids two of a project's chosen extras and groups."""
+    for group in member.listed("tool.uv.conflicts"):
+        tables = (
+            [each for each in group if isinstance(each, dict)] if isinstance(group, list) else []
+        )
+        names = {canonical_name(str(each.get("extra") or each.get("group"))) for each in tables}
+        if len(both := sorted(names.intersection(chosen))) > 1:
+            raise GussetError(
+                f"{member.declared.path} says that {both[0]!r} and {both[1]!r} conflict.\n{_FIX}"
+            )
+
+
+def check_versions(lists: Mapping[str, Iterable[str]], environment: Mapping[str, str]) -> None:
+    """Raise if two lists, each by where it is from, allow no common version of some package."""
+    wanted: dict[str, list[tuple[str, Requirement]]] = {}
+    for origin, texts in lists.items():
+        for text in texts:
+            if applies((requirement := Requirement(text)).marker, environment):
+                wanted.setdefault(name_of(text), []).append((origin, requirement))
+    for name, requirements in wanted.items():
+        for (one, first), (other, second) in combinations(requirements, 2):
+            if one != other and not _allows_any(first.specifier & second.specifier):
+                raise GussetError(
+                    f"{name}{first.specifier} in {one} conflicts with {name}{second.specifier} in "
+                    f"{other}.\n{_FIX}"
+                )
+
+
+def _allows_any(specifier: SpecifierSet) -> bool:
+    """Try the versions that it names, and one just above each. Any range holds one of those."""
+    named = [each.version.removesuffix(".*") for each in specifier]
+    try:
+        above = [f"{Version(each).base_version}.0.0.0.1" for each in named]
+    except InvalidVersion:
+        return True
+    return any(specifier.contains(each, prereleases=True) for each in ("0", *named, *above))

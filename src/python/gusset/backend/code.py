@@ -1,0 +1,72 @@
+"""Gusset's own code as its processes get it: a copy to run, and a digest for their cache keys."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+
+from gusset.model import codec, own_locks
+
+# These modules, and what only they import, cannot change a result. So they are in no cache key.
+_OUTSIDE_KEYS = re.compile(
+    r"gusset\.("
+    # They fetch or send bytes that are then checked against a hash.
+    r"urls|model\.machine|store\.(context|hashes|http|index|machine)|images\.debian\.mirror"
+    r"|images\.registry\.(credentials|push|repository|session|transport)"
+    # They keep the store's books, and clean up.
+    r"|store\.(cleanup|layout|parallel|progress|repairs|users)|reaper"
+    # They find and lease devices, whose model and driver are in the request.
+    r"|devices\.\w+|vendors\.nvidia_smi|processes\.hosts|model\.handoff"
+    # Vendors import it for rules that run only when a stack is locked, which is never cached.
+    r"|model\.lock_rules)"
+)
+# Not by `ast`, since the processes may use newer syntax than this Python's.
+_IMPORT = re.compile(r"(?m)^[ \t]*(?:from ([\w.]+) )?import (\([^)]*\)|.*)")
+_SCRIPTS = re.compile(r"(?m)^SCRIPTS = \([^)]*\)")
+_VENDORS = "gusset.vendors"
+
+
+@cache
+def sources() -> dict[str, bytes]:
+    """Read every module once, by its path from the directory that holds the package.
+
+    This goes past Pants's watcher, so the launcher restarts the daemon after an edit.
+    """
+    package = own_locks.PACKAGE
+    paths = (path for path in package.rglob("*.py") if path.parts[len(package.parts)] != "backend")
+    return {f"gusset/{path.relative_to(package)}": path.read_bytes() for path in paths}
+
+
+@cache
+def key(module: str) -> str:
+    """Digest the code and the libraries that can change what a module computes."""
+    files, imported = reachable(sources(), module)
+    roots = [package for name, package in own_locks.LIBRARIES.items() if name in imported]
+    texts = {path: content.decode() for path, content in files.items()}
+    return codec.digest(texts, own_locks.environment("gusset", roots).key)
+
+
+def reachable(files: Mapping[str, bytes], module: str) -> tuple[dict[str, bytes], set[str]]:
+    """Find the files that belong in a module's key, and the top-level names that they import."""
+    found: dict[str, bytes] = {}
+    names, pending = set(), [module]
+    while pending:
+        name = pending.pop()
+        names.add(name.partition(".")[0])
+        path = f"{name.replace('.', '/')}.py"
+        if path in files and path not in found and not _OUTSIDE_KEYS.fullmatch(name):
+            found[path] = files[path]
+            pending += _imports(files[path].decode())
+            if name == f"{_VENDORS}.registry":  # It imports all that lie beside it.
+                modules = (each.removesuffix(".py").replace("/", ".") for each in files)
+                pending += (each for each in modules if each.startswith(_VENDORS))
+    return found, names
+
+
+def _imports(source: str) -> Iterator[str]:
+    """Imports at any depth, and the modules that a `SCRIPTS` tuple says are run as scripts."""
+    for parent, listed in _IMPORT.findall(source):
+        yield parent
+        for name in re.findall(r"[\w.]+", listed):
+            yield f"{parent}.{name}" if parent else name
+    for listed in _SCRIPTS.findall(source):
+        yield from re.findall(r"gusset[\w.]+", listed)

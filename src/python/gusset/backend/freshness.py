@@ -1,0 +1,78 @@
+"""Making the daemon forget the files that have changed, before a run reads any.
+
+Pants's watcher misses the files of a directory that was renamed, and changes of mode. It also tells
+the daemon in its own time, which may be after the next run has begun. So each run compares what
+`stat` says of every file with what it said at the last.
+"""
+
+import stat
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from pants.engine.internals.scheduler import Scheduler
+
+from gusset.backend import working_tree
+from gusset.inference.paths import ancestors, parent
+
+# Some file systems count in whole seconds, so a file this new can change again and look the same.
+_TOO_NEW_NS = 2 * 10**9
+
+
+class _Status(NamedTuple):
+    inode: int
+    mode: int
+    size: int
+    modified: int
+    changed: int
+
+
+class _Seen(NamedTuple):
+    time: int
+    ignores: list[str]
+    files: dict[str, _Status]
+
+
+_LAST: WeakKeyDictionary[Scheduler, _Seen] = WeakKeyDictionary()
+
+
+def _ignores(root: str, options: Any) -> list[str]:
+    return [
+        *working_tree.gitignored(root, options),
+        *working_tree.unfollowable_links(root, options),
+    ]
+
+
+def refresh(scheduler: Scheduler, root: str, options: Any) -> None:
+    last = _LAST.get(scheduler)
+    now = _Seen(time.time_ns(), last.ignores if last else _ignores(root, options), {})
+    for path, entry in working_tree.walk(root, options):
+        with suppress(OSError):
+            s = entry.stat(follow_symlinks=False)
+            now.files[path] = _Status(s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+    if not last:
+        scheduler.invalidate_all_files()  # It has read next to nothing yet.
+    elif stale := _stale(last, now):
+        scheduler.invalidate_files(stale)
+    _LAST[scheduler] = now
+
+
+def ignores_changed(scheduler: Scheduler, root: str, options: Any) -> bool:
+    last = _LAST.get(scheduler)
+    return bool(last and last.ignores != _ignores(root, options))
+
+
+def _stale(last: _Seen, now: _Seen) -> set[str]:
+    found, moved = set(), set()
+    for path in last.files.keys() | now.files.keys():
+        old, new = last.files.get(path), now.files.get(path)
+        if not (old and new) or old[:2] != new[:2]:
+            found |= {path, parent(path)}  # A directory's listing has the kinds and the modes.
+        elif old != new or (old.changed % 10**9 == 0 and old.changed > last.time - _TOO_NEW_NS):
+            found.add(path)
+            if stat.S_ISDIR(new.mode) and new.changed != new.modified:
+                moved.add(path)  # And back again, perhaps while the last run was reading.
+    if moved:
+        found.update(path for path in now.files if not moved.isdisjoint(ancestors(path)))
+    return found

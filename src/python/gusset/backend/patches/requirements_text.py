@@ -1,0 +1,26 @@
+"""Has `python_requirements` and its kin read a file as any editor saves it, and as pip does."""
+
+from typing import Any
+
+from pants.backend.python.macros import (
+    common_requirements_rule,
+    pipenv_requirements,
+    poetry_requirements,
+    python_requirements,
+)
+
+from gusset.files import decode_text
+
+
+def _generate_requirements(
+    request: Any, unions: Any, setup: Any, parse_requirements_callback: Any
+) -> Any:
+    def parse(content: bytes, path: str) -> Any:
+        return parse_requirements_callback(decode_text(content).encode(), path)
+
+    return common_requirements_rule._generate_requirements(request, unions, setup, parse)
+
+
+def apply() -> None:
+    for module in (pipenv_requirements, poetry_requirements, python_requirements):
+        vars(module)["_generate_requirements"] = _generate_requirements

@@ -1,0 +1,90 @@
+"""`python_project`."""
+
+from pants.engine.target import COMMON_TARGET_FIELDS, BoolField, Dependencies, Target
+from pants.util.strutil import help_text
+
+from gusset.backend.targets.fields import ListField
+from gusset.backend.targets.stacks import PythonField
+from gusset.backend.targets.tests import SANDBOX_FIELDS
+from gusset.model.projects import Project
+from gusset.stacks.requirements import normalise
+
+
+class BuildPythonField(PythonField):
+    default = Project.python
+    value: str
+    help = (
+        "The version of CPython that runs the build backend. With compiled code, it must be that "
+        "of the stacks that use the project."
+    )
+
+
+class BuildRequiresField(ListField):
+    alias = "build_requires"
+    default = ()
+    value: tuple[str, ...]
+    help = "What the build imports besides its `[build-system].requires`, as pip takes it."
+
+
+class PackagesField(ListField):
+    alias = "packages"
+    default = ()
+    value: tuple[str, ...]
+    help = (
+        "The directories and modules that are the project's code, relative to the BUILD file. By "
+        "default: all in `src`, or else the packages beside the BUILD file, without tests, "
+        "documents, examples and benchmarks."
+    )
+
+
+class MetadataFilesField(ListField):
+    alias = "metadata_files"
+    default = ()
+    value: tuple[str, ...]
+    help = (
+        "Globs of more files that the build reads, relative to the BUILD file. Gusset finds the "
+        "usual ones, and names any that it has missed."
+    )
+
+
+class BuildField(BoolField):
+    alias = "build"
+    default = True
+    help = (
+        "If false, the directory is an application that pip cannot install. The target then only "
+        "stands for its code, and has no metadata, lock or wheel."
+    )
+
+
+class ProjectDependenciesField(Dependencies):
+    pass
+
+
+class PythonProject(Target):
+    alias = "python_project"
+    core_fields = (
+        *COMMON_TARGET_FIELDS,
+        *(BuildField, BuildPythonField, BuildRequiresField),
+        *(PackagesField, MetadataFilesField, ProjectDependenciesField),
+        *SANDBOX_FIELDS,
+    )
+    help = help_text(
+        """
+        The Python package whose `pyproject.toml` or `setup.py` is beside this BUILD file.
+
+        Its metadata, console scripts, entry points and generated files go wherever any Python file
+        below it goes, as after `pip install -e`. To depend on the target is to depend on all of
+        its code. `./pants package` builds its wheel and sdist, with the build backend that
+        `./pants generate-lockfiles` pins in `3rdparty/locks/NAME/`.
+        """
+    )
+
+    def spec(self) -> Project:
+        origin = f"{self.address}: `build_requires`"
+        requires = sorted({normalise(text, origin) for text in self[BuildRequiresField].value})
+        return Project(
+            self.address.spec_path,
+            self.address.target_name,
+            self[BuildPythonField].value,
+            tuple(requires),
+        )

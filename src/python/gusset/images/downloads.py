@@ -1,0 +1,34 @@
+"""The layers that hold an image's models and large files."""
+
+from collections.abc import Iterator
+
+from gusset.images.bases.prepared_base import PreparedBase
+from gusset.images.cache import LayerCache
+from gusset.images.layers import Entry, Layer
+from gusset.model.downloads import FILES, Download
+from gusset.model.images import APP
+from gusset.store import downloads, hashes
+
+ROOT = "opt/huggingface"
+
+
+def layers(cache: LayerCache, base: PreparedBase, download: Download) -> tuple[Layer, ...]:
+    """Make one target's layers. Nothing is downloaded for those that the store has."""
+
+    def place(path: str) -> str:
+        return f"{ROOT}/{path}" if download.snapshot else APP + path.removeprefix(FILES)
+
+    files = [(place(path), sha256) for path, sha256 in download.placed()]
+    refs = [(place(path), commit) for path, commit in download.refs()]
+    parents = [each for path, _ in files[:1] for each in base.files.parents(path)]
+
+    def entries() -> Iterator[Entry]:
+        downloads.fetch(cache.context, download)
+        yield from parents
+        yield from (Entry(path, commit.encode()) for path, commit in refs)
+        for path, sha256 in files:
+            yield Entry.of_file(path, hashes.checked(cache.context.store.blob(sha256)))
+
+    title = download.snapshot.repo if download.snapshot else download.files[0][0]
+    inputs = ("download", files, refs, [(each.path, each.mode, each.owner) for each in parents])
+    return cache.remembered(inputs, lambda: cache.write(title, entries()))

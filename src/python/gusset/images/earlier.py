@@ -1,0 +1,157 @@
+"""Taking layers from the images that a repository has already, without their bytes.
+
+Each image holds a record of what its layers were made from. Nothing that such a record says is
+kept in the store, so it cannot affect a build that does not ask for it.
+"""
+
+import json
+import tarfile
+import threading
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.images import oci
+from gusset.images.layers import Layer
+from gusset.images.registry.repository import Repository
+from gusset.model import codec, limits
+from gusset.model.codec import Pairs
+from gusset.model.references import DIGEST, Reference
+from gusset.store.context import Context
+
+RECORD_PATH = "/usr/share/gusset/layers.json"
+RECORD_LAYER = "record and SBOM"
+FORMAT = 1
+
+_MOST_TAGS = 10
+_UNREADABLE = (
+    GussetError,
+    ValueError,
+    LookupError,
+    TypeError,
+    EOFError,
+    tarfile.TarError,
+    zlib.error,
+)
+
+
+@dataclass(frozen=True)
+class LayerRecord:
+    layers: tuple[tuple[str, tuple[Layer, ...]], ...]  # By the key of their inputs.
+    surveys: Pairs  # What packaging found out about the base and the wheels, by key.
+    format: int = FORMAT
+
+
+class EarlierImages:
+    """The images of one repository. They are read one by one, and only as far as is needed."""
+
+    def __init__(
+        self,
+        context: Context,
+        destination: Reference,
+        tags: tuple[str, ...],
+        cached: Iterable[Path] = (),
+    ) -> None:
+        """`cached` are files of records from the remote cache. They are read first."""
+        self._context, self._destination, self._tags = context, destination, tags
+        self._layers: dict[str, tuple[Layer, ...]] = {}
+        self._surveys: dict[str, str] = {}
+        self._unread, self._lock = (
+            filter(_is_usable, chain(_in_files(cached), self._records())),
+            threading.Lock(),
+        )
+
+    def recorded(self, key: str) -> tuple[Layer, ...] | None:
+        self._read_until(key)
+        return self._layers.get(key)
+
+    def layers(self, key: str) -> tuple[Layer, ...] | None:
+        """Return the layers that were made from these inputs, if the registry still has them."""
+        found = self.recorded(key)
+        return found if found is not None and all(self.has(each.digest) for each in found) else None
+
+    def survey(self, key: str) -> str | None:
+        self._read_until(key)
+        return self._surveys.get(key)
+
+    def exist(self) -> bool:
+        self._read_until("")
+        return bool(self._layers)
+
+    def has(self, digest: str) -> bool:
+        return self.exist() and self._repository.has_blob(digest)
+
+    def download(self, layer: Layer) -> None:
+        self._repository.blob(layer.digest, layer.size)
+
+    @cached_property
+    def _repository(self) -> Repository:
+        return Repository(self._context, self._destination, push=True)
+
+    @cached_property
+    def _listed(self) -> list[str] | None:
+        try:
+            return self._repository.tags()
+        except _UNREADABLE:  # The push will say what is wrong, if anything is.
+            return None
+
+    def answering(self) -> Repository | None:
+        """Return the repository, if it can be reached and takes the login."""
+        with self._lock:
+            return None if self._listed is None else self._repository
+
+    def _read_until(self, key: str) -> None:
+        """With no key, read until any record is found."""
+        with self._lock:
+            while not (key in self._layers or key in self._surveys or (self._layers and not key)):
+                if not (record := next(self._unread, None)):
+                    return
+                self._layers = dict(record.layers) | self._layers
+                self._surveys = dict(record.surveys) | self._surveys
+
+    def _records(self) -> Iterator[LayerRecord]:
+        listed = self._listed or []
+        likely = [tag for tag in (*self._tags, "latest") if tag in listed]
+        seen = set()
+        for tag in islice(dict.fromkeys([*likely, *reversed(listed)]), _MOST_TAGS):
+            try:
+                top = self._repository.manifest(tag)
+                listing = json.loads(top.content).get("manifests", ())
+                for manifest in [self._repository.manifest(m["digest"]) for m in listing] or [top]:
+                    if manifest.digest not in seen:
+                        seen.add(manifest.digest)
+                        yield from self._record_in(manifest)
+            except _UNREADABLE:  # Somebody else's image, or a damaged one.
+                continue
+
+    def _record_in(self, manifest: oci.Document) -> Iterator[LayerRecord]:
+        def fetch(descriptor: dict[str, str | int]) -> str:
+            digest, size = str(descriptor["digest"]), int(descriptor["size"])
+            if not DIGEST.fullmatch(digest) or size > limits.IN_MEMORY.value:
+                raise ValueError(digest)
+            return str(self._repository.blob(digest, size))
+
+        config, *layers = oci.blobs_of(manifest)
+        with open(fetch(config), "rb") as file:
+            history = [each.get("created_by") for each in json.load(file)["history"]]
+        with tarfile.open(fetch(layers[history.index(RECORD_LAYER)])) as archive:
+            member = archive.getmember(RECORD_PATH.lstrip("/"))
+            limits.IN_MEMORY.check(member.size, RECORD_PATH, "")
+            content = archive.extractfile(member)
+            yield codec.loads(LayerRecord, content.read() if content else b"")
+
+
+def _in_files(paths: Iterable[Path]) -> Iterator[LayerRecord]:
+    for path in paths:
+        with suppress(*_UNREADABLE):
+            yield from codec.loads(tuple[LayerRecord, ...], path.read_bytes())
+
+
+def _is_usable(record: LayerRecord) -> bool:
+    digests = (layer.digest for _, layers in record.layers for layer in layers)
+    return record.format == FORMAT and all(map(DIGEST.fullmatch, digests))

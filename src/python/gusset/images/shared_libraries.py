@@ -1,0 +1,100 @@
+"""Finding the shared libraries that an image's wheels need and that the image lacks."""
+
+import posixpath
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from gusset.images import elf
+from gusset.images.cache import LayerCache
+from gusset.model import codec
+from gusset.model.pins import Package
+from gusset.store.wheels import File
+
+NAME = re.compile(r"\.so(\.[\d.]+)?$")
+_EXTENSION_MODULE = re.compile(r"\w+\.(cpython-[\w-]+|abi3)\.so")
+# Their users check for them and do without: threading layers, and transports for fast networks.
+_OPTIONAL = ("libtbb*", "libibverbs.so.*", "librdmacm.so.*", "libmlx5.so.*", "libnccl_ep.so.*")
+
+_Objects = tuple[tuple[str, elf.SharedObject], ...]  # By path in the environment.
+
+
+@dataclass(frozen=True)
+class Missing:
+    library: str
+    wheel: str
+    needed_by: str  # One of the wheel's files.
+
+
+@dataclass(frozen=True)
+class Wheels:
+    """What wheels' shared objects need. A wheel is opened only if the store has no record of it."""
+
+    cache: LayerCache
+    files_of: Callable[[Package], Sequence[File]]
+
+    def objects(self, package: Package, readers: Mapping[str, elf.Reader] = {}) -> _Objects:
+        """`readers`, by path, have been fed the files while they were written to a layer."""
+
+        def read() -> str:
+            files = (file for file in self.files_of(package) if NAME.search(file.path))
+            found = [(f.path, readers.get(f.path, elf.Reader()).finish(f.content)) for f in files]
+            return codec.dumps([(name, each) for name, each in found if each])
+
+        return codec.loads(_Objects, self.cache.survey(("shared objects", package.key), read))
+
+    def missing(
+        self,
+        packages: Sequence[Package],
+        system: Collection[str],
+        beside_python: Collection[str],
+        ignored: Sequence[str],
+    ) -> list[Missing]:
+        """List what Python would fail to load. What it does not load is a plugin, and optional."""
+        objects = {
+            (package, path): each for package in packages for path, each in self.objects(package)
+        }
+        providers: dict[str, list[tuple[Package, str]]] = {}
+        for (package, path), each in objects.items():
+            for name in {posixpath.basename(path), each.soname}:
+                providers.setdefault(name, []).append((package, path))
+
+        def lacks(each: elf.SharedObject) -> Iterator[str]:
+            for name in each.needed:
+                inherited = name in beside_python and not each.has_runpath
+                optional = any(fnmatchcase(name, pattern) for pattern in (*ignored, *_OPTIONAL))
+                if not (name in providers or name in system or inherited or optional):
+                    yield name
+
+        def loaded_with(first: tuple[Package, str]) -> list[tuple[Package, str]]:
+            found = [first]
+            for key in found:
+                needs = (each for name in objects[key].needed for each in providers.get(name, ()))
+                found += [each for each in needs if each not in found]
+            return found
+
+        lacking = {key: names for key, each in objects.items() if (names := list(lacks(each)))}
+        found: dict[tuple[str, Package], Missing] = {}
+        for root in objects if lacking else ():
+            failing = [key for key in loaded_with(root) if key in lacking]
+            if failing and self._is_loaded_by_python(*root):
+                for package, path in failing:
+                    for name in lacking[package, path]:
+                        entry = Missing(name, str(package), path.partition("-packages/")[2] or path)
+                        found.setdefault((name, package), entry)
+        return sorted(found.values(), key=lambda each: (each.wheel, each.library))
+
+    def _is_loaded_by_python(self, package: Package, path: str) -> bool:
+        """Say whether a file is an extension module, or is named in its wheel's Python code."""
+        name = posixpath.basename(path)
+        if _EXTENSION_MODULE.fullmatch(name):
+            return True
+        stem = re.compile(rb"\b%s\b" % re.escape(name.partition(".")[0]).encode())
+
+        def search() -> str:
+            sources = (file for file in self.files_of(package) if file.path.endswith(".py"))
+            named = any(stem.search(b"".join(file.content())) for file in sources)
+            return codec.dumps(named)
+
+        return codec.loads(bool, self.cache.survey(("is named", package.key, name), search))

@@ -1,0 +1,1 @@
+"""Running ruff and mypy on a sandbox's copy of the code."""

@@ -1,0 +1,54 @@
+"""The request to build a wheel. It and the builder's code are the build's whole cache key."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from gusset.model.codec import Pairs
+from gusset.model.pins import Environment, Package
+from gusset.model.requests import Request
+from gusset.model.sandboxes import Sandbox
+from gusset.model.sources import SourceTree
+
+# Where a process finds this repository's projects, and where it leaves the wheel.
+LOCAL_SOURCES = "sources"
+OUTPUT = "wheel"
+
+
+def requirements_file(package: str) -> str:
+    """The file in a lock that pins a package's build environment."""
+    return f"builds/{package}.txt"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    tree: SourceTree
+    environment: Environment
+    env: Pairs = ()
+    config_settings: Pairs = ()
+    command: tuple[str, ...] = ()
+    other_trees: tuple[SourceTree, ...] = ()
+
+
+@dataclass(frozen=True)
+class BuildRequest(Request[None]):
+    """Build a package, and leave its one wheel in OUTPUT."""
+
+    handler = "processes.builds:wheel"
+
+    package: Package
+    recipe: Recipe
+    toolchain: Pairs  # The machine's, without a sandbox.
+    sandbox: Optional[Sandbox] = None
+
+
+@dataclass(frozen=True)
+class ToolchainRequest(Request[Pairs]):
+    """Ask this machine's compilers, and these tools, for their versions."""
+
+    handler = "processes.stacks:describe_toolchain"
+
+    variables: Pairs
+    tools: tuple[str, ...]
+
+
+COMPILERS = ("CC", "CXX", "CUDACXX")  # The variables with which a build chooses them.

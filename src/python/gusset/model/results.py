@@ -1,0 +1,83 @@
+"""The file that each `./pants test` leaves in `dist/results`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from gusset.model import codec
+from gusset.model.codec import StrEnum
+from gusset.model.findings import Cases, Series
+
+FORMAT = 2  # 1 lacked the fields of a record from `altered` on.
+KIND = "gusset-results"
+DIRECTORY = "results"
+
+_LONGEST_DETAIL = 20_000
+
+
+class Outcome(StrEnum):
+    """What became of a test, from worst to best."""
+
+    FAILED = "failed"
+    NO_RESULT = "no result"  # It was to run, and its run or lane ended without a word of it.
+    NOT_RUN = "not run"
+    PASSED = "passed"
+
+
+@dataclass(frozen=True)
+class Record:
+    target: str
+    stack: str
+    kind: str  # Of its devices.
+    devices: float = 0  # On all nodes together.
+    outcome: Outcome = Outcome.NO_RESULT
+    hardware: str = ""  # The model of the devices that it ran on.
+    cache: str = ""  # "local" or "remote" if an earlier run's result was used.
+    seconds: float = 0  # Of the test itself, whenever it ran.
+    flaky: bool = False
+    detail: str = ""  # The output of a failure, or why it was not run or has no result.
+    series: tuple[Series, ...] = ()
+    altered: str = ""  # What made it differ from the test as declared.
+    partial: bool = False  # That may have left cases out.
+    cases: Optional[Cases] = None  # Those of its whole batch. None if it never started.
+    slice: tuple[str, ...] = ()  # The packages that it had, if not all of its stack's.
+    sandboxed: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    finished: float  # In seconds since 1970.
+    host: str
+    lane: str
+    commit: str
+    succeeded: bool
+    tests: tuple[Record, ...]
+    left_out: tuple[str, ...] = ()  # Selected, but tagged `nightly`.
+    kind: str = KIND
+    format: int = FORMAT
+
+    @property
+    def origin(self) -> str:
+        """Where it ran. A later run with the same origin supersedes this one's results."""
+        return f"lane {self.lane}" if self.lane else self.host
+
+
+def decode(document: Any) -> Run:
+    """Read a parsed results file of any format up to FORMAT. Raises ValueError."""
+    run = codec.decode(Run, document)
+    if not 0 <= run.finished < 2**35:
+        raise ValueError(f"{run.finished} is no time")
+    for test in run.tests:
+        if not math.isfinite(test.seconds + test.devices):
+            raise ValueError(f"{test.target} has no known time")
+    return run
+
+
+def shortened(output: str) -> str:
+    """Keep the start and the end of a long output, which is where pytest and a crash say most."""
+    if len(output) <= _LONGEST_DETAIL:
+        return output
+    head = _LONGEST_DETAIL // 4
+    cut = len(output) - _LONGEST_DETAIL
+    return f"{output[:head]}\n[{cut} characters left out]\n{output[head + cut :]}"

@@ -1,0 +1,1 @@
+"""Starting programs in sandboxes, with bubblewrap."""

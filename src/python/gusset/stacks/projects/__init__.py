@@ -1,0 +1,1 @@
+"""Building the repository's own Python packages."""

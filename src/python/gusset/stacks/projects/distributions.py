@@ -1,0 +1,47 @@
+"""Building a project's sdist and wheel with its pinned backend."""
+
+import os
+import shutil
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from gusset.errors import GussetError
+from gusset.model.pins import Environment, canonical_name
+from gusset.model.platforms import AMD64
+from gusset.model.projects import WHEEL, DistributionsRequest, Project
+from gusset.sandboxes.bubblewrap import Bubblewrap
+from gusset.stacks.builds.wheel import BuildDirectory, build_system
+from gusset.stacks.projects.checkouts import working_copy
+from gusset.stacks.requirement_files import applies, marker_environment
+from gusset.stacks.requirements import normalise
+from gusset.store.context import Context
+
+
+def build_distributions(
+    context: Context, request: DistributionsRequest, bubblewrap: Bubblewrap | None = None
+) -> tuple[str, ...]:
+    root, environment = Path(context.machine.build_root), request.environment
+    with working_copy(context, root, request.tree, environment, bubblewrap) as build:
+        check_lock(build, request.tree.project, environment)
+        hooks, output = build.hooks(), build.inside(build.output)
+        names = (hooks.build_sdist(output), hooks.build_wheel(output))
+        os.makedirs(WHEEL, exist_ok=True)
+        for name in names:
+            shutil.move(build.output / name, WHEEL)
+    return names
+
+
+def check_lock(build: BuildDirectory, project: Project, environment: Environment) -> None:
+    """Raise if the project now has a build requirement that its lock does not meet."""
+    versions = {pin.name: pin.version for pin in environment.packages}
+    markers = marker_environment(environment.interpreter.version, AMD64)
+    for text in build_system(build.project)["requires"]:
+        wanted = Requirement(normalise(str(text), f"{project.address}: its build requirements"))
+        version = versions.get(canonical_name(wanted.name))
+        is_met = version and wanted.specifier.contains(version, prereleases=True)
+        if applies(wanted.marker, markers) and not is_met:
+            raise GussetError(
+                f"{project.address}: the lock {project.lock_directory} is stale: the build now "
+                f"requires {wanted}.\nRun {project.lock_command}"
+            )

@@ -1,0 +1,106 @@
+"""Pinning the interpreter and the packages that build a project."""
+
+import email.message
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from gusset.errors import GussetError
+from gusset.model import lockfile, own_locks
+from gusset.model.lockfile import Lock
+from gusset.model.locking import Policy
+from gusset.model.pins import Environment, Interpreter
+from gusset.model.platforms import AMD64
+from gusset.model.projects import Project, ProjectTree
+from gusset.model.stacks import Stack
+from gusset.stacks.builds.wheel import BuildDirectory, build_system
+from gusset.stacks.client_caches import client_cache
+from gusset.stacks.conda import solve_interpreter
+from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
+from gusset.stacks.projects.checkouts import working_copy
+from gusset.stacks.requirements import normalise
+from gusset.stacks.uv import ResolverInput, Uv, UvError
+from gusset.store.context import Context
+
+
+def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> GeneratedLock:
+    project, root = tree.project, Path(context.machine.build_root)
+    before = {pin.name: pin.version for pin in previous(policy, old.packages, AMD64) or ()}
+    python = previous(policy, old.interpreter, AMD64)
+    if not (python and _fits(python, project) and policy.keeps("python")):
+        python = _interpreter(context, project)
+    preferred = {name: version for name, version in before.items() if policy.keeps(name)}
+    with _with_all_it_asks_for(context, root, tree, python, preferred) as (_, environment):
+        after = {pin.name: pin.version for pin in environment.packages}
+    files = {
+        lockfile.interpreter_file(AMD64): lockfile.render_json(project, python),
+        lockfile.packages_file(AMD64): lockfile.render_packages(project, environment.packages),
+    }
+    report = report_changes(f"{project.address} (its build backend)", before, after)
+    return GeneratedLock(files, report, frozenset({*after, "python"}))
+
+
+def core_metadata(context: Context, root: Path, tree: ProjectTree) -> email.message.Message:
+    """Ask the backend of a project that has no lock yet for its METADATA file."""
+    python = _interpreter(context, tree.project)
+    with _with_all_it_asks_for(context, root, tree, python, {}) as (build, _):
+        name = build.hooks().prepare_metadata_for_build_wheel(str(build.output))
+        return email.message_from_string((build.output / name / "METADATA").read_text())
+
+
+def _fits(python: Interpreter, project: Project) -> bool:
+    return f"{python.version}.".startswith(f"{project.python}.")
+
+
+def _as_a_stack(project: Project) -> Stack:
+    return Stack(project.directory, project.name, "cpu", project.python, ())
+
+
+def _interpreter(context: Context, project: Project) -> Interpreter:
+    """Prefer the interpreter that Gusset runs on, which every machine has already."""
+    own = own_locks.environment("gusset", [], context.machine.gusset_home).interpreter
+    return own if _fits(own, project) else solve_interpreter(context, _as_a_stack(project), AMD64)
+
+
+@contextmanager
+def _with_all_it_asks_for(
+    context: Context,
+    root: Path,
+    tree: ProjectTree,
+    python: Interpreter,
+    preferred: Mapping[str, str],
+) -> Iterator[tuple[BuildDirectory, Environment]]:
+    """Install a project's build requirements, and then any more that its backend names."""
+    project = tree.project
+    wanted = {*build_system(root / project.directory)["requires"], *project.requires}
+    while True:
+        environment = _resolved(context, project, python, wanted, preferred)
+        with working_copy(context, root, tree, environment) as build:
+            hooks = build.hooks()
+            asked = {*hooks.get_requires_for_build_wheel(), *hooks.get_requires_for_build_sdist()}
+            if asked <= wanted:
+                yield build, environment
+                return
+        wanted |= asked
+
+
+def _resolved(
+    context: Context,
+    project: Project,
+    python: Interpreter,
+    requirements: Iterable[str],
+    preferred: Mapping[str, str],
+) -> Environment:
+    origin = f"{project.address}: its build requirements"
+    texts = tuple(sorted(normalise(str(text), origin) for text in requirements))
+    given = ResolverInput(texts, preferred=preferred, wheels_only=True)
+    with client_cache() as scratch:
+        uv = Uv(context, _as_a_stack(project), AMD64, python, python, scratch)
+        try:
+            pins = uv.with_files(given, uv.solve(given))
+        except UvError as error:
+            raise GussetError(
+                f"{origin} cannot be met with wheels from the index:\n{error}\nCorrect them, or "
+                "check that the index can be reached."
+            ) from None
+    return Environment(f"the build of {project.address}", python, tuple(pins.values()))

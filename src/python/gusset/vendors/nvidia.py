@@ -1,0 +1,195 @@
+"""NVIDIA's GPUs."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from gusset.errors import Problem
+from gusset.model.hardware import Device, Inventory, Need
+from gusset.model.lock_rules import LockRule, ResolvedLock
+from gusset.model.pins import Package
+from gusset.model.platforms import version_tuple
+from gusset.vendors import nvidia_smi
+from gusset.vendors.interface import Vendor, missing_runtimes
+
+# A CUDA context and its libraries take memory that the frameworks' allocators do not count.
+_USABLE_PART_OF_A_SHARE = 0.9
+# Stubs are no driver. The loader's own directories would put the host's NCCL before the stack's.
+_PASSED_OVER = re.compile(r".*/stubs/?|(/usr)?/lib(64)?(/\w+-linux-gnu)?/?")
+_LEAST_CAPABILITIES = {"cuda12": "5.0", "cuda13": "7.5"}
+
+
+class Nvidia(Vendor):
+    kind = nvidia_smi.KIND
+    device_name = "GPU"
+    # The first driver of each CUDA major. Later minor releases of CUDA run on it too.
+    least_drivers = {"cuda12": 525, "cuda13": 580}
+    accelerators = tuple(least_drivers)
+    platform_variables = {"JAX_PLATFORMS": "cuda,cpu"}
+    is_divisible = True
+    has_compute_capability = True
+    visibility_variable = "CUDA_VISIBLE_DEVICES"
+    # Where NVIDIA's runtime is the default one, an image's own value would give it every GPU.
+    container_hiding_variables = {"NVIDIA_VISIBLE_DEVICES": "void"}
+    pod_resource = "nvidia.com/gpu"
+    slurm_option = "--gpus-per-node"
+    driver_name = "NVIDIA"
+    driver_libraries = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*")
+    driver_directory = "/usr/local/nvidia"  # GKE's device plugin does nothing but mount it.
+    driver_state = (
+        *("/run/nvidia-persistenced", "/run/nvidia-fabricmanager", "/tmp/nvidia-mps"),
+        *("/usr/lib/wsl", "/usr/share/nvidia", "/usr/share/glvnd/egl_vendor.d"),
+        *("/usr/share/vulkan/icd.d", "/etc/vulkan", "/etc/OpenCL/vendors"),
+    )
+    image_packages = ("ibverbs-providers",)
+    # The second is AWS's plugin, which takes libfabric's TCP provider if there is no EFA.
+    socket_fallback = r"NCCL INFO (Using network Socket|NET/OFI Selected [Pp]rovider is (tcp|sock))"
+
+    def probe(self, environ: Mapping[str, str]) -> Inventory:
+        return nvidia_smi.probe(environ)
+
+    def driver_problem(self, accelerator: str, driver: str) -> Problem | None:
+        least = self.least_drivers
+        usable = [name for name in least if version_tuple(driver)[0] >= least[name]]
+        if accelerator in usable:
+            return None
+        other = f', or use a stack with accelerator="{usable[-1]}"' if usable else ""
+        return Problem(
+            f"CUDA {accelerator.removeprefix('cuda')} needs NVIDIA driver {least[accelerator]} "
+            f"or later, and this machine has {driver}",
+            f"Upgrade the driver{other}",
+        )
+
+    def model_problem(self, accelerator: str, device: Device) -> Problem | None:
+        least, has = _LEAST_CAPABILITIES, device.compute_capability
+        usable = [
+            name for name in least if version_tuple(has or "99") >= version_tuple(least[name])
+        ]
+        if accelerator in usable:
+            return None
+        return Problem(
+            f"CUDA {accelerator.removeprefix('cuda')} needs compute capability "
+            f"{least[accelerator]} or later, and this machine's {device.model} has {has}",
+            f'Use a stack with accelerator="{usable[-1]}"' if usable else "Use a newer GPU",
+        )
+
+    def driver_path(self, environ: Mapping[str, str]) -> list[str]:
+        listed = [*environ.get("LD_LIBRARY_PATH", "").split(":"), f"{self.driver_directory}/lib64"]
+        real = (
+            each for each in listed if each.startswith("/") and not _PASSED_OVER.fullmatch(each)
+        )
+        return [each for each in real if os.path.exists(f"{each}/libcuda.so.1")][:1]
+
+    def driver_files(self, environ: Mapping[str, str]) -> dict[str, str]:
+        from gusset.vendors import nvidia_files
+
+        return nvidia_files.find(self.driver_path(environ), environ)
+
+    def create_device_nodes(self, environ: Mapping[str, str]) -> None:
+        from gusset.vendors import nvidia_files
+
+        nvidia_files.create_nodes(environ)
+
+    def devices_seen(self) -> list[str]:
+        from gusset.vendors import nvidia_driver
+
+        return nvidia_driver.visible_devices()
+
+    def network_log_variables(self, declared: Mapping[str, str]) -> dict[str, str]:
+        if declared.get("NCCL_NET", "").lower() == "socket":
+            return {}
+        level = "TRACE" if declared.get("NCCL_DEBUG", "").upper() == "TRACE" else "INFO"
+        parts = declared.get("NCCL_DEBUG_SUBSYS", "")
+        parts = f"{parts},INIT" if parts and not parts.startswith("^") else "INIT"
+        return {"NCCL_DEBUG": level, "NCCL_DEBUG_SUBSYS": parts, "NCCL_DEBUG_FILE": ""}
+
+    def variables(self, need: Need, leased: Sequence[str], model: str = "") -> dict[str, str]:
+        variables = super().variables(need, leased)
+        if need.devices < 1:
+            fraction = f"{need.devices * _USABLE_PART_OF_A_SHARE:.4g}"
+            variables |= {
+                "XLA_PYTHON_CLIENT_MEM_FRACTION": fraction,
+                "XLA_CLIENT_MEM_FRACTION": "",  # Its newer name. JAX fails if both have values.
+                "GUSSET_MEMORY_FRACTION": fraction,  # The pytest plugin passes it to torch.
+                "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+            }
+        return variables
+
+    def container_flags(self, devices: Sequence[str], *, podman: bool) -> list[str]:
+        if podman:  # SELinux would deny the devices.
+            flags = (f"--device={self.pod_resource}={device}" for device in devices)
+            return ["--security-opt=label=disable", *flags]
+        listed = f"device={','.join(devices)}"  # Docker reads the value as one field of CSV.
+        return [f'--gpus="{listed}"' if devices[1:] else f"--gpus={listed}"]
+
+    def image_variables(self, accelerator: str) -> dict[str, str]:
+        # NVIDIA's container runtime mounts the driver only into images that ask for it, and
+        # refuses to start one on a driver that is too old for it.
+        return {
+            "NVIDIA_VISIBLE_DEVICES": "all",
+            "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+            "NVIDIA_REQUIRE_CUDA": f"cuda>={accelerator.removeprefix('cuda')}.0",
+        }
+
+    def lock_rules(self) -> dict[str, LockRule]:
+        return {"cuda-major": _cuda_major, "runtime": _runtime}
+
+    def accelerator_for(self, requirements: str) -> str | None:
+        majors = re.findall(r"(?:\bcuda|-cu|\+cu)(1\d)", requirements)
+        return next((f"cuda{n}" for n in majors if f"cuda{n}" in self.accelerators), None)
+
+
+VENDOR = Nvidia()
+
+
+def _cuda_major_of(pin: Package) -> str:
+    if match := re.search(r"-cu(?:da)?(1\d)x?(-|$)", pin.name):
+        return match[1]
+    if match := re.search(r"\+cu(1\d)\d", pin.version):
+        return match[1]
+    # From CUDA 13, NVIDIA's wheels say so in their versions and not in their names.
+    unsuffixed = ("nvidia-cuda-runtime", "nvidia-cuda-nvrtc", "nvidia-cublas", "cuda-toolkit")
+    major = pin.version.partition(".")[0]
+    return major if pin.name in unsuffixed and major != "0" else ""
+
+
+def _cuda_major(lock: ResolvedLock) -> Iterator[Problem]:
+    majors: dict[str, list[Package]] = {}
+    for pin in lock.pins.values():
+        if major := _cuda_major_of(pin):
+            majors.setdefault(major, []).append(pin)
+
+    def named(major: str) -> str:
+        pins = majors[major]
+        causes = {cause for pin in pins for cause in pin.via} - {pin.name for pin in pins}
+        users = ", ".join(sorted(cause for cause in causes if cause in lock.pins))
+        more = f" and {len(pins) - 3} more" if pins[3:] else ""
+        listed = ", ".join(map(str, pins[:3])) + more
+        return f"CUDA {major} ({listed}{f'; required by {users}' if users else ''})"
+
+    fix = (
+        "Choose builds for one CUDA: with an extra, an older version, `package_indexes`, or "
+        '`substitutes` such as {"transformer-engine-cu12": "transformer-engine-cu13"}'
+    )
+    cuda = lock.stack.accelerator.partition("cuda")[2]
+    if cuda and (others := sorted(set(majors) - {cuda})):
+        yield Problem(
+            f"this is a CUDA {cuda} stack, but it has {' and '.join(map(named, others))}",
+            fix,
+        )
+    elif len(majors) > 1:
+        yield Problem(f"it has both {' and '.join(map(named, sorted(majors)))}", fix)
+
+
+def _runtime(lock: ResolvedLock) -> Iterator[Problem]:
+    if lock.stack.accelerator in Nvidia.accelerators:
+        torch, libraries = lock.pins.get("torch"), lock.matching("nvidia-*", "cuda-toolkit")
+        built_for_cuda = bool(torch and (_cuda_major_of(torch) or torch.source))
+        yield from missing_runtimes(
+            lock,
+            jax_runs=bool(lock.matching("jax-cuda*-plugin")),
+            torch_runs=built_for_cuda or any("torch" in pin.via for pin in libraries),
+            torch_fix="Take torch from a CUDA index with `package_indexes`",
+        )

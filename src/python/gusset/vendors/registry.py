@@ -1,0 +1,34 @@
+"""The vendors in this package, and the way from an accelerator or a test to its vendor."""
+
+import importlib
+import pkgutil
+from collections.abc import Iterator, Sequence
+
+from gusset import vendors
+from gusset.model.hardware import Need
+from gusset.vendors.cpu import CPU
+from gusset.vendors.interface import Vendor
+
+
+def _discover() -> Iterator[Vendor]:
+    for each in pkgutil.iter_modules(vendors.__path__, f"{vendors.__name__}."):
+        if vendor := getattr(importlib.import_module(each.name), "VENDOR", None):
+            yield vendor
+
+
+DEVICE_VENDORS = tuple(_discover())
+KINDS = {vendor.kind: vendor for vendor in (CPU, *DEVICE_VENDORS)}
+ACCELERATORS = {name: vendor for vendor in KINDS.values() for name in vendor.accelerators}
+
+
+def vendor_of(need: Need) -> Vendor:
+    return ACCELERATORS[need.accelerator] if need.devices else CPU
+
+
+def variables(need: Need, leased: Sequence[str] = (), model: str = "") -> dict[str, str]:
+    """The variables that point frameworks at a test's devices, and away from all others."""
+    vendor = vendor_of(need)
+    hiding = {
+        other.visibility_variable: "" for other in DEVICE_VENDORS if other.visibility_variable
+    }
+    return {**hiding, **vendor.platform_variables, **vendor.variables(need, leased, model)}

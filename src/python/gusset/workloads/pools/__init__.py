@@ -1,0 +1,1 @@
+"""Pods and allocations that many tests share."""

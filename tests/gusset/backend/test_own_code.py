@@ -1,0 +1,220 @@
+"""Tests, images, PEX files and exports get the same first-party code and data."""
+
+import json
+import os
+import tarfile
+
+from gusset.model import limits
+from tests.support.wheels import wheel
+
+A, B = "toy/tests/test_a.py@stack=cpu", "toy/tests/test_b.py@stack=cpu"
+SHIPPED = """
+    debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])
+    accelerator_image(name="image", stack=":cpu", base=":base", dependencies=["toy/src/app"], {0})
+    accelerator_pex(name="pex", stack=":cpu", entry_point="app.main", {0})
+"""
+KEY = f"-----BEGIN {'PRIVATE'} KEY-----\nAAAA"
+
+
+def layer_of(repo, contents):
+    summary = json.loads((repo.root / "dist/toy/image.json").read_text())
+    digest = next(each for each in summary["layers"] if each["contents"].startswith(contents))[
+        "digest"
+    ]
+    return tarfile.open(repo.root / "dist/toy/image.oci/blobs" / digest.replace(":", "/"))
+
+
+def test_data_travels_with_tests(repo, tmp_path):
+    listing = """
+        import os, pathlib
+        def test_a():
+            here = pathlib.Path(__file__).parent
+            found = [os.path.join(d, n) for d, _, names in os.walk(here) for n in names]
+            pathlib.Path("extra-output/seen").write_text("\\n".join(found).replace(f"{here}/", ""))
+    """
+    travels = ["a b.txt", "cert.pem", "configs/deep/é[1].yaml", "forced.log", "case/out.json"]
+    stays = [".env", ".hidden/a", "README.md", "uv.lock", "id_rsa", "x.log", "nested/no.txt"]
+    repo.declare(
+        {
+            "tests/test_a.py": listing,
+            **{f"tests/{name}": "text" for name in (*travels, *stays)},
+            "tests/.gitignore": "*.log",
+            "tests/nested/.gitignore": "no.txt",
+            "tests/server.pem": KEY,
+            "tests/account.json": json.dumps({"private_key": KEY}),
+            "tests/case/input.py": "",
+            "other/test_c.py": "",
+            "other/its_own.txt": "",
+            "shared.txt": "shared",
+        },
+        targets="",
+    )
+    tests = repo.root / "toy/tests"
+    repo.git("add", "-f", "toy/tests/forced.log")
+    (tmp_path / "outside").write_text("secret")
+    (tests / "leaves").symlink_to(os.path.relpath(tmp_path / "outside", tests))
+    (tests / "leaves too").symlink_to(tmp_path)
+    (tests / "circle").symlink_to("circle")
+    (tests / "absolute.txt").symlink_to(repo.root / "toy/shared.txt")
+    (tests / "to_a_dotfile").symlink_to(".env")
+    (tests / "link.txt").symlink_to("../shared.txt")
+    with (tests / "big.bin").open("wb") as big:
+        big.truncate(limits.DATA_FILE.value + 1)
+
+    result = repo.pants("test", "toy/tests/test_a.py")
+    seen = next(repo.root.glob("dist/test/*/seen")).read_text().split("\n")
+    assert sorted(seen) == sorted([*travels, "absolute.txt", "link.txt", "test_a.py"])
+    assert "- toy/tests/big.bin" in result.output and "10.0 MB a file" in result.output
+    repo.write({"toy/tests/README.md": "other", "toy/other/its_own.txt": "other"})
+    assert "(memoized)" in repo.pants("test", "toy/tests/test_a.py").output
+    repo.pants("list", "::")
+
+    # As in a CI container, where git refuses a checkout that another user owns.
+    repo.pants("test", "toy/tests/test_a.py", GIT_TEST_ASSUME_DIFFERENT_OWNER="1")
+    assert "no.txt" not in next(repo.root.glob("dist/test/*/seen")).read_text()
+
+
+def test_data_that_a_test_names_travels_and_other_data_is_missed_aloud(repo):
+    named = """
+        import pathlib
+        def test_a():
+            directory = pathlib.Path(__file__).parents[1].joinpath(
+                "configs",
+            )
+            for path in directory.glob("*.yaml"):
+                assert path.read_text() == "sound"
+    """
+    hidden = """
+        import glob
+        def test_b(): glob.glob("".join("toy/cnofigs".replace("no", "on")) + "/*.yaml")
+    """
+    files = {"tests/test_a.py": named, "tests/test_b.py": hidden, "configs/bad.yaml": "corrupt"}
+    files["tests/test_c.py"] = "def test_c(): open('lmay.dab/sgifnoc/yot'[::-1])"
+    repo.declare(files, targets="")
+    output = repo.pants("test", "toy/tests:", fails=True).output
+    assert "'corrupt' == 'sound'" in output and "lacked toy/configs/bad.yaml" in output
+    assert "The repository has toy/configs/bad.yaml, but the test did not get it" in output
+
+
+def test_modules_that_no_import_names(repo):
+    names = ("literal", "patched", "configured", "child", "plugin", "hidden", "unrelated")
+    test = """
+        import importlib, pathlib, subprocess, sys
+        from unittest import mock
+        import helpers
+        from app import registry
+        def test_a(from_plugin):
+            importlib.import_module("app.literal")
+            with mock.patch("app.patched.VALUE"): pass
+            config = pathlib.Path(registry.__file__).with_name("conf") / "model.yaml"
+            importlib.import_module(config.read_text().split()[1].rpartition(".")[0])
+            subprocess.run([sys.executable, "-m", "app.child"], check=True, env={})
+            subprocess.run([sys.executable, "toy/tools/convert.py"], check=True)
+            assert registry.names() == ["one", "two"]
+    """
+    registry = """
+        import pkgutil
+        from app import backends
+        def names(): return [each.name for each in pkgutil.iter_modules(backends.__path__)]
+    """
+    skips = "import pytest\ndef test_b(): pytest.importorskip('neddih.ppa'[::-1])"
+    files = {
+        **{f"src/app/{name}.py": "VALUE = 1" for name in names},
+        **{f"src/app/backends/{name}.py": "" for name in ("__init__", "one", "two")},
+        "src/app/plugin.py": "import pytest\n@pytest.fixture\ndef from_plugin(): pass",
+        "src/app/__init__.py": "",
+        "src/app/registry.py": registry,
+        "src/app/conf/model.yaml": "_target_: app.configured.Model",
+        "tools/convert.py": "import sibling",
+        "tools/sibling.py": "",
+        "tests/pytest.ini": "[pytest]\naddopts = -p app.plugin",
+        "tests/helpers.py": "",
+        "tests/BUILD": "accelerator_tests(stacks=['toy:cpu'])",
+        "tests/test_a.py": test,
+        "tests/test_b.py": skips,
+    }
+    repo.declare(files, targets="")
+    assert repo.pants("test", A).outcome(A) == "ran"
+    assert "unrelated" not in repo.pants("dependencies", "--transitive", A).stdout
+
+    result = repo.pants("test", "--report", B, fails=True)
+    assert 'add "toy/src/app/hidden.py" to the test\'s `dependencies`' in result.output
+    assert [case.get("name") for case in repo.cases() if case.findall("error")] == [B]
+    for dependency, outcome in (("!", "not run"), ("", "ran")):
+        fields = f"stacks=['toy:cpu'], dependencies=['{dependency}toy/src/app/hidden.py']"
+        repo.write({"toy/tests/BUILD": f"accelerator_tests({fields})"})
+        assert repo.pants("test", B).outcome(B) == outcome
+
+
+def test_own_code_comes_first_and_its_data_ships(repo, index):
+    index.add(
+        wheel("anyio", files={"anyio.py": "from idna.core import WHOSE"}, requires=["idna"]),
+        wheel("idna", files={"idna/__init__.py": "", "idna/core.py": "WHOSE = 0", "idna/x.py": ""}),
+        wheel("odd-name", files={"hydra.py": ""}),
+    )
+    main = """
+        import anyio, hydra, importlib.util, pathlib
+        conf = pathlib.Path(__file__).with_name("conf") / "config.yaml"
+        SEEN = anyio.WHOSE, importlib.util.find_spec("idna.x"), conf.read_text()
+        print(*SEEN)
+    """
+    files = {
+        "src/idna/__init__.py": "",
+        "src/idna/core.py": "WHOSE = 'ours'",
+        "src/app/main.py": main,
+        "src/app/conf/config.yaml": "config",
+        "src/app/weights.ckpt": "",
+        "src/app/README.md": "",
+        "src/loose.txt": "",
+        "tests/BUILD": "accelerator_tests(stacks=['toy:cpu'])",
+        "tests/test_a.py": "from app.main import SEEN\ndef test_a(): assert SEEN[0] == 'ours'",
+    }
+    repo.copy_base_lock()
+    repo.declare(files, ["anyio", "odd-name"], SHIPPED.format("exclude_data=['*.ckpt']"))
+    said = "- idna (toy/src/idna/) shadows idna of toy:cpu"
+    assert said in repo.pants("test", A).output
+
+    result = repo.pants("run", "toy:pex")
+    assert result.stdout == "ours None config\n" and said in result.output
+    assert said in repo.pants("export", "--resolve=cpu").output
+    python = repo.root / "dist/export/python/virtualenvs/cpu/bin/python"
+    assert repo.run(python, "-m", "app.main").stdout == "ours None config\n"
+
+    output = repo.pants("package", "toy:image").output
+    assert said in output and "  toy/src/app/conf/config.yaml" in output
+    shipped = {each.name for each in layer_of(repo, "own code") if each.isfile()}
+    assert {name for name in shipped if not name.endswith(".pyc")} == {
+        f"app/{name}"
+        for name in ("app/main.py", "app/conf/config.yaml", "idna/__init__.py", "idna/core.py")
+    }
+    layer = layer_of(repo, "Python")
+    path_file = layer.extractfile(next(n for n in layer.getnames() if n.endswith("/app.pth")))
+    order = f"{path_file.read().decode().splitlines()[1]}\nprint(*sys.path, sep=chr(10))"
+    paths = repo.run(python, "-c", order).stdout.split("\n")
+    assert paths[paths.index("/app") + 1].endswith("site-packages")
+
+
+def test_a_directory_that_a_package_hides_is_named(repo, index):
+    index.add(wheel("idna", files={"idna/__init__.py": "", "idna/core.py": ""}))
+    files = {"src/idna/core.py": "", "tests/test_a.py": "import idna.core\ndef test_a(): pass"}
+    repo.declare(files, ["idna"], targets="")
+    assert "- idna.core is hidden by idna of toy:cpu" in repo.pants("test", "toy::").output
+
+
+def test_only_an_import_that_is_sure_to_run_stops_packaging(repo):
+    files = {"src/app/main.py": "NAME = 'app.optional.Model'", "src/extra/x.py": ""}
+    files |= {"src/app/optional.py": "import absent"}
+    repo.declare(files, targets="accelerator_pex(name='pex', stack=':cpu', entry_point='app.main')")
+    repo.pants("package", "toy:pex")
+    repo.write({"toy/src/app/main.py": "import app.optional"})
+    output = repo.pants("package", "toy:pex", fails=True).output
+    assert "toy/src/app/optional.py:1 imports absent, which is neither in the stack" in output
+
+
+def test_a_source_in_another_encoding(repo):
+    test = "from toy import old\ndef test_a(): assert old.NAME == 'é' and old.used"
+    repo.declare({"test_a.py": test, "old.py": "", "used.py": ""})
+    repo.commit()
+    text = "# coding: latin-1\nfrom toy import used\nNAME = 'é'\n"
+    (repo.root / "toy/old.py").write_bytes(text.encode("latin-1"))
+    assert repo.pants("--changed-since=HEAD", "test").outcome("toy/test_a.py@stack=cpu") == "ran"

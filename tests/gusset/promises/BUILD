@@ -1,0 +1,3 @@
+python_sources()
+
+accelerator_tests(name="tests")
