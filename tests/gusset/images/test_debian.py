@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from gusset.errors import GussetError
-from gusset.images.debian import control, lock, mirror
+from gusset.images.debian import control, indexes, lock, mirror
 from gusset.model.bases import DebianBase, DebianPackage, DebianPins
 from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
@@ -77,6 +77,37 @@ def test_an_unknown_package_gets_a_suggestion(serve, store):
     publish(server)
     with pytest.raises(GussetError, match=r"no package 'gitt'\. Did you mean git"):
         generate(store, server, "gitt")
+
+
+def promising_hashes(release):
+    return b"Acquire-By-Hash: yes\n" + release
+
+
+def test_a_cached_release_file_gets_its_own_index_after_the_mirror_moves_on(serve, store):
+    server = serve(plain=True)
+    publish(server, "1", sign=promising_hashes)
+    release = server.files["/dists/toy/InRelease"]
+    listing = server.files["/dists/toy/main/binary-amd64/Packages.xz"]
+    by_hash = f"/dists/toy/main/binary-amd64/by-hash/SHA256/{hashlib.sha256(listing).hexdigest()}"
+    publish(server, "2", sign=promising_hashes)
+    server.files["/dists/toy/InRelease"] = release
+    with pytest.raises(GussetError, match=r"(?s)release file lists.*try again.*debian_mirror"):
+        generate(store, server)
+
+    server.files[by_hash] = listing
+    assert set(generate(store, server)[1].values()) == {"1"}
+
+
+def test_a_mirror_without_the_promised_hash_directories_is_read_by_name(serve, store):
+    server = serve(plain=True)
+    publish(server, sign=promising_hashes)
+    assert set(generate(store, server)[1].values()) == {"1"}
+
+
+def test_a_missing_index_is_named_without_the_mirrors_token(serve, store):
+    url = f"{serve(plain=True).origin}/dists/toy?token=secret"
+    with pytest.raises(GussetError, match=r"^Debian toy on [^?]* has no main/Contents"):
+        indexes.download(context_for(store), url, "", "main/Contents-amd64.gz", mirror.SETTING)
 
 
 def test_the_mirrors_signature_is_checked(serve, store, tmp_path):

@@ -30,6 +30,10 @@ class MissingFile(GussetError):
     """A server answered that it does not have a pinned file."""
 
 
+class WrongFile(GussetError):
+    """A server sent a file whose hash is not the pinned one."""
+
+
 def large_ones_first(packages: Iterable[Package]) -> list[Package]:
     """Sort compiled wheels first. Locks hold no sizes, but the large wheels are among those."""
     return sorted(packages, key=lambda package: package.filename.endswith("-any.whl"))
@@ -94,7 +98,7 @@ class Context:
                     + (_WITHDRAWN if error.status == 404 else "")
                 ) from None
             if found != sha256:
-                raise GussetError(
+                raise WrongFile(
                     f"Hash mismatch: {name} from {urls.origin(url)} has sha256 {found}, but the "
                     f"lock pins {sha256}. The file was discarded.\n"
                     f"Point {setting} at a sound mirror. If you know that the file was replaced "

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.images.debian import mirror
+from gusset.images.debian import indexes, mirror
 from gusset.model import codec
 from gusset.model.platforms import Platform
 from gusset.store.context import Context
@@ -40,6 +40,4 @@ def _index(context: Context, suite: str, platform: Platform) -> Path:
     root = urls.join(mirror.mirror_url(context.machine), f"dists/{suite}")
     name = f"main/Contents-{platform.architecture}.gz"
     release = context.client.page(urls.join(root, "InRelease")).body.decode("latin-1")
-    if listed := re.search(rf"(?m)^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}\r?$", release):
-        return context.blob(name, listed[1], lambda: urls.join(root, name), setting=mirror.SETTING)
-    raise GussetError(f"Debian {suite} has no {name}.")
+    return indexes.download(context, root, release, name, mirror.SETTING)

@@ -12,7 +12,7 @@ from pysequoia import Cert, verify
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.images.debian import control, debs, mirror
+from gusset.images.debian import control, debs, indexes, mirror
 from gusset.model.bases import DebianBase, DebianPackage
 from gusset.model.platforms import Platform
 from gusset.store.context import Context
@@ -83,14 +83,7 @@ class _Suite:
 
     def packages(self, release: str, platform: Platform) -> Iterator[dict[str, str]]:
         name = f"main/binary-{platform.architecture}/Packages.xz"
-        listed = re.search(rf"(?m)^ ([0-9a-f]{{64}}) +\d+ {re.escape(name)}\r?$", release)
-        if not listed:
-            raise GussetError(
-                f"Debian {self._name} on {urls.origin(self._url)} has no {name}. "
-                f"Check {self._setting}."
-            )
-        url = urls.join(self._url, name)
-        path = self._context.blob(name, listed[1], lambda: url, setting=self._setting)
+        path = indexes.download(self._context, self._url, release, name, self._setting)
         with lzma.open(path) as stream:
             yield from control.paragraphs(io.TextIOWrapper(stream, "utf-8", errors="replace"))
 
