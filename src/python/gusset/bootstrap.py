@@ -49,7 +49,8 @@ def variable(*names: str) -> str:
 
 
 def read_text(name: str) -> str:
-    content = path.read_bytes() if os.access(path := Path(name).expanduser(), os.R_OK) else b""
+    path = Path(os.path.expanduser(name))
+    content = path.read_bytes() if os.access(path, os.R_OK) else b""
     return content.decode(json.detect_encoding(content), "replace")
 
 

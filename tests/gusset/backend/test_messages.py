@@ -98,7 +98,7 @@ def test_a_read_only_store_is_a_finding(repo):
     private = [require("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
         unavailable("this machine allows no mount namespace")
-    script = 'mount --bind -o ro "$GUSSET_CACHE" "$GUSSET_CACHE" && exec "$@"'
+    script = f'{require("mount")} --bind -o ro "$GUSSET_CACHE" "$GUSSET_CACHE" && exec "$@"'
     read_only = (*private, "sh", "-c", script, "sh")
     report = json.loads(repo.run(*read_only, "./gusset", "doctor", "--json", fails=True).stdout)
     (disk,) = (each for each in report["checks"] if each["check"] in ("disk", "pants"))

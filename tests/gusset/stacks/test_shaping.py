@@ -155,6 +155,7 @@ def test_pip_and_pip_sync_install_a_locks_index_packages(serve, store, tmp_path,
         "pip": [python, "-m", "pip", "install", "--no-deps", "--require-hashes", "-r"],
     }
     environ = {"PIP_INDEX_URL": index.url, "PIP_CONFIG_FILE": "/dev/null", "PIP_NO_CACHE_DIR": "1"}
+    environ["HOME"] = str(tmp_path)  # pip needs one, and a user need not be in /etc/passwd.
     subprocess.run([*commands[tool], "lock.txt"], cwd=tmp_path, env=environ, check=True)
     assert (
         subprocess.check_output([python, "-c", "import app, lib; print(lib.VERSION)"]) == b"1.0\n"

@@ -1,7 +1,9 @@
+import os
+
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.machine import network_variables
+from gusset.model.machine import network_variables, store_root
 from gusset.store.machine import Machine
 
 
@@ -71,3 +73,12 @@ def test_an_empty_alias_is_none_and_one_that_is_no_url_is_refused(tmp_path):
 
 def test_only_network_variables_are_taken():
     assert network_variables({"HF_TOKEN": "x", "https_proxy": "p"}) == (("https_proxy", "p"),)
+
+
+def test_a_user_with_no_home_needs_only_a_store(monkeypatch):
+    monkeypatch.delenv("HOME")
+    monkeypatch.setattr(os, "getuid", lambda: 2**31 - 2)  # As under `docker run --user`.
+    assert str(store_root({"GUSSET_CACHE": "/store"})) == "/store/v1"
+    assert not machine().home.exists()
+    with pytest.raises(GussetError, match="Set HOME or GUSSET_CACHE"):
+        store_root({})

@@ -54,8 +54,8 @@ def is_pattern(text: str) -> bool:
 @cache
 def _exclude_files(root: str) -> tuple[Path, ...]:
     """git's own lists of ignored files, which Pants reads too."""
-    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
-    chosen = default
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    chosen = Path(settings, "git/ignore")
     with suppress(GitError):
         chosen = Path(git(root, os.environ, "config", "--path", "core.excludesFile").strip())
     return chosen, Path(root, ".git/info/exclude")

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gusset.errors import GussetError
+
 # The version of the store's format. A release that changes what an entry holds starts a new one.
 STORE_FORMAT = "v1"
 # The variables that describe a machine's network. They reach Gusset's processes and no test.
@@ -40,9 +42,13 @@ def container_variables(environ: Mapping[str, str]) -> tuple[tuple[str, str], ..
 
 
 def store_root(environ: Mapping[str, str]) -> Path:
-    """Locate the store. The launchers have the same two lines, which must stay in step."""
-    caches = environ.get("XDG_CACHE_HOME") or f"{environ.get('HOME') or Path.home()}/.cache"
-    return Path(environ.get("GUSSET_CACHE") or f"{caches}/gusset").absolute() / STORE_FORMAT
+    """Locate the store. The launchers make the same choice, which must stay in step."""
+    home = environ.get("HOME") or os.path.expanduser("~")
+    caches = environ.get("XDG_CACHE_HOME") or f"{home}/.cache"
+    root = environ.get("GUSSET_CACHE") or f"{caches}/gusset"
+    if root == "~/.cache/gusset" and home == "~":
+        raise GussetError("This user has no home directory. Set HOME or GUSSET_CACHE.")
+    return Path(root).absolute() / STORE_FORMAT
 
 
 @dataclass(frozen=True, repr=False)

@@ -44,7 +44,7 @@ class Machine(MachineSettings):
 
     @cached_property
     def home(self) -> Path:
-        return Path(self.environ.get("HOME") or Path.home())
+        return Path(self.environ.get("HOME") or os.path.expanduser("~"))
 
     @cached_property
     def index_url(self) -> str:
