@@ -4,12 +4,24 @@ import os
 import shutil
 import subprocess
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from gusset.errors import GussetError
+
+_SUBMODULE = "160000"
+# git sets these for its hooks. They are of one repository, and not of those within it.
+_OF_ONE_REPOSITORY = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
 class GitError(GussetError):
     pass
+
+
+class Listing(NamedTuple):
+    """The files and links that git does not ignore. A tracked one may have been deleted."""
+
+    tracked: set[str]
+    untracked: set[str]
 
 
 def git(root: str, environ: Mapping[str, str], *arguments: str) -> str:
@@ -28,9 +40,38 @@ def git_paths(root: str, environ: Mapping[str, str], command: str, *arguments: s
     return git(root, environ, command, "-z", *arguments).split("\0")[:-1]
 
 
-def head(root: str, environ: Mapping[str, str]) -> str:
-    """Return the commit that is checked out, or "" if git knows of none."""
+def list_files(root: str, environ: Mapping[str, str]) -> Listing:
+    """List the files below a directory, with those of submodules and of clones within it."""
+    found, flags = Listing(set(), set()), ("-t", "--stage", "--others", "--exclude-standard")
+    inner = {name: value for name, value in environ.items() if name not in _OF_ONE_REPOSITORY}
+    for line in git_paths(root, environ, "ls-files", *flags):
+        is_tracked = not line.startswith("?")
+        path = line.partition("\t" if is_tracked else " ")[2]
+        files = found.tracked if is_tracked else found.untracked
+        if not (line.startswith(_SUBMODULE, 2) if is_tracked else path.endswith("/")):
+            files.add(path)
+        elif os.path.exists(f"{root}/{path}/.git"):
+            nested = list_files(f"{root}/{path}", inner)
+            files.update(os.path.join(path, each) for each in nested.tracked)
+            found.untracked.update(os.path.join(path, each) for each in nested.untracked)
+    return found
+
+
+def answer(root: str, environ: Mapping[str, str], *arguments: str) -> str:
+    """Return what git says, or "" if it has no answer."""
     try:
-        return git(root, environ, "rev-parse", "--verify", "HEAD").strip()
+        return git(root, environ, *arguments).rstrip("\n")
     except GitError:
         return ""
+
+
+def head(root: str, environ: Mapping[str, str]) -> str:
+    """Return the commit that is checked out, or "" if git knows of none."""
+    return answer(root, environ, "rev-parse", "--verify", "HEAD")
+
+
+def nearest_tags(root: str, environ: Mapping[str, str]) -> str:
+    """Return the nearest commit that has tags and then their names, or "" if there is none."""
+    tag = answer(root, environ, "describe", "--tags", "--abbrev=0")
+    flags = ("-1", "--no-show-signature", "--format=%H %D", "--decorate-refs=refs/tags")
+    return tag and answer(root, environ, "log", *flags, f"refs/tags/{tag}", "--")

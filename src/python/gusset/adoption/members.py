@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gusset import git
 from gusset.files import decode_text
-from gusset.git import GitError, git_paths
 from gusset.model.pins import canonical_name
 from gusset.stacks import poetry, pyprojects
 from gusset.stacks.pyprojects import Declared
@@ -80,10 +80,9 @@ def read_toml(root: Path, name: str) -> dict[str, Any]:
 
 def list_files(root: Path) -> list[str]:
     """List the files that git does not ignore or, without git, those that look like sources."""
-    with suppress(GitError):
-        flags = ("--cached", "--others", "--exclude-standard")
-        if listed := git_paths(str(root), os.environ, "ls-files", *flags):
-            return sorted(path for path in set(listed) if (root / path).is_file())
+    with suppress(git.GitError):
+        if listed := set().union(*git.list_files(str(root), os.environ)):
+            return sorted(path for path in listed if (root / path).is_file())
     found: list[str] = []
     for directory, below, names in os.walk(root):
         is_virtualenv = "pyvenv.cfg" in names

@@ -106,6 +106,7 @@ def files(found: Found, name: str, free: Callable[..., str]) -> dict[str, str]:
         stack=stack,
         base=":base",
         dependencies=projects,
+        repository_files=True,
         system_packages=_system_packages(found),
     )
     add("images", f"{base}\n{'' if projects else _IMAGE_COMMENT}{image}")

@@ -7,12 +7,12 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.rules import _uncacheable_rule
 from pants.vcs.changed import Changed
 
 from gusset.backend.ci_options import CiOptions
+from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
 from gusset.git import GitError, git, git_paths
 from gusset.inference.paths import is_utf8
@@ -26,16 +26,16 @@ class Changes:
     added: frozenset[str]
     deleted: frozenset[str]
     with_defaults: frozenset[str]  # A line with `__defaults__` came or went.
-    # Those whose effect cannot be traced: `global_inputs`, links, submodules and nested clones.
+    # Those whose effect cannot be traced: `global_inputs`, links and submodules.
     untraceable: frozenset[str]
 
 
 @_uncacheable_rule
 def find_changes(
-    changed: Changed, ci: CiOptions, root: BuildRoot, environ: CompleteEnvironmentVars
+    changed: Changed, ci: CiOptions, tree: WorkingTree, environ: CompleteEnvironmentVars
 ) -> Changes:
     try:
-        return _changes(root.path, environ, changed, list(ci.global_inputs))
+        return _changes(tree, environ, changed, list(ci.global_inputs))
     except GitError as error:
         flag = "--changed-diffspec" if changed.diffspec else "--changed-since"
         raise GussetError(
@@ -46,8 +46,9 @@ def find_changes(
 
 
 def _changes(
-    root: str, environ: Mapping[str, str], changed: Changed, global_inputs: list[str]
+    tree: WorkingTree, environ: Mapping[str, str], changed: Changed, global_inputs: list[str]
 ) -> Changes:
+    root, untracked = tree.root, tree.untracked
     comparisons: list[tuple[str, ...]]
     if changed.diffspec:
         comparisons = [("diff-tree", "-r", "--no-commit-id", changed.diffspec)]
@@ -59,12 +60,11 @@ def _changes(
         arguments = ("--relative", "--no-renames", *flags, "--", *pathspecs)
         return [f for each in comparisons for f in git_paths(root, environ, *each, *arguments)]
 
-    def untracked(pathspecs: list[str]) -> list[str]:
-        arguments = ("--others", "--exclude-standard", "--", *pathspecs)
-        return [] if changed.diffspec else git_paths(root, environ, "ls-files", *arguments)
-
-    added, deleted, paths = set(untracked([])), set[str](), set[str]()
-    untraceable = {path for path in added if path.endswith("/") or os.path.islink(f"{root}/{path}")}
+    added, deleted, paths = set(() if changed.diffspec else untracked), set[str](), set[str]()
+    untraceable = {path for path in added if os.path.islink(f"{root}/{path}")}
+    if added and global_inputs:  # Only git knows what a pathspec matches.
+        flags = ("--others", "--exclude-standard", "--")
+        untraceable.update(git_paths(root, environ, "ls-files", *flags, *global_inputs))
     raw = diff("--raw", pathspecs=[])
     for summary, path in zip(raw[::2], raw[1::2]):
         *modes, _, _, status = summary.removeprefix(":").split()
@@ -73,7 +73,7 @@ def _changes(
             untraceable.add(path)
     paths |= added | deleted
     if paths and global_inputs:
-        untraceable.update(diff("--name-only", pathspecs=global_inputs), untracked(global_inputs))
+        untraceable.update(diff("--name-only", pathspecs=global_inputs))
     builds = [f":(literal){path}" for path in paths if "BUILD" in os.path.basename(path)]
     return Changes(
         tuple(sorted(filter(is_utf8, paths))),

@@ -5,7 +5,7 @@ from pants.engine.target import Target
 from gusset.backend.code import key
 from gusset.backend.sandboxes import pinned_system
 from gusset.backend.targets.tests import TestSystemPackagesField
-from gusset.model.images import Base, ImageRequest, Stage, Variant
+from gusset.model.images import Base, ImageRequest, Settings, Stage, Variant
 from gusset.model.platforms import host_platform
 from gusset.model.tests import PytestRun
 
@@ -17,10 +17,16 @@ async def image_for(test: Target, run: PytestRun) -> ImageRequest:
     """
     environment, names = run.environment, test[TestSystemPackagesField].value or ()
     _, pins = await pinned_system(test)
+    stage = Stage(
+        environment.stack,
+        tuple(sorted(set(names))),
+        settings=Settings(optional_libraries=("*",)),  # As in a sandbox, the test finds that out.
+        downloads=run.downloads,
+    )
     return ImageRequest(
         name=f"{environment.stack.rpartition(':')[2]}-tests",
         accelerator=run.need.accelerator,
-        stages=(Stage(environment.stack, tuple(sorted(set(names))), downloads=run.downloads),),
+        stages=(stage,),
         variants=(Variant(host_platform().name, Base("the sandbox", pins), (environment,)),),
         compiler=environment.interpreter,
         builder_digest=key("gusset.images.build"),

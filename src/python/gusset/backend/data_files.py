@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import os
+import glob
+import posixpath
 import stat
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
 from pants.base.build_root import BuildRoot
-from pants.engine.env_vars import CompleteEnvironmentVars
-from pants.engine.rules import _uncacheable_rule, rule
-from pants.option.global_options import GlobalOptions
+from pants.engine.fs import Digest, FileContent
+from pants.engine.rules import rule
 
-from gusset.backend import working_tree
+from gusset.backend import engine
+from gusset.backend.patterns import Patterns
+from gusset.backend.projects import OwnFiles
 from gusset.backend.versions import Get, MultiGet
-from gusset.backend.working_tree import Patterns
+from gusset.backend.working_tree import Status, WorkingTree
 from gusset.files import decode_text
-from gusset.git import GitError, git_paths
 from gusset.inference import data, mentions
 from gusset.inference.data import Anchor, FileIndex
-from gusset.inference.paths import ancestors, is_utf8, within
+from gusset.inference.paths import parent, within
+from gusset.model import limits
 
-_LARGEST_TO_READ = 1_000_000  # For keys and for the names of modules.
+_MOST_GLOBS = 200  # For the files of one directory. Pants holds each against its whole listing.
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,7 @@ class DataRequest:
 class DataFile:
     path: str
     real: str  # Another path, if a link leads there.
-    size: int
-    version: tuple[int, ...]  # It changes with the file.
+    status: Status
     visible: bool  # To Pants's globs.
 
 
@@ -63,65 +64,42 @@ class Files:
     kept_back: tuple[str, ...]
 
 
-def _listed_by_git(root: str, environ: Mapping[str, str]) -> set[str] | None:
-    """List the files that git does not ignore. None if git lists nothing here."""
-    with suppress(GitError):
-        listed = git_paths(root, environ, "ls-files", "--cached", "--others", "--exclude-standard")
-        return {path.rstrip("/") for path in listed} or None
-    return None
+def file_at(tree: WorkingTree, path: str) -> DataFile:
+    real = tree.real_path(path)
+    return DataFile(path, real, tree.files[real], real == path and path not in tree.hidden)
 
 
-def _not_ignored(root: str, paths: set[str]) -> set[str]:
-    """Drop the paths that a .gitignore among them matches, for where git cannot be asked."""
-    kept = set(paths)
-    for file in (path for path in paths if path.endswith("/.gitignore")):
-        prefix = file.removesuffix(".gitignore")
-        below = {path for path in kept if path.startswith(prefix)}
-        patterns = Patterns(decode_text(Path(root, file).read_bytes()).splitlines())
-        outside = patterns.outside(path.removeprefix(prefix) for path in below)
-        kept -= below - {prefix + path for path in outside}
-    return kept
+async def read_files(root: str, files: Collection[DataFile]) -> Digest:
+    """Put files into Pants's store, also those that its globs do not find."""
+    visible = {file.path for file in files if file.visible and not file.path.startswith("!")}
+    read = [
+        FileContent(file.path, Path(root, file.real).read_bytes(), bool(file.status.mode & 0o100))
+        for file in files
+        if file.path not in visible
+    ]
+    full = {each for each, count in Counter(map(parent, visible)).items() if count > _MOST_GLOBS}
+    digests = [await engine.written(read)]
+    if globs := [posixpath.join(glob.escape(directory), "*") for directory in sorted(full)]:
+        found = await engine.entries(await engine.globbed(globs))
+        digests.append(await engine.written(found[path] for path in found.keys() & visible))
+    others = sorted(glob.escape(path) for path in visible if parent(path) not in full)
+    return await engine.merged(*digests, await engine.globbed(others))
 
 
-@_uncacheable_rule
-def list_files(
-    build_root: BuildRoot, options: GlobalOptions, environ: CompleteEnvironmentVars
-) -> Files:
-    """List the repository's files. Pants knows no sizes, and hides tracked but ignored files."""
-    root = os.path.realpath(build_root.path)
-    visible = dict(working_tree.walk(root, options.options))
-    names = {path for path, entry in visible.items() if not entry.is_dir(follow_symlinks=False)}
-    python = frozenset(path for path in names if path.endswith(".py"))
-    links = []
-    for path in sorted(path for path in names if visible[path].is_symlink()):
-        if (real := os.path.realpath(f"{root}/{path}")).startswith(f"{root}/"):
-            links.append((path, real[len(root) + 1 :]))
-    if listed := _listed_by_git(root, environ):
-        # git lists a submodule or a nested clone as one entry.
-        nested = {path for path in names - listed if not listed.isdisjoint(ancestors(path))}
-        hidden = filter(is_utf8, listed - visible.keys())
-        ignored = Patterns(working_tree.pants_ignored(root, options.options))
-        names = (names & listed) | _not_ignored(root, nested) | set(ignored.outside(hidden))
-    else:
-        names = _not_ignored(root, names)
-
-    python |= {p for p in names - python if p.endswith(".py") and os.path.isfile(f"{root}/{p}")}
-    kept_back = tuple(sorted(filter(data.is_lock_or_key, names)))
-    others = [path for path in names if not path.endswith(data.PYTHON) and data.may_travel(path)]
-    others = Patterns(options.build_patterns).unmatched(data.without_locks(others))
-    files = {}
-    for path in others:
-        with suppress(OSError):
-            if stat.S_ISREG((s := os.lstat(f"{root}/{path}")).st_mode):
-                version = (s.st_ino, s.st_mode, s.st_mtime_ns, s.st_ctime_ns)
-                files[path] = DataFile(path, path, s.st_size, version, path in visible)
+@rule
+def list_files(tree: WorkingTree, own: OwnFiles) -> Files:
+    names = [path for path in own.paths if path not in tree.hidden or path in tree.links]
+    others = {path for path in names if not path.endswith(data.PYTHON) and data.may_travel(path)}
+    files = {path: file_at(tree, path) for path in others if stat.S_ISREG(tree.files[path].mode)}
     # What a link leads to must be fit to travel itself.
-    plain, fit = sorted(files), set(others)
-    for link, real in links:
-        for path in ([real] if real in files else within(plain, real)) if link in fit else ():
+    plain = sorted(files)
+    for link, real in tree.links.items():
+        for path in ([real] if real in files else within(plain, real)) if link in others else ():
             linked = link + path[len(real) :]
             files[linked] = replace(files[path], path=linked, visible=False)
-    return Files(files, python, tuple(links), kept_back)
+    python = frozenset(path for path in names if path.endswith(".py"))
+    kept_back = tuple(filter(data.is_lock_or_key, names))
+    return Files(files, python, tuple(tree.links.items()), kept_back)
 
 
 @rule
@@ -130,11 +108,11 @@ def lay_out(files: Files) -> FileIndex:
 
 
 @lru_cache(maxsize=100_000)
-def _inspected(root: str, file: DataFile) -> tuple[bool, frozenset[str]]:
+def inspected(root: str, file: DataFile) -> tuple[bool, frozenset[str]]:
     """Read whether a file may travel with code, and which modules it names."""
     try:
         with Path(root, file.real).open("rb") as stream:
-            content = stream.read() if file.size <= _LARGEST_TO_READ else b""
+            content = stream.read() if file.status.size <= limits.SEARCHED_FILE.value else b""
     except OSError:
         return False, frozenset()
     text = decode_text(content) if mentions.CONFIGURATION.search(file.path) else ""
@@ -146,10 +124,12 @@ def find_data(request: DataRequest, files: Files, layout: FileIndex, root: Build
     paths = there = layout.at(request.anchor)
     if request.excluded:
         paths = Patterns(request.excluded).outside(paths)
-    left_out = set(data.over_the_limits(paths, {path: files.data[path].size for path in paths}))
+    left_out = set(
+        data.over_the_limits(paths, {path: files.data[path].status.size for path in paths})
+    )
     kept, modules = [], set[str]()
     for file in (files.data[path] for path in paths if path not in left_out):
-        may_travel, named = _inspected(root.path, file)
+        may_travel, named = inspected(root.path, file)
         if may_travel:
             kept.append(file)
             modules |= named

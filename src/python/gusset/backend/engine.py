@@ -164,10 +164,13 @@ async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
     return stripped.stripped_source_files.snapshot
 
 
-async def parsed_imports(source: SingleSourceField, text: str) -> dict[str, tuple[int, bool]]:
-    """Parse this text as if `source` held it. Gives each import's line, and if it is guarded."""
-    name = await Get(StrippedFileName, StrippedFileNameRequest(source.file_path))
-    digest = await Get(Digest, CreateDigest([FileContent(name.value, text.encode())]))
+async def without_source_root(path: str) -> str:
+    return (await Get(StrippedFileName, StrippedFileNameRequest(path))).value
+
+
+async def parsed_imports(name: str, text: str) -> dict[str, tuple[int, bool]]:
+    """Parse a module, named by its path from `sys.path`. Gives each import's line and guard."""
+    digest = await Get(Digest, CreateDigest([FileContent(name, text.encode())]))
     return await versions.imports_in(digest)
 
 
@@ -246,7 +249,7 @@ async def created(files: Mapping[str, bytes]) -> Digest:
     return await Get(Digest, CreateDigest(FileContent(*item) for item in files.items()))
 
 
-async def written(files: Iterable[FileContent | Directory]) -> Digest:
+async def written(files: Iterable[FileContent | FileEntry | Directory]) -> Digest:
     return await Get(Digest, CreateDigest(files))
 
 
@@ -255,9 +258,13 @@ async def contents(digest: Digest) -> dict[str, bytes]:
     return {file.path: file.content for file in files}
 
 
+async def entries(digest: Digest) -> dict[str, FileEntry]:
+    found = await Get(DigestEntries, Digest, digest)
+    return {entry.path: entry for entry in found if isinstance(entry, FileEntry)}
+
+
 async def file_digests(digest: Digest) -> dict[str, FileDigest]:
-    entries = await Get(DigestEntries, Digest, digest)
-    return {e.path: e.file_digest for e in entries if isinstance(e, FileEntry)}
+    return {path: entry.file_digest for path, entry in (await entries(digest)).items()}
 
 
 async def merged(*digests: Digest) -> Digest:

@@ -7,50 +7,30 @@ the daemon in its own time, which may be after the next run has begun. So each r
 
 import stat
 import time
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from pants.engine.internals.scheduler import Scheduler
 
-from gusset.backend import working_tree
+from gusset.backend.working_tree import Status, WorkingTree
 from gusset.inference.paths import ancestors, parent
 
 # Some file systems count in whole seconds, so a file this new can change again and look the same.
 _TOO_NEW_NS = 2 * 10**9
 
 
-class _Status(NamedTuple):
-    inode: int
-    mode: int
-    size: int
-    modified: int
-    changed: int
-
-
 class _Seen(NamedTuple):
     time: int
-    ignores: list[str]
-    files: dict[str, _Status]
+    ignores: tuple[str, ...]
+    files: dict[str, Status]
 
 
 _LAST: WeakKeyDictionary[Scheduler, _Seen] = WeakKeyDictionary()
 
 
-def _ignores(root: str, options: Any) -> list[str]:
-    return [
-        *working_tree.gitignored(root, options),
-        *working_tree.unfollowable_links(root, options),
-    ]
-
-
-def refresh(scheduler: Scheduler, root: str, options: Any) -> None:
+def refresh(scheduler: Scheduler, tree: WorkingTree) -> None:
     last = _LAST.get(scheduler)
-    now = _Seen(time.time_ns(), last.ignores if last else _ignores(root, options), {})
-    for path, entry in working_tree.walk(root, options):
-        with suppress(OSError):
-            s = entry.stat(follow_symlinks=False)
-            now.files[path] = _Status(s.st_ino, s.st_mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+    now = _Seen(time.time_ns(), tree.ignores, {**tree.files, **tree.directories})
     if not last:
         scheduler.invalidate_all_files()  # It has read next to nothing yet.
     elif stale := _stale(last, now):
@@ -58,9 +38,9 @@ def refresh(scheduler: Scheduler, root: str, options: Any) -> None:
     _LAST[scheduler] = now
 
 
-def ignores_changed(scheduler: Scheduler, root: str, options: Any) -> bool:
+def ignores_changed(scheduler: Scheduler, tree: WorkingTree) -> bool:
     last = _LAST.get(scheduler)
-    return bool(last and last.ignores != _ignores(root, options))
+    return bool(last and last.ignores != tree.ignores)
 
 
 def _stale(last: _Seen, now: _Seen) -> set[str]:

@@ -9,36 +9,38 @@ from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
 from pants.core.target_types import FileSourceField
-from pants.engine.fs import EMPTY_DIGEST, Digest
+from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
 from pants.engine.target import (
     DescriptionField,
     Target,
 )
 
-from gusset.backend import engine, own_code
+from gusset.backend import engine
 from gusset.backend.bases import Chain, chain_of, pinned_bases
 from gusset.backend.builds import git_tree, installable_of
-from gusset.backend.closures import closure_of
 from gusset.backend.code import key
 from gusset.backend.downloads import downloads_of
 from gusset.backend.environments import contents_of
-from gusset.backend.imports import check_imports
 from gusset.backend.locks import locked_stack, read_lock
 from gusset.backend.options import GussetOptions
-from gusset.backend.project_builds import BuiltProject, built_for, with_metadata
+from gusset.backend.patterns import literal
+from gusset.backend.project_builds import BuiltProject, fallback_version, with_metadata
 from gusset.backend.references import address_in, referenced
 from gusset.backend.shadows import announce, namesakes_of, shadows_of
+from gusset.backend.shipped_imports import check_shipped_imports
+from gusset.backend.shipping import Shipment, check_origins, shipment_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
-from gusset.backend.working_tree import literal
 from gusset.model.codec import Pairs
 from gusset.model.images import (
     CODE,
+    DATA,
     FILES,
     INPUTS,
     ImageRequest,
     PackageOrigin,
+    Provenance,
     Settings,
     Stage,
     Variant,
@@ -56,19 +58,17 @@ class PreparedImage:
     request: ImageRequest
     inputs: Digest
     wheels: Digest
-    data: tuple[str, ...]  # The files that are in it because they lie within its packages.
+    provenance: Provenance
 
 
-async def _own_code(image: Target) -> list[Target]:
-    """Find an image's code: what its `dependencies` lead to, not its `base` or `extra_files`."""
+async def _roots(image: Target) -> list[Address]:
+    """Find where an image's code starts: its `dependencies`, not its `base` or `extra_files`."""
     specs = (s for s in image[fields.ImageDependenciesField].value or () if not s.startswith("!"))
     stack = await address_in(image[StackField].value, image.address, "stack")
     roots = list(await namesakes_of(stack, with_test_runner=False))
     for spec in specs:
         roots.append(await address_in(spec, image.address, "dependencies"))
-    wanted = await closure_of(roots)
-    not_excluded = set(await closure_of([image.address]))
-    return [target for target in wanted if target in not_excluded]
+    return roots
 
 
 async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
@@ -88,33 +88,29 @@ async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
     return tuple(sorted(placed)), await engine.merged(*digests)
 
 
-@dataclass(frozen=True)
-class _Code:
-    targets: list[Target]
-    sources: set[str]
-    data: set[str]
-    projects: list[tuple[BuiltProject, ...]]  # For each image of the chain, with those below it.
+async def _not_in(below: dict[str, FileEntry], entries: dict[str, FileEntry]) -> Digest:
+    """Gather the files that the images below lack, and then count them as there."""
+    new = [entry for name, entry in entries.items() if below.get(name) != entry]
+    below.update(entries)
+    return await engine.written(new)
 
 
-async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, _Code]:
-    stages, inputs = list[Stage](), []
-    shipped, excluded = _Code([], set(), set(), []), tuple[str, ...]()
+async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipment]]:
+    stages, inputs, shipments = list[Stage](), [], list[Shipment]()
+    below, excluded = dict[str, FileEntry](), tuple[str, ...]()
     for number, image in enumerate(chain.images):
-        below = set(shipped.targets)
-        new = [target for target in await _own_code(image) if target not in below]
         placed, files = await _extra_files(image)
+        extra = [name for _, name in placed]
         # What `extra_files` puts somewhere else is not wanted beside the code too.
-        excluded += (*image[ExcludeDataField].value, *(literal(name) for _, name in placed))
-        own = await own_code.for_shipping(new, excluded)
-        shipped.targets.extend(new)
-        shipped.sources.update(own.sources)
-        shipped.data.update(own.data)
-        shipped.projects.append(await built_for(shipped.targets))
-        code, earlier = own.digest, {each.address for stage in stages for each in stage.downloads}
-        downloads = tuple(
-            d for d in await downloads_of(shipped.targets) if d.address not in earlier
-        )
-        for digest, name in ((code, CODE), (files, FILES)):
+        excluded += (*image[ExcludeDataField].value, *map(literal, extra))
+        copies_all = image[fields.RepositoryFilesField].value
+        own = await shipment_of(image.address, await _roots(image), excluded, copies_all=copies_all)
+        own.untracked |= await check_origins(image.address, extra, declared=extra)
+        shipments.append(own)
+        data, code = await _not_in(below, own.data), await _not_in(below, own.code)
+        earlier = {each.address for stage in stages for each in stage.downloads}
+        downloads = tuple(d for d in await downloads_of(own.targets) if d.address not in earlier)
+        for digest, name in ((code, CODE), (data, DATA), (files, FILES)):
             if digest != EMPTY_DIGEST:
                 inputs.append(await engine.prefixed(digest, f"{INPUTS}/{number}/{name}"))
         system = tuple(sorted(set(image[fields.SystemPackagesField].value or ())))
@@ -127,9 +123,22 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, _Code]:
                 files.fingerprint,
                 _settings(image),
                 downloads,
+                data.fingerprint,
+                tuple(sorted(own.links.items())),
             )
         )
-    return tuple(stages), await engine.merged(*inputs), shipped
+    return tuple(stages), await engine.merged(*inputs), shipments
+
+
+async def _provenance(shipments: list[Shipment]) -> Provenance:
+    fallbacks = set()
+    for project in (project for each in shipments for project in each.projects):
+        fallbacks.add(await fallback_version(project))
+    return Provenance(
+        tuple(sorted({path for each in shipments for path in each.undeclared})),
+        tuple(sorted({path for each in shipments for path in each.untracked})),
+        tuple(sorted(fallbacks - {""})),
+    )
 
 
 def _settings(image: Target) -> Settings:
@@ -178,21 +187,24 @@ async def prepare_image(
     chain = await chain_of(image)
     declared = [PLATFORMS[name] for name in image[fields.ImagePlatformsField].value or ()]
     platforms = [only] if only else declared
-    stages, inputs, code = await _stages(chain)
+    stages, inputs, shipments = await _stages(chain)
     bases = await pinned_bases(chain, platforms, options)
     stacks = []
     for each in chain.images:
         stacks.append(await stack_of(each[StackField]))
     stack = stacks[-1]
     on_vendor_python = bool(bases[0].python)
+    command = (*(stages[-1].settings.entrypoint or ()), *(stages[-1].settings.cmd or ()))
 
     variants, wheels = [], []
     for platform, base in zip(platforms, bases):
-        shipped = (await locked_stack(stack, platform)).slicer.shipped()
+        own = await locked_stack(stack, platform)
+        shipped = own.slicer.shipped()
         # On a vendor's image, a stack may exclude a package because the base has it.
         available = {pin.name for pin in shipped} | set(stack.excludes if on_vendor_python else ())
-        environments = []
-        for spec, projects in zip(stacks, code.projects):
+        environments, projects = [], list[BuiltProject]()
+        for spec, shipment in zip(stacks, shipments):
+            projects += shipment.projects
             # An image below may lack a platform. Then it has no layers to share.
             locked = await locked_stack(
                 spec if platform.name in spec.platforms else stack, platform
@@ -203,8 +215,9 @@ async def prepare_image(
             environments.append(with_projects.environment)
             wheels.append(with_projects.wheels)
         contents = await contents_of(installable)
-        await check_imports(address, code.targets, stack, available, contents)
-        await announce(await shadows_of(contents), stack.address, code.sources)
+        await check_shipped_imports(address, shipments, command, own, available, contents)
+        given = {path for each in shipments for path in each.origins.values()}
+        await announce(await shadows_of(contents), stack.address, given)
         sources = await _sources(stack, shipped, options)
         variants.append(Variant(platform.name, base, tuple(environments), sources))
 
@@ -224,4 +237,6 @@ async def prepare_image(
         description=image[DescriptionField].value,
         replaced_packages=tuple(sorted(map(canonical_name, replaced))),
     )
-    return PreparedImage(request, inputs, await engine.merged(*wheels), tuple(sorted(code.data)))
+    return PreparedImage(
+        request, inputs, await engine.merged(*wheels), await _provenance(shipments)
+    )

@@ -11,16 +11,15 @@ from pants.engine.target import Target
 from gusset.backend import engine, versions
 from gusset.backend.closures import closure_of
 from gusset.backend.inference import Import, code_of, uses_of
-from gusset.backend.project_builds import built_for, generated_modules
 from gusset.backend.shadows import namesakes_of
 from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
-from gusset.model.contents import Contents, prefixes
+from gusset.model.contents import Contents
 from gusset.model.pins import canonical_name, name_of
 from gusset.model.stacks import Stack
 
-_ESCAPE = "If the import never runs on this stack, mark its line with `# pants: no-infer-dep`."
+ESCAPE = "If the import never runs on this stack, mark its line with `# pants: no-infer-dep`."
 
 
 def _listed(closure: Iterable[Target], stack: Stack) -> set[tuple[Address, str]]:
@@ -38,6 +37,11 @@ def _as_in(stack: Stack, name: str) -> str:
     return name_of(substitute) if substitute else canonical_name(name)
 
 
+def package_for(module: str, stack: Stack) -> str:
+    """Name the package that a module most likely comes from."""
+    return _as_in(stack, module.partition(".")[0])
+
+
 async def imported_packages(
     closure: Sequence[Target], stack: Stack, contents: Contents
 ) -> set[str]:
@@ -51,7 +55,7 @@ async def imported_packages(
         if each.unowned
     }
     for module in modules:
-        providers = contents.providing(module) or [_as_in(stack, module.partition(".")[0])]
+        providers = contents.providing(module) or [package_for(module, stack)]
         needed.update(listed.intersection(providers) or providers)
     return needed
 
@@ -68,7 +72,7 @@ async def check_declared(
         raise GussetError(f"{user}: {lacks(f'it depends on {owner}', stack, missing[owner])}")
 
 
-async def _certain_imports(user: Address, closure: Sequence[Target]) -> list[Import]:
+async def certain_imports(user: Address, closure: Sequence[Target]) -> list[Import]:
     """List a target's imports, less those of modules that only a string, stack or project names."""
     uses = {target.address: each for target, each in (await uses_of(closure)).items()}
     guessed = {at for each in uses.values() for at in each.named}
@@ -102,38 +106,14 @@ async def check_imports(
     available: Collection[str],
     contents: Contents | None = None,
 ) -> None:
-    """Check the imports of code that is not about to run and find out by itself.
-
-    It is an error if it imports a listed package that the stack lacks. With `contents`, so is any
-    import that nothing provides.
-    """
+    """Raise if code that is not about to run imports a listed package that the stack lacks."""
     await check_declared(user, closure, stack, available)
     missing = {at: name for at, name in _listed(closure, stack) if name not in available}
-    generated = await generated_modules(await built_for(closure)) if contents else set()
-
-    def problem(each: Import) -> str:
-        cause, top = f"{each.origin} imports {each.module}", each.module.partition(".")[0]
-        if each.optional or (contents and contents.providing(each.module)):
-            return ""
-        if generated.intersection(prefixes(each.module)):
-            return ""
-        for owner in missing.keys() & each.owners:
-            return f"{lacks(cause, stack, missing[owner])}\n{_ESCAPE}"
-        if contents and each.unowned and _as_in(stack, top) not in available:
-            return (
-                f"{cause}, which is neither in the stack {stack.address} nor owned by a target.\n"
-                "If it is a package, add it to the stack's `requirements`, then run "
-                f"{stack.lock_command}\nIf it is your own code, give it a python_sources() "
-                f"target.\n{_ESCAPE}"
-            )
-        return ""
-
-    if not (missing or contents):
-        return
-    everything = (await uses_of(closure)).values()
-    if any(problem(each) for uses in everything for each in uses.imports):
-        for message in filter(None, map(problem, await _certain_imports(user, closure))):
-            raise GussetError(f"{user}: {message}")
+    for each in await certain_imports(user, closure) if missing else ():
+        owners = missing.keys() & each.owners
+        if owners and not (each.optional or (contents and contents.providing(each.module))):
+            problem = lacks(f"{each.origin} imports {each.module}", stack, missing[min(owners)])
+            raise GussetError(f"{user}: {problem}\n{ESCAPE}")
 
 
 def lacks(cause: str, stack: Stack, package: str) -> str:

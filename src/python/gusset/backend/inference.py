@@ -38,7 +38,7 @@ from gusset.inference.data import Anchor, FileIndex
 from gusset.inference.mentions import Mentions
 from gusset.inference.modules import Modules, nearest
 from gusset.inference.paths import is_within
-from gusset.inference.projects import default_code
+from gusset.inference.projects import is_product
 
 # Pants 2.17's parser sees only the first name of `import a, b`, and does not know `importorskip`. A
 # list is only rewritten here, and the parser then decides whether it is code, and if it is guarded.
@@ -181,18 +181,19 @@ def find_project_code(
             problem = f"names {name}, where no target owns a module. Run ./pants tailor ::"
             raise invalid(PackagesField.alias, target.address, problem)
         chosen += found
-    chosen = chosen or default_code(
-        modules, directory, own, project.words if project.is_built else None
-    )
+    chosen = chosen or [path for path in own if is_product(path, directory)]
     return ProjectCode(tuple(ours.owners[path] for path in chosen))
+
+
+async def imports_in(name: str, text: str) -> dict[str, tuple[int, bool]]:
+    text = _LIST.sub(lambda match: match[1] + match[2].replace(",", "; import "), text)
+    return await engine.parsed_imports(name, text)
 
 
 @rule
 async def parse(request: ParseRequest) -> Parsed:
     text = await engine.source_text(request.source)
-    found = await engine.parsed_imports(
-        request.source, _LIST.sub(lambda match: match[1] + match[2].replace(",", "; import "), text)
-    )
+    found = await imports_in(await engine.without_source_root(request.source.file_path), text)
     for match in _OR_SKIP.finditer(text) if "importorskip" in text else ():
         found.setdefault(match[1], (text.count("\n", 0, match.end()) + 1, True))
     return Parsed(dict(sorted(found.items())), mentions.in_python(text))
@@ -242,7 +243,7 @@ async def find_uses(
         unowned = not (chosen or owners.ambiguous or f"{module}.".startswith(excused))
         imports.append(Import(module, f"{path}:{line}", optional, chosen, unowned))
         if unowned:
-            named.update(modules.off_the_path(module, path))
+            named.update(modules.off_the_path(module, path) or modules.package_of(module, path))
 
     anchors = layout.anchors(path, parsed.mentions)
     if path in modules.names:

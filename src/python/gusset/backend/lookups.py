@@ -113,7 +113,7 @@ async def explain(
         if not owner:
             fix = (
                 f"run ./pants tailor :: to give the file a target, and if need be {fix}. If "
-                ".gitignore matches it, first take that back with `!` in [GLOBAL].pants_ignore"
+                "git ignores it, first take that back with `!` in [GLOBAL].pants_ignore"
             )
         errors.append(
             f"The test looked for your module {module}, and did not have it: nothing that it "

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pants.engine.fs import Digest
 from pants.engine.target import FieldSet
 
-from gusset.backend import engine, own_code, processes
+from gusset.backend import engine, processes
 from gusset.backend.builds import installable_of
-from gusset.backend.closures import closure_of
 from gusset.backend.dist import DistPaths
 from gusset.backend.environments import contents_of
-from gusset.backend.imports import check_imports
 from gusset.backend.locks import locked_stack, read_lock
-from gusset.backend.project_builds import built_for, with_metadata
+from gusset.backend.project_builds import with_metadata
 from gusset.backend.shadows import Shadow, announce, shadows_of
+from gusset.backend.shipped_imports import check_shipped_imports
+from gusset.backend.shipping import shipment_of
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import pexes as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField
@@ -51,14 +51,14 @@ async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Diges
     stack, platform = await stack_of(pex.stack), PLATFORMS[pex.platform.value]
     locked = await locked_stack(stack, platform)
     packages = locked.slicer.shipped()
-    closure = await closure_of([pex.address])
+    roots = await engine.dependencies(await engine.target(pex.address, str(pex.address)))
+    code = await shipment_of(pex.address, roots, pex.exclude_data.value)
     installable = await installable_of(locked, packages)
     contents, available = await contents_of(installable), {pin.name for pin in packages}
-    await check_imports(pex.address, closure, stack, available, contents)
-    code = await own_code.for_shipping(closure, pex.exclude_data.value)
-    shadows = await announce(await shadows_of(contents), stack.address, code.sources)
+    await check_shipped_imports(pex.address, [code], (), locked, available, contents)
+    shadows = await announce(await shadows_of(contents), stack.address, set(code.origins.values()))
     installable = replace(installable, environment=_without(shadows, installable.environment))
-    installable = await with_metadata(installable, await built_for(closure), platform)
+    installable = await with_metadata(installable, code.projects, platform)
     request = PexRequest(
         address=pex.address.spec,
         environment=installable.environment,
@@ -70,13 +70,13 @@ async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Diges
         layout=PexLayout(pex.layout.value),
         args=pex.args.value or (),
         env=tuple((pex.env.value or {}).items()),
-        data=code.data,
+        data=tuple(sorted(code.undeclared)),
     )
     # Never cached: as with an image, gigabytes are linked into dist/ without passing through Pants.
     call = await processes.prepare(
         request,
         f"Build the PEX {pex.address}",
-        inputs=await engine.prefixed(code.digest, CODE_DIRECTORY),
+        inputs=await engine.prefixed(await engine.written(code.code.values()), CODE_DIRECTORY),
         wheels=installable.wheels,
         output_files=[request.summary],
     )

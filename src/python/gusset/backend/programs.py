@@ -23,7 +23,7 @@ from gusset.backend.downloads import downloads_of
 from gusset.backend.locks import locked_stack
 from gusset.backend.options import GussetOptions
 from gusset.backend.program_environments import environment_for
-from gusset.backend.project_builds import built, generated_files
+from gusset.backend.project_builds import built, for_the_working_tree
 from gusset.backend.projects import all_projects
 from gusset.backend.session import Installation
 from gusset.backend.shadows import namesakes_of
@@ -92,19 +92,25 @@ async def prepare_program(
     known = await all_projects()
     projects = await built(known.installed_with(closure) if request.code else known.built)
     installable = await environment_for(closure, locked, projects)
-    generated = await generated_files(projects)
+    generated, rewritten = await for_the_working_tree(projects)
     virtualenv = await processes.run(
         VirtualenvRequest(installable.environment),
         f"Install {request.stack}",
         inputs=await engine.prefixed(generated, GENERATED),
         wheels=installable.wheels,
     )
-    # Generated code exists only in a copy.
-    copied = request.from_a_copy or any(
-        each.get(SourcesField).can_generate(PythonSourceField, unions) for each in closure
+    # What Pants generates, and what a build makes of a tracked file, exists only in a copy.
+    copied = (
+        request.from_a_copy
+        or bool(rewritten and request.code)
+        or any(each.get(SourcesField).can_generate(PythonSourceField, unions) for each in closure)
     )
-    digests = [(await own_code.for_tests(closure)).digest, generated] if copied else []
-    roots = (await engine.python_sources(closure)).source_roots
+    digests = []
+    if copied:
+        digests.append(
+            (await own_code.with_builds(await own_code.for_tests(closure), projects)).digest
+        )
+    roots = own_code.source_roots((await engine.python_sources(closure)).source_roots, projects)
     variables = {}
     if downloads := [each for each in await downloads_of(closure) if each.snapshot]:
         root = await processes.run(DownloadsRequest(tuple(downloads)), "Fetch models")

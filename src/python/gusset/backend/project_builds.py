@@ -1,13 +1,15 @@
-"""What building a `python_project` adds to its code: metadata, scripts and generated files."""
+"""Building a `python_project`'s wheel: again whenever a file changes that its build reads."""
 
 from __future__ import annotations
 
-import glob
+import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 
-from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Digest
 from pants.engine.process import ProcessCacheScope
@@ -16,71 +18,68 @@ from pants.engine.target import Target
 from pants.source.source_root import AllSourceRoots
 from pants.util.logging import LogLevel
 
+from gusset import git
 from gusset.backend import engine, processes
 from gusset.backend.builds import Installable
 from gusset.backend.locks import read_lock
-from gusset.backend.notices import post
 from gusset.backend.projects import OwnProject, all_projects, tree_of
 from gusset.backend.sandboxes import sandbox_of
 from gusset.backend.versions import Get, MultiGet
+from gusset.backend.working_tree import Status, WorkingTree
 from gusset.errors import GussetError
-from gusset.git import GitError, git
-from gusset.inference.paths import is_within
-from gusset.inference.projects import is_compiled
+from gusset.inference.paths import ancestors, is_within
+from gusset.inference.projects import DECLARATIONS, is_compiled
+from gusset.model import codec
 from gusset.model.builds import ToolchainRequest
 from gusset.model.codec import Pairs
 from gusset.model.pins import REQUIRED, Environment, Package, canonical_name
 from gusset.model.platforms import AMD64, Platform
 from gusset.model.projects import (
-    FILES,
     GENERATED,
-    TAGS_FROM,
+    HISTORY,
+    TAGS,
     WHEEL,
-    MetadataRequest,
     Project,
-    ProjectMetadata,
     ProjectTree,
-    Tags,
+    ProjectWheel,
+    ProjectWheelRequest,
+    fingerprint,
 )
 from gusset.model.sandboxes import BUILD_PACKAGES, Sandbox
 
-_NEEDS_MORE = (
-    "Warning: these projects' builds read more files than Gusset expected. So they are built again "
-    "after every edit, and --changed-since may miss a change to their metadata. List those files "
-    "in `metadata_files`:"
-)
-_NEAREST_TAGS = 200
+# These count as untracked even without git.
+_OF_SETUPTOOLS = re.compile(r"(^|/)build/(lib|(lib|temp|bdist)\.[^/]+)/|\.egg-info/")
 
 
 @dataclass(frozen=True)
-class BuiltProject:
-    project: Project
+class Build:
+    contents: ProjectWheel
     pin: Package
-    wheel: Digest
-    source_root: str
-    generated: Digest  # By their paths from the source root.
-    modules: tuple[str, ...]  # Those of the repository that its own wheel has.
+    wheel: Digest  # Of the members that are not among the code.
+    generated: Digest  # By their paths from the build root.
 
 
 @dataclass(frozen=True)
-class _History:
-    tags: Tags | None
+class BuiltProject(Build):
+    project: Project
+    leftovers: frozenset[str]  # What other builds, such as pip's, left in the working tree.
+
+    @property
+    def source_roots(self) -> set[str]:
+        return {path.removesuffix(name).rstrip("/") or "." for name, path in self.contents.code}
+
+
+@dataclass(frozen=True)
+class History:
+    nearest_tags: str
+    is_shallow: bool
 
 
 @_uncacheable_rule
-def read_tags(root: BuildRoot, environ: CompleteEnvironmentVars) -> _History:
-    directory = environ.get(TAGS_FROM, root.path)
-    try:
-        prefix = git(directory, environ, "rev-parse", "--show-prefix").rstrip("/\n")
-    except GitError:
-        return _History(None)
-    flags = ("--simplify-by-decoration", "--decorate-refs=refs/tags", "--topo-order", "--format=%D")
-    lines = git(directory, environ, "log", *flags, "--ignore-missing", "HEAD").splitlines()
-    names = [tuple(sorted(re.findall(r"tag: ([^\s,]+)", line))) for line in lines if line]
-    if names:  # After a merge, the log's first tag need not be the nearest.
-        nearest = git(directory, environ, "describe", "--tags", "--abbrev=0").strip()
-        names.sort(key=lambda each: nearest not in each)
-    return _History(Tags(prefix, tuple(reversed(names[:_NEAREST_TAGS]))))
+def read_history(tree: WorkingTree, environ: CompleteEnvironmentVars) -> History:
+    tags = git.nearest_tags(tree.root, environ)
+    is_shallow = not tags and git.answer(tree.root, environ, "rev-parse", "--is-shallow-repository")
+    return History(tags, is_shallow == "true")
 
 
 async def build_environment(project: Project) -> Environment:
@@ -99,53 +98,108 @@ async def sandbox_to_compile(tree: ProjectTree) -> Sandbox | None:
     )
 
 
-async def _built_from(
-    request: MetadataRequest, paths: Iterable[str]
-) -> tuple[ProjectMetadata, Digest]:
-    call = await processes.prepare(
-        request,
-        f"Build the metadata of {request.tree.project.address}",
-        inputs=await engine.prefixed(await engine.globbed(map(glob.escape, paths)), FILES),
-        output_directories=[WHEEL, GENERATED],
-        cache_scope=ProcessCacheScope.SUCCESSFUL,
-    )
-    return await processes.run_for_files(call)
-
-
 async def _directory(outputs: Digest, name: str) -> Digest:
     return await engine.unprefixed(await engine.subset(outputs, [f"{name}/**"]), name)
 
 
-@rule(desc="Build a project's metadata", level=LogLevel.DEBUG)
-async def build_project(own: OwnProject, roots: AllSourceRoots) -> BuiltProject:
-    project, tree = own.spec, await tree_of(own.spec)
+@rule(desc="Build a project", level=LogLevel.DEBUG)
+async def run_build(request: ProjectWheelRequest) -> Build:
+    call = await processes.prepare(
+        request,
+        f"Build the wheel of {request.tree.project.address}",
+        output_directories=[WHEEL, GENERATED],
+        cache_scope=ProcessCacheScope.SUCCESSFUL,
+    )
+    contents, outputs = await processes.run_for_files(call)
+    wheel = await _directory(outputs, WHEEL)
+    sha256 = (await engine.file_digests(wheel))[contents.filename].fingerprint
+    name, version, *_ = contents.filename.split("-")
+    pin = Package(canonical_name(name), version, contents.filename, sha256, (REQUIRED,))
+    return Build(contents, pin, wheel, await _directory(outputs, GENERATED))
+
+
+@lru_cache(maxsize=100_000)
+def _of_file(root: str, path: str, _: Status) -> str:
+    return fingerprint(Path(root, path))
+
+
+async def _reading(
+    request: ProjectWheelRequest, paths: Iterable[str], tree: WorkingTree
+) -> ProjectWheelRequest:
+    """Add some paths, as they are now, to the key of a request."""
+    inputs = dict(request.inputs)
+    for path in set(paths) - inputs.keys():
+        if path == HISTORY:
+            inputs[path] = (await Get(History)).nearest_tags
+        elif path.endswith("/"):
+            start = path.lstrip("/")
+            below = (each[len(start) :] for each in tree.files if each.startswith(start))
+            inputs[path] = codec.digest(sorted({each.partition("/")[0] for each in below}))
+        else:
+            inputs[path] = _of_file(tree.root, path, tree.files[path]) if path in tree.files else ""
+    return replace(request, inputs=tuple(sorted(inputs.items())))
+
+
+def _without(request: ProjectWheelRequest, paths: Collection[str]) -> ProjectWheelRequest:
+    kept = tuple(path for path in request.tree.paths if path not in paths)
+    inputs = tuple(each for each in request.inputs if each[0] not in paths)
+    return replace(request, tree=replace(request.tree, paths=kept), inputs=inputs)
+
+
+async def _leftovers(request: ProjectWheelRequest, untracked: set[str]) -> frozenset[str]:
+    """Find the untracked files that a build of the tracked ones would make itself."""
+    failure, created = None, set[str]()
+    try:
+        contents = (await Get(Build, ProjectWheelRequest, request)).contents
+        if untracked.isdisjoint((*contents.read, *(path for _, path in contents.code))):
+            return frozenset()
+    except GussetError as error:
+        failure = error
+    directory = request.tree.project.directory
+    if {posixpath.join(directory, name) for name in DECLARATIONS} & {
+        *request.tree.paths
+    } - untracked:
+        with suppress(GussetError):  # Then it needs an untracked file.
+            clean = await Get(Build, ProjectWheelRequest, _without(request, untracked))
+            created.update(clean.contents.created)
+    found = frozenset(p for p in untracked if not created.isdisjoint((p, *ancestors(p))))
+    if failure and not found:
+        raise failure
+    return found
+
+
+@rule
+async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoots) -> BuiltProject:
+    project, files = own.spec, await tree_of(own.spec)
     toolchain: Pairs = ()
-    sandbox = await sandbox_to_compile(tree)
-    if any(map(is_compiled, tree.paths)) and not sandbox:
+    sandbox = await sandbox_to_compile(files)
+    if any(map(is_compiled, files.paths)) and not sandbox:
         toolchain = await processes.run(ToolchainRequest((), ()), "Find compilers")
-    request = MetadataRequest(
-        tree,
+    near = (
+        root
+        for root in ("" if each.path == "." else each.path for each in roots)
+        if is_within(root, project.directory) or is_within(project.directory, root)
+    )
+    request = ProjectWheelRequest(
+        files,
+        (),
         await build_environment(project),
-        tuple(
-            root
-            for root in ("" if each.path == "." else each.path for each in roots)
-            if is_within(root, project.directory) or is_within(project.directory, root)
-        ),
-        (await Get(_History)).tags if own.may_ask_git else None,
+        tuple(sorted(near, reverse=True)),
+        tree.is_in_git,
         toolchain,
         sandbox,
     )
-    metadata, outputs = await _built_from(request, own.read_by_its_build(tree.paths))
-    if not metadata.wheel:
-        needs = ", ".join(metadata.needs[:5]) or "it is not known which"
-        metadata, outputs = await _built_from(request, tree.paths)
-        await post(_NEEDS_MORE, f"- {project.address}: {needs}")
-    wheel = await _directory(outputs, WHEEL)
-    sha256 = (await engine.file_digests(wheel))[metadata.wheel].fingerprint
-    name, version, *_ = metadata.wheel.split("-")
-    pin = Package(canonical_name(name), version, metadata.wheel, sha256, (REQUIRED,))
-    generated = await _directory(outputs, GENERATED)
-    return BuiltProject(project, pin, wheel, metadata.source_root, generated, metadata.modules)
+    links = filter(tree.links.__contains__, files.paths)
+    request = await _reading(request, (*own.always_read(files.paths), *links), tree)
+    leftovers = frozenset[str]()
+    if untracked := {p for p in files.paths if p in tree.untracked or _OF_SETUPTOOLS.search(p)}:
+        leftovers = await _leftovers(request, untracked)
+        request = _without(request, leftovers)
+    while True:
+        build = await Get(Build, ProjectWheelRequest, request)
+        if (wider := await _reading(request, build.contents.read, tree)) == request:
+            return BuiltProject(**vars(build), project=project, leftovers=leftovers)
+        request = wider
 
 
 async def built(projects: Iterable[OwnProject]) -> tuple[BuiltProject, ...]:
@@ -155,6 +209,17 @@ async def built(projects: Iterable[OwnProject]) -> tuple[BuiltProject, ...]:
 async def built_for(closure: Iterable[Target]) -> tuple[BuiltProject, ...]:
     projects = await all_projects()
     return await built(projects.installed_with(closure))
+
+
+async def fallback_version(project: BuiltProject) -> str:
+    """If a project's version comes from a tag that this checkout lacks, say so, with the fix."""
+    if TAGS not in project.contents.read or not (await Get(History)).is_shallow:
+        return ""
+    return (
+        f"{project.project.address} takes its version from git, but this shallow clone has no tag, "
+        f"so {project.pin.version} is a fallback.\nRun git fetch --unshallow --tags, or give "
+        "actions/checkout `fetch-depth: 0`."
+    )
 
 
 def check_fit(project: BuiltProject, environment: Environment, platform: Platform) -> None:
@@ -189,19 +254,23 @@ async def with_metadata(
     return Installable(replace(environment, packages=packages), await engine.merged(*wheels))
 
 
-async def generated_files(projects: Iterable[BuiltProject]) -> Digest:
-    """Gather the files that builds made within packages, by their paths from the build root."""
-    digests = []
-    for each in projects:
-        root = each.source_root
-        digests.append(await engine.prefixed(each.generated, root) if root else each.generated)
-    return await engine.merged(*digests)
+async def with_generated_files(files: Digest, projects: Collection[BuiltProject]) -> Digest:
+    """Add what builds made to some of the repository's files, in the place of any older ones."""
+    if not projects:
+        return files
+    generated = await engine.merged(*(each.generated for each in projects))
+    stale = set((await engine.snapshot(generated)).files).union(*(p.leftovers for p in projects))
+    if stale and not stale.isdisjoint((await engine.snapshot(files)).files):
+        entries = await engine.entries(files)
+        files = await engine.written(entries[path] for path in entries if path not in stale)
+    return await engine.merged(files, generated)
 
 
-async def generated_modules(projects: Iterable[BuiltProject]) -> set[str]:
-    """Name the modules that only a build makes, such as `lab._version`."""
-    found = set[str]()
-    for each in projects:
-        paths = [*(await engine.snapshot(each.generated)).files]
-        found.update(path.partition(".")[0].replace("/", ".") for path in paths)
-    return found
+async def for_the_working_tree(projects: Iterable[BuiltProject]) -> tuple[Digest, list[str]]:
+    """Split generated files into those to write into the tree, and those that would replace a
+    tracked source there."""
+    tree = await Get(WorkingTree)
+    entries = await engine.entries(await engine.merged(*(each.generated for each in projects)))
+    existing = (path for path in entries if path in tree.files and not path.endswith(".so"))
+    tracked = [path for path in existing if path not in tree.untracked]
+    return await engine.written(entries[path] for path in entries if path not in tracked), tracked

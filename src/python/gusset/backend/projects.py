@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import glob
-import os
 import posixpath
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pants.backend.python.target_types import PythonSourceField
-from pants.base.build_root import BuildRoot
-from pants.engine.env_vars import CompleteEnvironmentVars
-from pants.engine.fs import PathGlobs
 from pants.engine.internals.native_engine import FilespecMatcher
-from pants.engine.rules import _uncacheable_rule, rule
+from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
 from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
 
 from gusset.backend import engine
+from gusset.backend.patterns import Patterns
 from gusset.backend.targets.projects import BuildField, MetadataFilesField, PythonProject
 from gusset.backend.versions import Get
-from gusset.backend.working_tree import Patterns
+from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
 from gusset.files import decode_text
-from gusset.git import GitError, git_paths
 from gusset.inference import data, projects
-from gusset.inference.paths import ancestors, is_within, parent
+from gusset.inference.paths import ancestors, parent, within
 from gusset.model.pins import canonical_name
 from gusset.model.projects import Project, ProjectTree
-
-_GUSSETS_OWN = ("pants", "gusset", "pants.toml", "3rdparty/gusset.zip")
 
 
 @dataclass(frozen=True)
@@ -43,18 +36,12 @@ class OwnProject:
     metadata_globs: tuple[str, ...]
     words: frozenset[str]
     entry_point_modules: frozenset[str]
-    may_ask_git: bool
 
-    def read_by_its_build(self, paths: Iterable[str]) -> list[str]:
-        directory = self.spec.directory
-        near = [p for p in paths if is_within(p, directory) or is_within(directory, parent(p))]
-        listed = set(FilespecMatcher(self.metadata_globs, []).matches(near))
-        return [
-            path
-            for path in near
-            if path in listed
-            or projects.may_be_read(posixpath.relpath(path, directory or "."), self.words)
-        ]
+    def always_read(self, paths: Sequence[str]) -> list[str]:
+        """Choose its declaration and its `metadata_files`."""
+        declared = {posixpath.join(self.spec.directory, name) for name in projects.DECLARATIONS}
+        listed = FilespecMatcher(self.metadata_globs, []).matches(paths)
+        return [*declared.intersection(paths), *listed]
 
 
 @dataclass(frozen=True)
@@ -85,7 +72,7 @@ class Projects:
         """List a project and the others that it names, at any depth, as pip would install them."""
         found = [project]
         for each in found:  # It grows meanwhile.
-            names = {canonical_name(posixpath.basename(word)) for word in each.words}
+            names = set(map(canonical_name, each.words))
             found += (
                 other
                 for other in self.built
@@ -100,16 +87,6 @@ async def all_projects() -> Projects:
 
 async def tree_of(project: Project) -> ProjectTree:
     return await Get(ProjectTree, Project, project)
-
-
-@dataclass(frozen=True)
-class _ReleaseRequest:
-    project: Project
-
-
-async def release_tree_of(project: Project) -> ProjectTree:
-    """List the files for a wheel and sdist, with those that git tracks and Pants ignores."""
-    return await Get(ProjectTree, _ReleaseRequest(project))
 
 
 async def _described(target: PythonProject) -> OwnProject:
@@ -129,7 +106,6 @@ async def _described(target: PythonProject) -> OwnProject:
         tuple(map(posixpath.normpath, globs)),
         projects.words_in(texts),
         frozenset(projects.entry_point_modules(texts)),
-        projects.may_ask_git(texts),
     )
 
 
@@ -146,41 +122,31 @@ async def find_projects(targets: AllTargets) -> Projects:
     return Projects(FrozenDict(sorted(found.items())))
 
 
-def _tree(
-    project: Project, paths: Iterable[str], known: Projects, options: GlobalOptions
-) -> ProjectTree:
-    """Drop the files of projects within this one, and Gusset's own."""
-    inner = {each for each in known.by_directory if not is_within(project.directory, each)}
-    own = [p for p in paths if p not in _GUSSETS_OWN and inner.isdisjoint(ancestors(p))]
-    return ProjectTree(
-        project, tuple(sorted(Patterns(options.build_patterns).unmatched(data.without_locks(own))))
+@dataclass(frozen=True)
+class OwnFiles:
+    """The repository's files, sorted, without BUILD files, locks and Gusset itself."""
+
+    paths: tuple[str, ...]
+
+
+@rule
+def list_own_files(tree: WorkingTree, options: GlobalOptions) -> OwnFiles:
+    astray = set(tree.unfollowable_links) - tree.links.keys()
+    paths = [path for path in tree.files if not (data.is_gussets_own(path) or path in astray)]
+    return OwnFiles(
+        tuple(sorted(Patterns(options.build_patterns).unmatched(data.without_locks(paths))))
     )
 
 
 @rule
-async def list_project_files(
-    project: Project, known: Projects, options: GlobalOptions
+def list_project_files(
+    project: Project, known: Projects, files: OwnFiles, tree: WorkingTree
 ) -> ProjectTree:
-    """List a project's files, and those of the directories above it, such as a shared licence."""
-    above = [posixpath.join(glob.escape(each), "*") for each in ancestors(project.directory)]
-    below = posixpath.join(glob.escape(project.directory), "**")
-    (found,) = await engine.matching_paths([PathGlobs([below, *above])])
-    return _tree(project, found.files, known, options)
-
-
-@_uncacheable_rule
-async def list_release_files(
-    request: _ReleaseRequest,
-    known: Projects,
-    options: GlobalOptions,
-    root: BuildRoot,
-    environ: CompleteEnvironmentVars,
-) -> ProjectTree:
-    project = request.project
-    paths = set((await tree_of(project)).paths)
-    with suppress(GitError):
-        tracked = git_paths(
-            root.path, environ, "ls-files", "--", f":(literal){project.directory or '.'}"
-        )
-        paths.update(path for path in tracked if os.path.isfile(f"{root.path}/{path}"))
-    return _tree(project, paths, known, options)
+    """List a project's files, what its links lead to, and those of the directories above it."""
+    above = set(ancestors(project.directory))
+    paths = set(within(files.paths, project.directory))
+    for link in paths & tree.links.keys():
+        paths.update(within(files.paths, tree.links[link]), tree.files.keys() & {tree.links[link]})
+    paths.update(path for path in files.paths if parent(path) in above)
+    paths.update(known.by_directory[project.directory].always_read(files.paths))
+    return ProjectTree(project, tuple(sorted(paths)))

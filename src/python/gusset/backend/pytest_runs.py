@@ -27,7 +27,7 @@ from gusset.backend.locks import LockedStack, locked_stack, read_lock
 from gusset.backend.options import GussetOptions
 from gusset.backend.own_code import OwnCode
 from gusset.backend.processes import Call
-from gusset.backend.project_builds import built_for, generated_files, with_metadata
+from gusset.backend.project_builds import built_for, with_metadata
 from gusset.backend.pytest_config import pytest_config_for
 from gusset.backend.runnable_images import image_of
 from gusset.backend.stacks import stack_of
@@ -198,6 +198,7 @@ async def pytest_call(
 ) -> Call[Findings]:
     first, locked, debug = tests[0], inputs.locked, options.test.debug
     projects = await built_for(inputs.closure)
+    code = await own_code.with_builds(replace(inputs.code, digest=inputs.digest), projects)
     installable = await with_metadata(await installable_of(locked, packages.pins), projects)
     timeouts = [
         test[fields.TimeoutField].calculate_from_global_options(options.test) or 0 for test in tests
@@ -211,7 +212,7 @@ async def pytest_call(
     run = PytestRun(
         name=first.address.spec,
         environment=installable.environment,
-        source_roots=inputs.code.source_roots,
+        source_roots=code.source_roots,
         arguments=(
             *("-o", f"junit_family={options.pytest.junit_family}"),
             *("-o", f"junit_suite_name={first.address.spec}"),
@@ -234,9 +235,7 @@ async def pytest_call(
         shell=debug and options.gusset.shell,
     )
     request: Request[Findings] = run
-    wheels, digests = [installable.wheels], [inputs.digest, await engine.directory(EXTRA_OUTPUT)]
-    if projects:
-        digests.append(await generated_files(projects))
+    wheels, digests = [installable.wheels], [code.digest, await engine.directory(EXTRA_OUTPUT)]
     if inputs.upstream:
         request = DownstreamRequest(run, *inputs.upstream, run.arguments[-1], sandbox)
     elif cluster := placement.cluster:

@@ -10,6 +10,7 @@ from pants.backend.python.subsystems.pytest import PyTest
 from pants.backend.python.target_types import PythonSourceField
 from pants.build_graph.address import Address
 from pants.engine.environment import EnvironmentName
+from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.rules import QueryRule, rule
 from pants.engine.target import AllTargets, Target
 from pants.option.global_options import GlobalOptions
@@ -22,12 +23,15 @@ from gusset.backend.beside_pants import BesidePants
 from gusset.backend.changes import Changes
 from gusset.backend.closures import dependents_of
 from gusset.backend.inference import FirstParty, parse_all
-from gusset.backend.projects import Projects
+from gusset.backend.patterns import Patterns
+from gusset.backend.project_builds import built
+from gusset.backend.projects import OwnProject, Projects
 from gusset.backend.stacks import NamedFiles
 from gusset.backend.targets.fields import StackField, is_gussets
+from gusset.backend.targets.images import RepositoryFilesField
 from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.tests import SkipTestsField, TestSourceField
-from gusset.backend.working_tree import Patterns
+from gusset.errors import GussetError
 from gusset.inference import data
 from gusset.inference.data import FileIndex
 from gusset.inference.paths import ancestors, is_within, parent, within
@@ -41,6 +45,7 @@ _SANDBOX_LOCK = f"/{sandboxes.lockable().lock_directory}/"
 @dataclass(frozen=True)
 class SelectionRequest:
     dependents: DependentsOption
+    may_build: bool  # Projects, to learn what their builds read.
 
 
 @dataclass(frozen=True)
@@ -174,24 +179,44 @@ async def _below_changed_files(
     ]
 
 
-def _in_changed_projects(
-    paths: Sequence[str], projects: Projects, everything: AllTargets
+async def _changes_its_build(project: OwnProject, paths: set[str], added: set[str]) -> bool:
+    """Say whether changes can give a project other metadata or generated files."""
+    directory = project.spec.directory
+    if project.always_read(sorted(paths)) or any(
+        is_within(path, project.spec.lock_directory)
+        or (parent(path) == directory and "BUILD" in path)
+        for path in paths
+    ):
+        return True
+    try:
+        (build,) = await built([project])
+    except GussetError:  # Its tests will say why.
+        return True
+    read = set(build.contents.read)
+    # A README gives only the long description, which is in no key.
+    if not all(map(is_readme, paths & read)) or any(f"{parent(p)}/" in read for p in added):
+        return True
+    # It may generate a file from the names of others.
+    return build.generated != EMPTY_DIGEST and any(path in added for _, path in build.contents.code)
+
+
+async def _in_changed_projects(
+    paths: set[str], changes: Changes, projects: Projects, everything: AllTargets, *, builds: bool
 ) -> list[Address]:
-    """Find the targets of each project whose metadata may have changed."""
-    directories = [
-        project.spec.directory
-        for project in projects.built
-        # A README gives only the long description, which is in no key.
-        if not all(map(is_readme, project.read_by_its_build(paths)))
-        or within(paths, project.spec.lock_directory)
-        or any(parent(path) == project.spec.directory and "BUILD" in path for path in paths)
-    ]
+    """Find each changed project's own target, and all its code too if its build may differ."""
+    touched = {each for path in paths if not is_readme(path) for each in ancestors(path)}
+    rebuilt = set[str]()
+    for project in projects.built if builds else ():
+        if await _changes_its_build(project, paths, set(changes.added)):
+            rebuilt.add(project.spec.directory)
     return [
         target.address
-        for directory in directories
         for target in everything
-        if is_within(target.residence_dir, directory)
-        and (target.has_field(PythonSourceField) or isinstance(target, PythonProject))
+        if (isinstance(target, PythonProject) and target.residence_dir in touched | rebuilt)
+        or (
+            target.has_field(PythonSourceField)
+            and not rebuilt.isdisjoint(ancestors(f"{target.residence_dir}/_".lstrip("/")))
+        )
     ]
 
 
@@ -232,7 +257,10 @@ async def select(
     if seeds := [
         *await _code_with_other_data(paths, changes, layout, everything),
         *await _below_changed_files(paths, changes, settings, everything),
-        *_in_changed_projects(paths, projects, everything),
+        *await _in_changed_projects(
+            set(paths), changes, projects, everything, builds=request.may_build
+        ),
+        *(each.address for each in everything if each.get(RepositoryFilesField).value),
         *(selected if beside.value else ()),
     ]:
         affected = await dependents_of(seeds)

@@ -27,7 +27,7 @@ _HIDDEN = (
     "not find these modules of yours. Give their top directory an __init__.py:"
 )
 # Careless wheels install these, and nothing imports theirs.
-_STRAYS = {"benchmarks", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests"}
+STRAYS = {"benchmarks", "conftest", "doc", "docs", "examples", "scripts", "setup", "test", "tests"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ async def find_namesakes(request: NamesakesRequest, ours: FirstParty) -> Namesak
         tuple(
             ours.owners[path]
             for module, paths in sorted(ours.modules.outermost().items())
-            if module not in _STRAYS and (module in mapped or canonical_name(module) in names)
+            if module not in STRAYS and (module in mapped or canonical_name(module) in names)
             for path in sorted(paths)
         )
     )
@@ -107,12 +107,12 @@ def find_shadows(contents: Contents, ours: FirstParty) -> Shadows:
 
 async def announce(shadows: Shadows, stack: str, given: Collection[str]) -> list[Shadow]:
     """Tell the user what shadows what, and return the shadows among the given files."""
-    for each in (each for each in shadows.shadows if each.module not in _STRAYS):
+    for each in (each for each in shadows.shadows if each.module not in STRAYS):
         where = min(each.files, key=lambda path: (not path.endswith("__init__.py"), len(path)))
         where = where.removesuffix("__init__.py")
         line = f"- {each.module} ({where}) shadows {each.package} of {stack}"
         await post(_THEIRS if each.files.isdisjoint(given) else _OURS, line)
     for each in (each for each in shadows.hidden if not each.files.isdisjoint(given)):
-        if each.module.partition(".")[0] not in _STRAYS:
+        if each.module.partition(".")[0] not in STRAYS:
             await post(_HIDDEN, f"- {each.module} is hidden by {each.package} of {stack}")
     return [each for each in shadows.shadows if not each.files.isdisjoint(given)]

@@ -14,7 +14,7 @@ from gusset.backend.environments import contents_of
 from gusset.backend.imports import check_imports
 from gusset.backend.locks import locked_stack
 from gusset.backend.processes import Call
-from gusset.backend.project_builds import built_for, generated_files, with_metadata
+from gusset.backend.project_builds import built_for, with_metadata
 from gusset.backend.pytest_runs import TestOptions, report_file, variables_of
 from gusset.backend.runnable_images import image_of
 from gusset.backend.sandboxes import sandbox_of
@@ -113,13 +113,12 @@ async def _completed(
             packages = tuple(pin for pin in packages if not pin.needs_build)
         installable = await installable_of(locked, packages)
         code = await own_code.for_tests(closure)
-        files = code.digest
         if not options.gusset.dry_run:
             shadows = await shadows_of(await contents_of(installable))
             await announce(shadows, stack.address, code.sources)
             projects = await built_for(closure)
             installable = await with_metadata(installable, projects)
-            files = await engine.merged(files, await generated_files(projects))
+            code = await own_code.with_builds(code, projects)
         workload = replace(
             workload,
             runs_in=installable.environment,
@@ -127,7 +126,7 @@ async def _completed(
             sandbox=None if cluster or options.gusset.dry_run else await sandbox_of(row),
             downloads=await downloads_of(closure),
         )
-        inputs = [await engine.prefixed(files, SOURCES)]
+        inputs = [await engine.prefixed(code.digest, SOURCES)]
         wheels = installable.wheels
     for name in (SOURCES, EXTRA_OUTPUT):
         inputs.append(await engine.directory(name))

@@ -17,15 +17,16 @@ from gusset.images.cache import LayerCache
 from gusset.images.debian.rootfs import added_layers
 from gusset.images.earlier import RECORD_LAYER, RECORD_PATH, EarlierImages, LayerRecord
 from gusset.images.layers import Entry, Layer
+from gusset.images.missing_libraries import check_libraries
 from gusset.images.shared_libraries import Missing
 from gusset.model import codec
 from gusset.model.bases import DebianPins
-from gusset.model.images import APP, CODE, FILES, INPUTS, ImageRequest, Stage, Variant
+from gusset.model.images import APP, CODE, DATA, FILES, INPUTS, ImageRequest, Stage, Variant
 from gusset.model.pins import Environment, check_glibc
 from gusset.model.platforms import PLATFORMS
 from gusset.store import parallel
 from gusset.store.context import Context
-from gusset.store.syntax import warn_of_syntax_errors
+from gusset.store.own_code import warn_of_syntax_errors
 
 MAX_LAYERS = 120
 SUMMARY_FORMAT = 1
@@ -42,7 +43,7 @@ class Built:
     records: tuple[record.Record, ...]  # One for each image.
     written: frozenset[str]  # The layers that were not there before.
     notes: tuple[str, ...]
-    missing_libraries: tuple[Missing, ...]
+    missing_libraries: tuple[Missing, ...]  # Those that `optional_libraries` excuses.
     origins: tuple[LayerRecord, ...]  # One for each image.
 
     def summary(self, address: str) -> dict[str, object]:
@@ -127,10 +128,7 @@ def build(
             )
         images.append(oci.Image(PLATFORMS[variant.platform], layers, configuration))
         notes += [note for note in notices.notes(variant, base) if note not in notes]
-        if missing:
-            all_missing += [each for each in missing if each not in all_missing]
-            text = notices.missing_libraries_text(context, request.address, variant, missing)
-            context.progress.warn(text)
+        all_missing += [each for each in missing if each not in all_missing]
     for number in range(len(request.stages)):
         code = inputs / str(number) / CODE
         warn_of_syntax_errors(context, request.compiler, code, request.address)
@@ -170,7 +168,7 @@ def _check_writable(
     real = [base.files.real_path(path) for path in declared]
     files = set(scan(cache, below, request.address, also=real).files)
     files.update(base.files.real_path(at) for stage in request.stages for at, _ in stage.files)
-    trees = [inputs / str(number) / CODE for number in range(len(request.stages))]
+    trees = [inputs / str(n) / kind for n in range(len(request.stages)) for kind in (CODE, DATA)]
     for name, path in zip(declared, real):
         own = path.removeprefix(f"{APP}/")
         if path in files or (own != path and any((tree / own).is_file() for tree in trees)):
@@ -217,14 +215,17 @@ class _Assembly:
             lambda: packages.wheel_layers(cache, base, environments, platform, compiler),
             lambda: self._each_stage(self._downloads),
             lambda: self._each_stage(self._files),
+            lambda: self._each_stage(self._data),
             lambda: self._each_stage(self._code),
         ]
-        (runtime,), wheels, large, files, code = parallel.each(lambda step: step(), steps)
+        (runtime,), wheels, large, files, data, code = parallel.each(lambda step: step(), steps)
         installed = [part for pair in zip(system, wheels) for part in pair]
         parts = [base.layers, runtime, *installed, *large]
-        missing = notices.missing_libraries(cache, self.request, base, environments[-1])
+        trees = [self.inputs / str(number) / CODE for number in range(len(self.request.stages))]
+        missing = check_libraries(cache, self.request, self.variant, base, environments[-1], trees)
         origins = cache.record(layer for part in parts for layer in part)
-        parts += [*files, self._record(contents, origins), *code]
+        parts += [*files, self._record(contents, origins)]
+        parts += (part for pair in zip(data, code) for part in pair)
         # Last, since a layer resets the owner of each directory that it has files in.
         accounts = sorted(users.entries(self.request, base.files), key=lambda entry: entry.path)
         texts = [b"".join(entry.content()).decode() for entry in accounts]
@@ -249,6 +250,10 @@ class _Assembly:
                 )
         entries = [Entry.of_file(path, file) for path, file in placed]
         return self._small_layer("extra files", entries, (stage.files, stage.files_digest))
+
+    def _data(self, number: int, stage: Stage) -> tuple[Layer, ...]:
+        tree = self.inputs / str(number) / DATA
+        return python.data_layers(self.cache, self.base, tree, stage.data_digest, stage.links)
 
     def _code(self, number: int, stage: Stage) -> tuple[Layer, ...]:
         tree, compiler = self.inputs / str(number) / CODE, self.request.compiler

@@ -1,6 +1,8 @@
 """The layers that hold an image's interpreter and the user's own code."""
 
+import posixpath
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from gusset.files import walk
@@ -8,9 +10,10 @@ from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.bases.sites import PYTHON, VENV
 from gusset.images.cache import LayerCache
 from gusset.images.layers import Entry, Layer
+from gusset.model.codec import Pairs
 from gusset.model.images import APP
 from gusset.model.pins import Interpreter
-from gusset.store import bytecode, wheels
+from gusset.store import own_code, wheels
 from gusset.store.environments import first_on_the_path, venv_config
 from gusset.store.interpreters import ensure_interpreter, link_packages, stdlib_bytecode
 from gusset.store.wheels import File
@@ -62,11 +65,8 @@ def code_layers(
     parents = list(base.files.parents(f"{app}/"))
 
     def make() -> tuple[Layer, ...]:
-        with cache.context.store.scratch() as scratch:
-            python = ensure_interpreter(cache.context, compiler)
-            bytecode.compile_sources(python, bytecode.sources_in(tree), scratch / "zip")
-            compiled = bytecode.files_in(scratch / "zip")
-            return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
+        compiled = own_code.bytecode_of(cache.context, compiler, tree)
+        return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
     place = (app, [(entry.mode, entry.owner) for entry in parents])
     return (
@@ -74,6 +74,23 @@ def code_layers(
         if tree.exists()
         else ()
     )
+
+
+def data_layers(
+    cache: LayerCache, base: PreparedBase, tree: Path, key: str, links: Pairs
+) -> tuple[Layer, ...]:
+    """Return the layers of what `repository_files` adds to the code."""
+    app = base.files.real_path(APP)
+    entries = list(_tree(app, tree)) if tree.exists() else []
+    for path, target in links:
+        relative = posixpath.relpath(f"/{target}", posixpath.dirname(f"/{path}"))
+        entries.append(Entry.symlink(f"{app}/{path}", relative))
+    if not entries:
+        return ()
+    parents = list(base.files.parents(f"{app}/"))
+    inputs = ("data", key, links, app, [(entry.mode, entry.owner) for entry in parents])
+    write = partial(cache.write, "repository files", [*parents, *entries])
+    return cache.remembered(inputs, write, shared=False)
 
 
 def _outside_the_path() -> Iterator[Entry]:

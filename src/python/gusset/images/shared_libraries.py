@@ -17,6 +17,8 @@ _EXTENSION_MODULE = re.compile(r"\w+\.(cpython-[\w-]+|abi3)\.so")
 # Their users check for them and do without: threading layers, and transports for fast networks.
 _OPTIONAL = ("libtbb*", "libibverbs.so.*", "librdmacm.so.*", "libmlx5.so.*", "libnccl_ep.so.*")
 
+_OWN_CODE = Package("your", "code", "", "", ())
+
 _Objects = tuple[tuple[str, elf.SharedObject], ...]  # By path in the environment.
 
 
@@ -25,6 +27,12 @@ class Missing:
     library: str
     wheel: str
     needed_by: str  # One of the wheel's files.
+
+
+def _objects_in(files: Sequence[File], readers: Mapping[str, elf.Reader] = {}) -> _Objects:
+    named = (file for file in files if NAME.search(file.path))
+    found = [(f.path, readers.get(f.path, elf.Reader()).finish(f.content)) for f in named]
+    return tuple((name, each) for name, each in found if each)
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,7 @@ class Wheels:
         """`readers`, by path, have been fed the files while they were written to a layer."""
 
         def read() -> str:
-            files = (file for file in self.files_of(package) if NAME.search(file.path))
-            found = [(f.path, readers.get(f.path, elf.Reader()).finish(f.content)) for f in files]
-            return codec.dumps([(name, each) for name, each in found if each])
+            return codec.dumps(_objects_in(self.files_of(package), readers))
 
         return codec.loads(_Objects, self.cache.survey(("shared objects", package.key), read))
 
@@ -50,11 +56,13 @@ class Wheels:
         system: Collection[str],
         beside_python: Collection[str],
         ignored: Sequence[str],
+        own: Sequence[File] = (),
     ) -> list[Missing]:
         """List what Python would fail to load. What it does not load is a plugin, and optional."""
         objects = {
             (package, path): each for package in packages for path, each in self.objects(package)
         }
+        objects |= {(_OWN_CODE, path): each for path, each in _objects_in(own)}
         providers: dict[str, list[tuple[Package, str]]] = {}
         for (package, path), each in objects.items():
             for name in {posixpath.basename(path), each.soname}:
@@ -88,7 +96,7 @@ class Wheels:
     def _is_loaded_by_python(self, package: Package, path: str) -> bool:
         """Say whether a file is an extension module, or is named in its wheel's Python code."""
         name = posixpath.basename(path)
-        if _EXTENSION_MODULE.fullmatch(name):
+        if _EXTENSION_MODULE.fullmatch(name) or package is _OWN_CODE:
             return True
         stem = re.compile(rb"\b%s\b" % re.escape(name.partition(".")[0]).encode())
 

@@ -12,28 +12,29 @@ from gusset.model import limits
 
 PYTHON = (".py", ".pyi")
 
+_GUSSETS_OWN = re.compile(r"pants|gusset|pants(\.[^/]*)?\.toml|3rdparty/gusset\.zip")
 _NO_DATA = re.compile(
-    r"(^|/)(\.|__pycache__/)|\.py[co]$"
-    r"|(^|/)(?i:readme(\.[^/]*|[_-][^/]*\.(md|rst))?)$"
-    r"|^(pants|gusset|pants(\.[^/]*)?\.toml|3rdparty/gusset\.zip)$"
+    r"(^|/)(\.|__pycache__/)|\.py[co]$|(^|/)(?i:readme(\.[^/]*|[_-][^/]*\.(md|rst))?)$"
 )
-_LOCK_OR_KEY = re.compile(
-    r"(\.lock|\.lockfile|-lock\.(json|ya?ml)|(^|/)pylock(\.[^/]*)?\.toml)$"
-    r"|(^|/)id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(?i:key|p8|p12|pfx|jks|keystore|ppk)$"
-)
+LOCK = re.compile(r"(\.lock|\.lockfile|-lock\.(json|ya?ml)|(^|/)pylock(\.[^/]*)?\.toml)$")
+KEY = re.compile(r"(^|/)id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(?i:key|p8|p12|pfx|jks|keystore|ppk)$")
 # In PEM, OpenSSH's and PGP's formats, also within JSON, as Google's service accounts have it.
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File|AGE-SECRET-KEY-1")
 _TEST = re.compile(r"/(test_[^/]*|[^/]*_test|tests)\.py$")
-# What a stack or a base writes to locks/NAME/.
-_LOCK = re.compile(r"(.*\blocks/[^/]+)/(\w+-)?linux-\w+\.(txt|json)")
+# What `generate-lockfiles` writes to locks/NAME/.
+_OWN_LOCK = re.compile(r"(.*\blocks/[^/]+)/((\w+-)?linux-\w+\.(txt|json)|files\.json)")
 
 
 def may_travel(path: str) -> bool:
-    return not (_NO_DATA.search(path) or is_lock_or_key(path))
+    return not (_NO_DATA.search(path) or is_lock_or_key(path) or is_gussets_own(path))
 
 
 def is_lock_or_key(path: str) -> bool:
-    return bool(_LOCK_OR_KEY.search(path))
+    return bool(LOCK.search(path) or KEY.search(path))
+
+
+def is_gussets_own(path: str) -> bool:
+    return bool(_GUSSETS_OWN.fullmatch(path))
 
 
 def holds_private_key(content: bytes) -> bool:
@@ -41,8 +42,9 @@ def holds_private_key(content: bytes) -> bool:
 
 
 def without_locks(paths: Collection[str]) -> list[str]:
-    locks = {match[1] for match in map(_LOCK.fullmatch, paths) if match}
-    return [path for path in paths if locks.isdisjoint(ancestors(path))]
+    locks = {match[1] for match in map(_OWN_LOCK.fullmatch, paths) if match}
+    starts = tuple(f"{directory}/" for directory in locks)
+    return [path for path in paths if not path.startswith(starts)]
 
 
 @dataclass(frozen=True, order=True)

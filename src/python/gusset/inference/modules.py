@@ -49,6 +49,11 @@ class Modules:
                 return found
         return []
 
+    def package_of(self, name: str, origin: str) -> list[str]:
+        """Find the nearest package around a module that is no file, such as a generated one."""
+        found = (nearest(self._by_name.get(each, ()), origin) for each in prefixes(name))
+        return next(filter(None, found), [])
+
     def _beside(self, module: str, origin: str) -> list[str]:
         for directory in ancestors(origin):
             if found := [path for path in files_of(module, directory) if path in self.names]:

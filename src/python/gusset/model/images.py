@@ -13,10 +13,11 @@ from gusset.model.pins import Environment, Interpreter
 from gusset.model.references import Reference
 from gusset.model.requests import Request
 
-# Where a process finds the files that a request names: INPUTS/N/CODE and INPUTS/N/FILES for the
-# Nth image of the chain.
+# Where a process finds the files that a request names: INPUTS/N/CODE, DATA and FILES for the Nth
+# image of the chain.
 INPUTS = ".gusset/image"
 CODE = "code"
+DATA = "data"
 FILES = "files"
 # Records from the remote cache lie there below .gusset, and those for it within the handoff.
 LAYER_RECORDS = "layer-records"
@@ -61,6 +62,17 @@ class Stage:
     files_digest: str = ""
     settings: Settings = Settings()
     downloads: tuple[Download, ...] = ()
+    data_digest: str = ""
+    links: Pairs = ()  # (path, where it leads), both within APP
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What an image's summary says of the repository's files in it."""
+
+    data: tuple[str, ...] = ()  # That no target owns.
+    untracked: tuple[str, ...] = ()
+    fallback_versions: tuple[str, ...] = ()  # A message for each project that has one.
 
 
 @dataclass(frozen=True)
@@ -138,7 +150,7 @@ class PackageRequest(Request[str]):
     layout: str  # The directory to write.
     stem: str  # Of the summary and the SBOM, among the process's outputs.
     archive: bool = False
-    data: tuple[str, ...] = ()  # For the summary.
+    provenance: Provenance = Provenance()
     # For `publish`: where it will go, and the tags that earlier images most likely have.
     destination: Optional[Reference] = None
     tags: tuple[str, ...] = ()

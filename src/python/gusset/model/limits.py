@@ -25,7 +25,11 @@ IN_MEMORY = Limit(64_000_000, "bytes")  # What is parsed: a zip's directory, a R
 PAGE = Limit(128_000_000, "bytes")
 LOCK_FILE = Limit(16_000_000, "bytes")
 HUB_FILES = Limit(50_000, "files")  # Of one `huggingface_repo`.
-# Data that travels with code undeclared. Past these it is left out, and the run says so.
+SEARCHED_FILE = Limit(1_000_000, "bytes")  # For credentials, and for the names of modules.
+# Data that an image or a PEX file gets undeclared, and from no wheel. Past these it is refused.
+SHIPPED_FILE = Limit(100_000_000, "bytes")
+SHIPPED_DATA = Limit(1_000_000_000, "bytes")
+# Data that a test gets undeclared. Past these it is left out, and the run says so.
 DATA_FILE = Limit(10_000_000, "bytes")
 DATA_IN_A_DIRECTORY = Limit(50_000_000, "bytes")
 DATA_FILES_IN_A_DIRECTORY = Limit(2_000, "files")

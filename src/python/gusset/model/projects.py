@@ -1,21 +1,28 @@
 """The repository's own Python packages, and the requests that build them."""
 
+import json
+import os
 import posixpath
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Optional
 
+from gusset.files import sha256_of
 from gusset.model.codec import Pairs
 from gusset.model.pins import Environment
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks import Lockable
 
-# Where a process finds a project's files, and where it leaves what it makes of them.
-FILES = "project"
+# Where a process leaves what it makes of a project.
 WHEEL = "metadata"
 GENERATED = "generated"
-# For a copy of the build root that has no git history, this variable names the original.
-TAGS_FROM = "GUSSET_TAGS_FROM"
+# Among the paths that a build read, these say that it asked git, and that it looked for tags.
+HISTORY = ".git/HEAD"
+TAGS = ".git/refs/tags/"
+# The generated files that `run` and `export` wrote into the working tree, each with its time.
+PLACED = ".pants.d/gusset-generated.json"
 
 
 @dataclass(frozen=True)
@@ -33,51 +40,76 @@ class Project(Lockable):
 
 @dataclass(frozen=True)
 class ProjectTree:
-    """A project, and the paths from the build root of the files that its build may see."""
+    """A project and its files, by their paths from the build root.
+
+    Its build also gets the tracked files of the rest of the repository.
+    """
 
     project: Project
     paths: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Tags:
-    """What a version from git may depend on. No commit is in it, so that none changes a key."""
+class ProjectWheel:
+    """What a project's wheel has, and what its build did. All paths are from the build root."""
 
-    prefix: str  # Of the build root, within the git repository.
-    names: tuple[tuple[str, ...], ...]  # By commit, from the oldest to the nearest.
-
-
-@dataclass(frozen=True)
-class ProjectMetadata:
-    wheel: str = ""  # Its file name. It is empty if the build needs files that it did not get.
-    source_root: str = ""  # What the paths in GENERATED are relative to.
-    modules: tuple[str, ...] = ()  # The repository's files that the whole wheel has.
-    needs: tuple[str, ...] = ()  # The files that it did not get, as far as they are known.
+    filename: str
+    # Each member that goes among the code, and its path: in GENERATED, or else in the repository.
+    code: Pairs
+    installed: tuple[str, ...]  # The other members, which make up a wheel in WHEEL.
+    requires: tuple[str, ...]  # With those of its extras.
+    script_modules: tuple[str, ...]
+    read: tuple[str, ...]  # For more than copying. A directory's path ends with a slash.
+    created: tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class MetadataRequest(Request[ProjectMetadata]):
-    """Build a project, and keep what an editable install has: all but the repository's own files.
+class ProjectWheelRequest(Request[ProjectWheel]):
+    """Build a project's wheel from the working tree, and keep all but the repository's own files.
 
-    Placeholders stand for the tree's files that are not in FILES, so that few edits change the key.
+    The key has the names of the project's files, and the contents of `inputs` alone. So the result
+    holds only if the build read nothing else. Otherwise it tells what to put in the next request.
     """
 
-    handler = "processes.builds:metadata"
+    handler = "processes.builds:project_wheel"
 
     tree: ProjectTree
+    inputs: Pairs  # Paths as in `ProjectWheel.read`, each with its fingerprint.
     environment: Environment
     source_roots: tuple[str, ...]
-    tags: Optional[Tags]
+    is_in_git: bool
     toolchain: Pairs  # If it has code to compile, it has this or a sandbox.
     sandbox: Optional[Sandbox] = None
 
 
 @dataclass(frozen=True)
-class DistributionsRequest(Request[tuple[str, ...]]):
-    """Build a project's sdist and wheel from the working tree. The result names them in WHEEL."""
+class Distributions:
+    names: tuple[str, ...]  # In WHEEL.
+    sources: tuple[str, ...]  # The repository's files that are in the sdist.
+
+
+@dataclass(frozen=True)
+class DistributionsRequest(Request[Distributions]):
+    """Build a project's sdist and wheel from the working tree."""
 
     handler = "processes.builds:distributions"
 
     tree: ProjectTree
     environment: Environment
     sandbox: Optional[Sandbox] = None
+
+
+def fingerprint(file: Path) -> str:
+    if file.is_symlink():
+        return f"-> {os.readlink(file)}"
+    return sha256_of(file) + ("x" if file.stat().st_mode & 0o100 else "")
+
+
+def placed_files(root: Path) -> dict[str, int]:
+    """Read PLACED, without the files that anyone has written to since."""
+    found = {}
+    with suppress(OSError, ValueError):
+        for path, modified in json.loads((root / PLACED).read_bytes()).items():
+            if (root / path).exists() and (root / path).stat().st_mtime_ns == modified:
+                found[path] = modified
+    return found

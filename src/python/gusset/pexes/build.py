@@ -35,7 +35,7 @@ from gusset.store import hashes, overlaps, parallel, wheels, zips
 from gusset.store.context import Context
 from gusset.store.installs import planned_files
 from gusset.store.layout import Store
-from gusset.store.syntax import warn_of_syntax_errors
+from gusset.store.own_code import warn_of_syntax_errors
 
 FORMAT = 1
 # Larger zip files use an extension that Python could not import from before 3.13.

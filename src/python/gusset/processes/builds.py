@@ -2,12 +2,17 @@
 
 from gusset.images import sandbox_roots
 from gusset.model.builds import BuildRequest
-from gusset.model.projects import DistributionsRequest, MetadataRequest, ProjectMetadata
+from gusset.model.projects import (
+    Distributions,
+    DistributionsRequest,
+    ProjectWheel,
+    ProjectWheelRequest,
+)
 from gusset.model.sandboxes import Sandbox
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.stacks.builds.wheel import build_wheel
+from gusset.stacks.projects import wheels
 from gusset.stacks.projects.distributions import build_distributions
-from gusset.stacks.projects.metadata import build_metadata
 from gusset.store.context import Context
 
 
@@ -15,11 +20,11 @@ def wheel(context: Context, request: BuildRequest) -> None:
     build_wheel(context, request, _prepared(context, request.sandbox))
 
 
-def metadata(context: Context, request: MetadataRequest) -> ProjectMetadata:
-    return build_metadata(context, request, _prepared(context, request.sandbox))
+def project_wheel(context: Context, request: ProjectWheelRequest) -> ProjectWheel:
+    return wheels.build_wheel(context, request, _prepared(context, request.sandbox))
 
 
-def distributions(context: Context, request: DistributionsRequest) -> tuple[str, ...]:
+def distributions(context: Context, request: DistributionsRequest) -> Distributions:
     return build_distributions(context, request, _prepared(context, request.sandbox))
 
 

@@ -56,7 +56,11 @@ def package(context: Context, request: PackageRequest) -> str:
     place = part if partial else whole
     layout = layouts.write_layout(context.store, built.images, image.name, place, partial=partial)
     documents = {
-        SUMMARY_SUFFIX: {**built.summary(image.address), "data": request.data, "partial": partial},
+        SUMMARY_SUFFIX: {
+            **built.summary(image.address),
+            **vars(request.provenance),
+            "partial": partial,
+        },
         SBOM_SUFFIX: record.bill_of_materials(built.records, layout.root.digest),
     }
     # Beside the layout too: `publish` rewrites that, and has Pants write none of the outputs.

@@ -1,10 +1,12 @@
 """Makes a stack's virtualenv ready for a program."""
 
+import json
+import shutil
 from pathlib import Path
 
 from gusset.files import read_directory, write_atomically
 from gusset.model.programs import DownloadsRequest, VirtualenvRequest
-from gusset.model.projects import GENERATED
+from gusset.model.projects import GENERATED, PLACED, placed_files
 from gusset.store.context import Context
 from gusset.store.downloads import ensure_downloads
 from gusset.store.environments import ensure_environment
@@ -22,7 +24,18 @@ def find_downloads(context: Context, request: DownloadsRequest) -> str:
 
 
 def place_generated_files(context: Context, directory: Path) -> None:
-    """Copy what projects' builds made into the working tree, as `pip install -e` does."""
-    root = Path(context.machine.build_root)
-    files = {root / path: content for path, content in read_directory(directory).items()}
-    write_atomically({p: files[p] for p in files if not p.exists() or p.read_bytes() != files[p]})
+    """Copy what projects' builds made into the working tree, as `pip install -e` does.
+
+    They are noted, so that Gusset never takes them for the repository's own.
+    """
+    root, made = Path(context.machine.build_root), read_directory(directory)
+    placed = placed_files(root)
+    new = {
+        p: made[p] for p in made if not (root / p).exists() or (root / p).read_bytes() != made[p]
+    }
+    write_atomically({root / path: content for path, content in new.items()})
+    for path in new:
+        shutil.copymode(directory / path, root / path)
+    if new or made.keys() - placed.keys():
+        placed |= {path: (root / path).stat().st_mtime_ns for path in made}
+        write_atomically({root / PLACED: json.dumps(placed).encode()})

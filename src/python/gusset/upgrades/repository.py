@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.git import GitError, git
+from gusset.git import GitError, git, list_files
 from gusset.quoting import first_few
 
 
@@ -72,10 +72,15 @@ class Repository:
 
     def files(self) -> list[str]:
         """List the files that Pants can see, and the user's own settings for it."""
-        tracked = self._paths("ls-files", "--recurse-submodules")
-        others = self._paths("ls-files", "--others", "--exclude-standard")
-        names = sorted({*tracked, *others, ".pants.rc"})
+        tracked, untracked = list_files(str(self.root), os.environ)
+        names = sorted({*tracked, *untracked, ".pants.rc"})
         return [name for name in names if os.path.lexists(self.root / name)]
+
+    def lend_history(self, clone: Path) -> Path:
+        """Make a clone that has no files. Returns the build root's place in it."""
+        top = self._git("rev-parse", "--show-toplevel").rstrip("\n")
+        self._git("clone", "--quiet", "--shared", "--no-checkout", "--template=", top, str(clone))
+        return clone / self._git("rev-parse", "--show-prefix").rstrip("\n")
 
     def directory_at(self, commit: str, directory: str) -> dict[str, bytes]:
         paths = self._paths("ls-tree", "-r", "--name-only", commit, "--", f"{directory}/")

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.files import Files, remove, replace_directories, sha256_of
+from gusset.git import git
 from gusset.model import codec, results
 from gusset.model.builds import LOCAL_SOURCES
 from gusset.model.machine import network_variables
-from gusset.model.projects import TAGS_FROM
 from gusset.model.queries import Batch, UpgradeInputs
 from gusset.model.results import Outcome
 from gusset.pants_program import pants_of
@@ -38,8 +38,8 @@ _GRACE_SECONDS = 3
 
 @dataclass(frozen=True)
 class ScratchCopy:
+    directory: Path
     root: Path
-    original: Path
     digest: str  # Of the files as they were copied.
     process_group: int  # Pants's clients join it, so that the reaper can end them.
     flags: Sequence[str]  # For every run of tests.
@@ -47,11 +47,11 @@ class ScratchCopy:
     @property
     def log(self) -> Path:
         """The file with the output of the latest run of Pants."""
-        return self.root.parent / "pants.log"
+        return self.directory / "pants.log"
 
     def _pants(self, *arguments: str) -> str | None:
         """Run Pants. If it fails, return its last error, to be shown to the user."""
-        own = {"PWD": str(self.root), TAGS_FROM: str(self.original)}
+        own = {"PWD": str(self.root)}
         with self.log.open("wb") as log:
             status = subprocess.call(
                 [pants_of(self.root), "--no-colors", "--no-dynamic-ui", *arguments],
@@ -66,7 +66,7 @@ class ScratchCopy:
         return log_tail(error) if status else None
 
     def query(self, specs: Sequence[str]) -> UpgradeInputs:
-        file = self.root.parent / "inputs.json"
+        file = self.directory / "inputs.json"
         if (failure := self._pants("gusset-survey", f"--output={file}", *specs)) is not None:
             raise GussetError(f"Pants could not read the targets:\n{failure}")
         inputs = codec.loads(UpgradeInputs, file.read_bytes())
@@ -78,7 +78,7 @@ class ScratchCopy:
     ) -> dict[Batch, Result]:
         """Run tests with these locks, which are by directory."""
         replace_directories(self.root, locks)
-        directory, specs = self.root / dist / results.DIRECTORY, self.root.parent / "specs"
+        directory, specs = self.root / dist / results.DIRECTORY, self.directory / "specs"
         remove(directory)
         specs.write_text("".join(f"{each}\n" for batch in batches for each in batch.addresses))
         flags = [f"--spec-files={specs}", "--gusset-missing-hardware=skip", *self.flags]
@@ -109,14 +109,15 @@ def scratch_copy(
 ) -> Iterator[ScratchCopy]:
     """Copy the working tree, and change to a directory that locking may use as its sandbox."""
     with store.scratch() as scratch, reaping(print, own_session=False) as reaper:
-        root = scratch.resolve() / "checkout"
-        reaper.delete(root.parent)
+        scratch = scratch.resolve()
+        reaper.delete(scratch)
+        root = repository.lend_history(scratch / "checkout")  # For versions that come from git.
         reaper.stop_pants(root, _GRACE_SECONDS)
         digest = _copy(repository, root)
         (scratch / LOCAL_SOURCES).symlink_to(root)
         try:
             with chdir(scratch):
-                yield ScratchCopy(root, repository.root, digest, reaper.process_group, flags)
+                yield ScratchCopy(scratch, root, digest, reaper.process_group, flags)
         except GussetError:
             reaper.stop_pants(root, 0)  # Only an interrupt or a crash can leave a test running.
             raise
@@ -136,6 +137,7 @@ def _copy(repository: Repository, root: Path) -> str:
         elif source.is_file():
             shutil.copy(source, target)
             contents[name] = sha256_of(target)
+    git(str(root), os.environ, "add", "--intent-to-add", "--force", ".")
     return codec.digest(contents)
 
 

@@ -25,7 +25,7 @@ from gusset.backend.locks import locked_stack
 from gusset.backend.mypy_config import nearest_configs
 from gusset.backend.options import GussetOptions
 from gusset.backend.program_environments import environment_for
-from gusset.backend.project_builds import built, generated_files
+from gusset.backend.project_builds import built, with_generated_files
 from gusset.backend.projects import all_projects
 from gusset.backend.stack_choice import declared_stack, default_stack
 from gusset.backend.stacks import stack_at
@@ -128,11 +128,11 @@ async def check_partition(
         named=partition.named,
     )
     known = await all_projects()
-    generated = await generated_files(await built(known.built))
+    files = await with_generated_files(code.digest, await built(known.built))
     call = await processes.prepare(
         request,
         f"Run mypy on {len(partition.files)} files against {partition.stack}",
-        inputs=await engine.merged(code.digest, settings, generated),
+        inputs=await engine.merged(files, settings),
         wheels=await engine.merged(stack.wheels, tool.wheels if tool else EMPTY_DIGEST),
         cache_scope=ProcessCacheScope.SUCCESSFUL,
     )

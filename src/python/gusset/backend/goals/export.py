@@ -26,7 +26,7 @@ from gusset.backend.project_builds import (
     BuiltProject,
     built,
     check_fit,
-    generated_files,
+    for_the_working_tree,
     with_metadata,
 )
 from gusset.backend.projects import all_projects
@@ -42,6 +42,7 @@ from gusset.model.projects import GENERATED
 from gusset.model.requests import BUILT_WHEELS
 
 _NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
+_KEPT = "A build rewrites these tracked files. As after `pip install -e`, the virtualenv has yours:"
 
 
 class ExportStacks(ExportRequest):
@@ -84,6 +85,9 @@ async def export_stacks(
         await announce(shadows, stack.address, {p for each in shadows.shadows for p in each.files})
         projects = await _editable(installable.environment)
         installable = await with_metadata(installable, projects)
+        generated, tracked = await for_the_working_tree(projects)
+        for path in tracked:
+            await post(_KEPT, f"- {path}")
         relative = f"python/virtualenvs/{name}"
         request = environments.ExportRequest(
             installable.environment,
@@ -105,7 +109,7 @@ async def export_stacks(
                 digest=await engine.merged(
                     await engine.created({request.FILE: codec.dumps(request).encode()}),
                     await engine.prefixed(installable.wheels, BUILT_WHEELS),
-                    await engine.prefixed(await generated_files(projects), GENERATED),
+                    await engine.prefixed(generated, GENERATED),
                 ),
                 post_processing_cmds=[command],
                 resolve=name,

@@ -1,6 +1,6 @@
 """`./pants package`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pants.base.build_root import BuildRoot
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
@@ -16,17 +16,26 @@ from gusset.backend import engine, layer_records, processes
 from gusset.backend.dist import DistPaths
 from gusset.backend.goals.publish import destination_of, relatives_of
 from gusset.backend.images import prepare_image
+from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
-from gusset.backend.own_code import data_lines
 from gusset.backend.pexes import PexFields, build_pex
-from gusset.backend.project_builds import build_environment, sandbox_to_compile
-from gusset.backend.projects import Projects, release_tree_of
+from gusset.backend.project_builds import (
+    build_environment,
+    built,
+    fallback_version,
+    sandbox_to_compile,
+)
+from gusset.backend.projects import Projects, tree_of
+from gusset.backend.shipping import check_origins, data_lines
 from gusset.backend.targets.images import BaseField, ImageTagsField
 from gusset.backend.targets.projects import BuildField
+from gusset.errors import GussetError
 from gusset.model import tags
 from gusset.model.images import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
 from gusset.model.projects import WHEEL, DistributionsRequest
 from gusset.model.references import local_name
+
+_FALLBACK = "Warning: do not release what was built from these projects:"
 
 
 @dataclass(frozen=True)
@@ -50,28 +59,35 @@ class ProjectFieldSet(PackageFieldSet):
 
 @rule(desc="Build a wheel and an sdist", level=LogLevel.DEBUG)
 async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltPackage:
-    project = projects.by_directory[target.address.spec_path].spec
-    tree, environment = await release_tree_of(project), await build_environment(project)
+    (project,) = await built([projects.by_directory[target.address.spec_path]])
+    tree, environment = await tree_of(project.project), await build_environment(project.project)
+    tree = replace(tree, paths=tuple(path for path in tree.paths if path not in project.leftovers))
+    if fallback := await fallback_version(project):
+        await post(_FALLBACK, f"- {fallback}")
     # Never cached, because it reads the working tree and git's history where they are.
     call = await processes.prepare(
         DistributionsRequest(tree, environment, await sandbox_to_compile(tree)),
         f"Build the wheel and sdist of {target.address}",
         output_directories=[WHEEL],
     )
-    names, outputs = await processes.run_for_files(call)
-    artifacts = tuple(map(BuiltPackageArtifact, names))
+    made, outputs = await processes.run_for_files(call)
+    used = {*project.contents.read, *made.sources, *(path for _, path in project.contents.code)}
+    await check_origins(target.address, used - project.leftovers, declared=())
+    artifacts = tuple(map(BuiltPackageArtifact, made.names))
     return BuiltPackage(await engine.unprefixed(outputs, WHEEL), artifacts)
 
 
 @dataclass(frozen=True)
 class Goals:
+    publishes: bool
     only_publishes: bool
 
 
 @rule
 def read_goals(command_line: _Options) -> Goals:
     """Pants has `publish` package an image first, and does not say so."""
-    return Goals(list(command_line.options.goals) == ["publish"])
+    goals = list(command_line.options.goals)
+    return Goals("publish" in goals, goals == ["publish"])
 
 
 @rule(desc="Build an image", level=LogLevel.DEBUG)
@@ -95,6 +111,10 @@ async def package_image(
     if destination and (global_options.remote_cache_read or global_options.remote_cache_write):
         keys = layer_records.keys_of(image.request, destination)
         inputs = await engine.merged(inputs, await layer_records.recall(keys))
+    for fallback in image.provenance.fallback_versions:
+        if goals.publishes:
+            raise GussetError(f"{target.address} cannot be published: {fallback}")
+        await post(_FALLBACK, f"- {fallback}")
     # Never cached, because the layout in dist/ is a side effect: Pants can write only what passes
     # through its own store, and gigabytes should not. Gusset's store remembers the layers.
     call = await processes.prepare(
@@ -103,7 +123,7 @@ async def package_image(
             place.absolute(".oci"),
             place.stem,
             options.image_archive,
-            image.data,
+            image.provenance,
             destination,
             tuple(sorted(likely)),
             options.rebuild,
@@ -120,7 +140,7 @@ async def package_image(
     lines = (
         f"Wrote {place.relative('.oci')}",
         *table.splitlines(),
-        *data_lines(image.data, summary),
+        *data_lines(image.provenance.data, summary),
     )
     artifacts = (BuiltPackageArtifact(sbom), BuiltPackageArtifact(summary, lines))
     return BuiltPackage(outputs, artifacts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pants.base.build_root import BuildRoot
 from pants.core.goals.publish import (
@@ -128,7 +128,7 @@ async def publish_image(
             "--gusset-image-tags" if options.image_tags else f"{address}: `image_tags`",
             local_name(address.target_name),
             summary["digest"],
-            checkout,
+            replace(checkout, dirty=checkout.dirty or bool(summary["untracked"])),
         ),
         docker_format=image[fields.ManifestFormatField].value == "docker",
         platform_tags=image[fields.PlatformTagsField].value,

@@ -8,7 +8,7 @@ from pants.base.build_environment import get_buildroot
 from pants.option.errors import OptionsError
 from pants.pantsd.pants_daemon_core import PantsDaemonCore
 
-from gusset.backend import freshness
+from gusset.backend import freshness, working_tree
 
 _prepare = PantsDaemonCore.prepare
 _handle_exceptions = PantsDaemonCore._handle_exceptions
@@ -17,9 +17,8 @@ _handle_exceptions = PantsDaemonCore._handle_exceptions
 def _prepare_for_todays_ignores(core: PantsDaemonCore, bootstrapper: Any, env: Any) -> Any:
     """Start a new scheduler if other files are ignored now, since one is told only once."""
     options = bootstrapper.bootstrap_options.for_global_scope()
-    if core._scheduler and freshness.ignores_changed(
-        core._scheduler.scheduler, get_buildroot(), options
-    ):
+    tree = working_tree.current(get_buildroot(), options, afresh=True)
+    if core._scheduler and freshness.ignores_changed(core._scheduler.scheduler, tree):
         core._scheduler = None
     return _prepare(core, bootstrapper, env)
 

@@ -20,7 +20,7 @@ from pants.option.options import Options
 from pants.util.frozendict import FrozenDict
 from pants.vcs.changed import ChangedOptions, DependentsOption
 
-from gusset.backend import freshness, versions
+from gusset.backend import freshness, versions, working_tree
 from gusset.backend.selection import Selection, SelectionRequest
 from gusset.backend.session import SessionRequest
 from gusset.backend.versions import determine_bootstrap_environment
@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _ORIGIN = "`--changed-since`"
 _TESTING = {"test", "gusset-tests"}
+_ON_FILES_ALONE = {"fix", "fmt", "lint", "tailor"}
 
 
 def _literal(address: Address) -> AddressLiteralSpec:
@@ -44,7 +45,7 @@ def _literal(address: Address) -> AddressLiteralSpec:
 def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Specs:
     root, global_options = get_buildroot(), options.for_global_scope()
     if global_options.pantsd:
-        freshness.refresh(session.scheduler, root, global_options)
+        freshness.refresh(session.scheduler, working_tree.current(root, global_options))
     changed = ChangedOptions.from_options(options.for_scope("changed"))
     if options.specs or not changed.provided:
         return calculate_specs(options=options, session=session, **others)
@@ -57,7 +58,8 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
     factory = versions.request(session, WorkunitsCallbackFactory, SessionRequest(), environment)
     # Reading a stack can take a process, and Pants starts the run's own session only later.
     with closing(factory.callback_factory()):
-        selection = versions.request(session, Selection, SelectionRequest(dependents), environment)
+        request = SelectionRequest(dependents, not _ON_FILES_ALONE.issuperset(options.goals))
+        selection = versions.request(session, Selection, request, environment)
     if selection.reason_for_all:
         which = "every test of Gusset's" if selection.adds_to_pants else "every test"
         logger.info(f"{selection.reason_for_all} changed, so {which} is selected.")

@@ -18,8 +18,8 @@ from pants.engine.target import (
     Target,
 )
 
+from gusset.backend.patterns import is_pattern
 from gusset.backend.versions import UnmatchedBuildFileGlobs
-from gusset.backend.working_tree import is_pattern
 from gusset.errors import choices
 from gusset.model.platforms import PLATFORMS
 

@@ -56,7 +56,18 @@ class ImageDependenciesField(Dependencies):
     help = (
         "Your own code. These targets and all that they depend on go in `/app`, which is on "
         "`sys.path` before the stack: Python sources, resources and the data within their "
-        "packages without their source roots, `files` with theirs."
+        "packages without their source roots, `files` with theirs. A `python_project` brings "
+        "every file of its wheel."
+    )
+
+
+class RepositoryFilesField(BoolField):
+    alias = "repository_files"
+    default = False
+    help = (
+        "Whether `/app` also gets the repository's other files that programs may read or run, at "
+        "their own paths, as with `COPY . .`. Tests, documents, locks and files that look like "
+        "credentials stay out, as does what `exclude_data` or `.dockerignore` matches."
     )
 
 
@@ -159,7 +170,7 @@ class InitField(TriBoolField):
 class OptionalLibrariesField(ListField):
     alias = "optional_libraries"
     help = (
-        "Shared libraries whose absence packaging is not to warn of, such as `libtbb.so.*`, "
+        "Shared libraries that packaging is not to insist on, such as `libtbb.so.*`, "
         "because they are mounted at run time or your programs do without them."
     )
 
@@ -216,8 +227,8 @@ class ImageTagsField(ListField):
     default = ("latest",)
     help = (
         "The tags that `publish` writes. They may hold `{date}` (UTC, as 2026-01-31), `{commit}` "
-        "(12 digits, with `-dirty` after uncommitted edits), `{digest}` (12 digits of the "
-        "content's) and `{name}`."
+        "(12 digits, with `-dirty` after uncommitted edits or with untracked code), `{digest}` "
+        "(12 digits of the content's) and `{name}`."
     )
 
     @classmethod
@@ -261,6 +272,7 @@ class AcceleratorImage(Target):
         StackField,
         BaseField,
         ImageDependenciesField,
+        RepositoryFilesField,
         ExcludeDataField,
         ImagePlatformsField,
         MaxLayerSizeField,

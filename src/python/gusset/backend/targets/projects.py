@@ -31,9 +31,9 @@ class PackagesField(ListField):
     default = ()
     value: tuple[str, ...]
     help = (
-        "The directories and modules that are the project's code, relative to the BUILD file. By "
-        "default: all in `src`, or else the packages beside the BUILD file, without tests, "
-        "documents, examples and benchmarks."
+        "The directories and modules that a test gets by depending on the project, relative to the "
+        "BUILD file. By default: all without tests, documents, examples and benchmarks. An image "
+        "or PEX file gets the project's wheel, and whatever else is named here."
     )
 
 
@@ -42,8 +42,9 @@ class MetadataFilesField(ListField):
     default = ()
     value: tuple[str, ...]
     help = (
-        "Globs of more files that the build reads, relative to the BUILD file. Gusset finds the "
-        "usual ones, and names any that it has missed."
+        "Globs of files that the build reads, relative to the BUILD file. Gusset sees for itself "
+        "what a build opens. This is for a file above 10 MB outside the project's directory, and "
+        "for a module whose copy in the build's directory a native program reads."
     )
 
 

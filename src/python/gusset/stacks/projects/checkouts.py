@@ -1,38 +1,31 @@
-"""The directory in which a project is built: a copy of the working tree, or a skeleton of it."""
+"""The directory in which a project is built: a copy of the working tree, with git's history."""
 
 import os
-import posixpath
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gusset import git
 from gusset.model.pins import Environment
-from gusset.model.projects import FILES, Project, ProjectTree, Tags
+from gusset.model.projects import ProjectTree
 from gusset.sandboxes.bubblewrap import Bubblewrap, Mount
 from gusset.stacks.builds.wheel import BuildDirectory, empty_build_directory
 from gusset.stacks.sources.git import Git
 from gusset.store.context import Context
 
-# A comment in Python, TOML and most other formats. The file's path follows.
-PLACEHOLDER = b"# Gusset's placeholder for "
+_LARGEST_OF_OTHERS = 10_000_000  # Outside the project's tree, no larger file is copied.
+_LONG_AGO = (946684800, 946684800)
 
 
-@contextmanager
-def _build_of(
-    context: Context, project: Project, environment: Environment, bubblewrap: Bubblewrap | None
-) -> Iterator[BuildDirectory]:
-    fix = f"Mend the project in {project.directory or 'the top directory'}, or its build settings."
-    if bubblewrap:
-        fix += (
-            "\nIt ran in a sandbox. If it needs more, give the `python_project` `system_packages`, "
-            "network=True or sandbox=False."
-        )
-    with empty_build_directory(context, project.name, environment, fix, bubblewrap) as build:
-        # Or a backend would take its version from a repository that happens to hold the store.
-        variables = {**build.variables, "GIT_CEILING_DIRECTORIES": str(build.project.parent)}
-        yield replace(build, variables=variables)
+@dataclass(frozen=True)
+class Checkout:
+    build: BuildDirectory
+    top: Path  # Of its git repository.
+    root: Path  # The copy of the build root.
+    paths: list[str]
 
 
 @contextmanager
@@ -42,65 +35,109 @@ def working_copy(
     tree: ProjectTree,
     environment: Environment,
     bubblewrap: Bubblewrap | None = None,
-) -> Iterator[BuildDirectory]:
-    """Copy a project as it is now, with its git history, so that no build litters the original."""
-    with _build_of(context, tree.project, environment, bubblewrap) as build:
-        copy = build.project / _clone(context, root, build.project)
-        for path in tree.paths:
-            (copy / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(root / path, copy / path)
-        sandbox, borrowed = build.sandbox, build.project / ".git/objects/info/alternates"
-        if sandbox and borrowed.exists():  # The clone has no objects of its own.
-            objects = Mount(Path(os.fsdecode(borrowed.read_bytes()).strip()), "/gusset/objects")
-            borrowed.write_text(f"{objects.target}\n")
-            sandbox = replace(sandbox, more=(objects,))
-        yield replace(build, sandbox=sandbox, project=copy / tree.project.directory)
+    *,
+    at_nearest_tag: bool = False,
+) -> Iterator[Checkout]:
+    """Copy a project as it is now, so that no build litters the original.
+
+    With `at_nearest_tag`, git takes those files for the nearest tag's. So no commit changes what a
+    build makes of them.
+    """
+    project = tree.project
+    fix = f"Mend the project in {project.directory or 'the top directory'}, or its build settings."
+    if bubblewrap:
+        fix += (
+            "\nIt ran in a sandbox. If it needs more, give the `python_project` `system_packages`, "
+            "network=True or sandbox=False."
+        )
+    environ = context.machine.client_environ()
+    with empty_build_directory(context, project.name, environment, fix, bubblewrap) as build:
+        top = copy = build.project
+        paths, sandbox = list(tree.paths), build.sandbox
+        listing = git.Listing(set(), set())
+        with suppress(git.GitError):
+            listing = git.list_files(str(root), environ)
+        if any(listing):
+            original, clone = Git(context, root), Git(context, top)
+            source = original("rev-parse", "--show-toplevel")
+            original(
+                "clone", "--quiet", "--shared", "--no-checkout", "--template=", source, str(top)
+            )
+            copy = top / original("rev-parse", "--show-prefix")
+            paths += _of_others(root, tree, listing.tracked)
+        _copy(root, copy, paths)
+        if any(listing):
+            if at_nearest_tag:
+                _commit_in_place_of(clone, git.nearest_tags(str(root), environ).partition(" ")[0])
+            elif commit := git.head(str(root), environ):
+                _check_out(clone, commit, original)
+            sandbox = sandbox and replace(sandbox, more=_borrowed_objects(clone))
+        variables = {
+            **build.variables,
+            # Or a backend would take its version from a repository that happens to hold the store.
+            "GIT_CEILING_DIRECTORIES": str(top.parent),
+        }
+        build = replace(
+            build, variables=variables, sandbox=sandbox, project=copy / project.directory
+        )
+        yield Checkout(build, top, copy, paths)
 
 
-def _clone(context: Context, root: Path, target: Path) -> str:
-    """Clone without files, as clean or dirty as the original. Returns the path of `root` in it."""
-    original = Git(context, root)
-    if not original.succeeds("rev-parse", "--show-toplevel"):
-        return ""
-    top, clone = original("rev-parse", "--show-toplevel"), Git(context, target)
-    original("clone", "--quiet", "--shared", "--no-checkout", top, str(target))
-    if original.succeeds("rev-parse", "HEAD"):
-        clone("reset", "--quiet", "--mixed", original("rev-parse", "HEAD"))
-        changed = original.output("diff", "--name-only", "--no-renames", "-z", "HEAD").split(b"\0")
-        unchanged = set(clone.output("ls-files", "-z").split(b"\0")).difference(changed)
-        listed = b"".join(path + b"\0" for path in unchanged)
-        clone("update-index", "--skip-worktree", "-z", "--stdin", stdin=listed)
-    return original("rev-parse", "--show-prefix")
+def _of_others(root: Path, tree: ProjectTree, tracked: set[str]) -> Iterator[str]:
+    own = os.path.join(tree.project.directory, "")
+    for path in sorted(tracked.difference(tree.paths)):
+        file = root / path
+        is_plain = not path.startswith(own) and file.is_file() and not file.is_symlink()
+        if is_plain and file.stat().st_size <= _LARGEST_OF_OTHERS:
+            yield path
 
 
-@contextmanager
-def skeleton(
-    context: Context,
-    tree: ProjectTree,
-    environment: Environment,
-    tags: Tags | None,
-    bubblewrap: Bubblewrap | None,
-) -> Iterator[tuple[BuildDirectory, Path]]:
-    """Lay out the process's input files, and placeholders for the rest. Yields the root too."""
-    with _build_of(context, tree.project, environment, bubblewrap) as build:
-        root = build.project / (tags.prefix if tags else "")
-        for path in tree.paths:
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            if os.path.exists(given := posixpath.join(FILES, path)):
-                shutil.copy(given, root / path)
-            else:
-                (root / path).write_bytes(PLACEHOLDER + os.fsencode(path) + b"\n")
-        if tags:
-            _tagged_history(Git(context, build.project), tags)
-        yield replace(build, project=root / tree.project.directory), root
+def _copy(root: Path, copy: Path, paths: list[str]) -> None:
+    for directory in {"", *map(os.path.dirname, paths)}:
+        (copy / directory).mkdir(parents=True, exist_ok=True)
+    for path in paths:
+        source, target = f"{root}/{path}", f"{copy}/{path}"
+        if os.path.islink(source):  # An absolute one must not lead back to the original.
+            real = os.path.relpath(os.path.realpath(source), root.resolve())
+            os.symlink(os.path.relpath(copy / real, os.path.dirname(target)), target)
+            continue
+        shutil.copy(source, target)
+        if path.endswith((".so", ".o")):  # No build may take one for up to date.
+            os.utime(target, _LONG_AGO)
 
 
-def _tagged_history(git: Git, tags: Tags) -> None:
-    """Make a repository of empty commits, the last of which has the nearest tag."""
-    git("init", "--quiet", "--initial-branch=main")
-    person, lines = "Gusset <gusset@invalid> 946684800 +0000", []
-    for number, names in enumerate(tags.names or ((),), start=1):
-        lines += ["commit refs/heads/main", f"mark :{number}", f"committer {person}", "data 0"]
-        for name in names:
-            lines += [f"tag {name}", f"from :{number}", f"tagger {person}", "data 0"]
-    git("fast-import", "--quiet", stdin=os.fsencode("\n".join(lines) + "\n"))
+def _check_out(clone: Git, commit: str, original: Git) -> None:
+    """Make a clone as clean or dirty as the original, although it lacks some files."""
+    clone("reset", "--quiet", "--mixed", commit)
+    flags = ("--name-only", "--no-renames", "--no-relative", "-z")
+    changed = set(original.output("diff", *flags, "HEAD").split(b"\0")[:-1])
+    committed = set(clone.output("ls-files", "-z").split(b"\0")[:-1])
+    for action, paths in (("--skip-worktree", committed - changed), ("--add", changed - committed)):
+        listed = b"".join(path + b"\0" for path in paths)
+        clone("update-index", action, "--remove", "-z", "--stdin", stdin=listed)
+
+
+def _commit_in_place_of(clone: Git, commit: str) -> None:
+    """Check out a commit, or with "" a constant one, whose files seem to be those that are here."""
+    commit = commit or clone("commit-tree", clone("mktree"), "-m", "No tag")
+    clone("-c", "core.compression=0", "add", "--all", "--force")
+    clone(
+        "update-index", "--assume-unchanged", "-z", "--stdin", stdin=clone.output("ls-files", "-z")
+    )
+    rest = clone.output("cat-file", "commit", commit).partition(b"\n")[2]
+    text = f"tree {clone('write-tree')}\n".encode() + rest
+    other = clone("hash-object", "-w", "-t", "commit", "--literally", "--stdin", stdin=text)
+    if other != commit:
+        clone("replace", commit, other)
+    clone("symbolic-ref", "HEAD", "refs/heads/main")
+    clone("update-ref", "HEAD", commit)
+
+
+def _borrowed_objects(clone: Git) -> tuple[Mount, ...]:
+    """Give a sandbox the objects of a clone, which has none of its own."""
+    text = clone("-c", "core.quotePath=false", "count-objects", "-v")
+    directories = enumerate(re.findall(r"(?m)^alternate: (.*)", text))
+    mounts = tuple(Mount(Path(path), f"/gusset/objects-{number}") for number, path in directories)
+    alternates = clone.directory / ".git/objects/info/alternates"
+    alternates.write_text("".join(f"{mount.target}\n" for mount in mounts))
+    return mounts

@@ -1,7 +1,9 @@
 """Building a project's sdist and wheel with its pinned backend."""
 
 import os
+import posixpath
 import shutil
+import tarfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -9,7 +11,7 @@ from packaging.requirements import Requirement
 from gusset.errors import GussetError
 from gusset.model.pins import Environment, canonical_name
 from gusset.model.platforms import AMD64
-from gusset.model.projects import WHEEL, DistributionsRequest, Project
+from gusset.model.projects import WHEEL, Distributions, DistributionsRequest, Project
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.stacks.builds.wheel import BuildDirectory, build_system
 from gusset.stacks.projects.checkouts import working_copy
@@ -20,16 +22,19 @@ from gusset.store.context import Context
 
 def build_distributions(
     context: Context, request: DistributionsRequest, bubblewrap: Bubblewrap | None = None
-) -> tuple[str, ...]:
+) -> Distributions:
     root, environment = Path(context.machine.build_root), request.environment
-    with working_copy(context, root, request.tree, environment, bubblewrap) as build:
-        check_lock(build, request.tree.project, environment)
+    with working_copy(context, root, request.tree, environment, bubblewrap) as copy:
+        build, project = copy.build, request.tree.project
+        check_lock(build, project, environment)
         hooks, output = build.hooks(), build.inside(build.output)
         names = (hooks.build_sdist(output), hooks.build_wheel(output))
         os.makedirs(WHEEL, exist_ok=True)
         for name in names:
             shutil.move(build.output / name, WHEEL)
-    return names
+    with tarfile.open(Path(WHEEL, names[0])) as sdist:
+        paths = {posixpath.join(project.directory, n.partition("/")[2]) for n in sdist.getnames()}
+    return Distributions(names, tuple(sorted(paths.intersection(request.tree.paths))))
 
 
 def check_lock(build: BuildDirectory, project: Project, environment: Environment) -> None:

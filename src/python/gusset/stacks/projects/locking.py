@@ -75,11 +75,11 @@ def _with_all_it_asks_for(
     wanted = {*build_system(root / project.directory)["requires"], *project.requires}
     while True:
         environment = _resolved(context, project, python, wanted, preferred)
-        with working_copy(context, root, tree, environment) as build:
-            hooks = build.hooks()
+        with working_copy(context, root, tree, environment) as copy:
+            hooks = copy.build.hooks()
             asked = {*hooks.get_requires_for_build_wheel(), *hooks.get_requires_for_build_sdist()}
             if asked <= wanted:
-                yield build, environment
+                yield copy.build, environment
                 return
         wanted |= asked
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.files import sha256_of
-from gusset.git import GitError
+from gusset.git import GitError, list_files
 from gusset.model.locking import Policy
 from gusset.model.sources import (
     Archive,
@@ -21,7 +21,7 @@ from gusset.model.sources import (
     patch_text,
 )
 from gusset.model.stacks import GitSource
-from gusset.stacks.sources.git import Git, Mirror
+from gusset.stacks.sources.git import Mirror
 from gusset.stacks.sources.trees import check_out
 from gusset.store.context import Context
 
@@ -121,9 +121,7 @@ def overridden(context: Context, tree: SourceTree, value: str) -> SourceTree:
 
 def _snapshot(context: Context, directory: Path) -> str:
     """Store the files that git does not ignore, as they are now, and return the blob's hash."""
-    git = Git(context, directory)
-    tracked = git("ls-files", "-z", "--recurse-submodules")
-    untracked = git("ls-files", "-z", "--others", "--exclude-standard")
+    tracked, untracked = list_files(str(directory), context.machine.client_environ())
 
     def normalised(info: tarfile.TarInfo) -> tarfile.TarInfo:
         mode = 0o755 if info.mode & 0o100 else 0o644
@@ -131,7 +129,7 @@ def _snapshot(context: Context, directory: Path) -> str:
 
     with context.store.scratch() as scratch:
         with tarfile.open(scratch / "tar", "w") as tar:
-            for name in sorted(filter(None, f"{tracked}\0{untracked}".split("\0"))):
+            for name in sorted(tracked | untracked):
                 # A link that leaves the checkout, as Bazel's do, could not be unpacked.
                 path = directory / name
                 outside = path.is_symlink() and (

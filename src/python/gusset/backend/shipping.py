@@ -1,0 +1,284 @@
+"""The repository's files that go into an image or a PEX file, each at its path there."""
+
+from __future__ import annotations
+
+import stat
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from pants.backend.python.target_types import PythonSourceField
+from pants.build_graph.address import Address
+from pants.engine.fs import FileEntry
+from pants.engine.target import Target
+
+from gusset.backend import engine
+from gusset.backend.closures import closure_of
+from gusset.backend.data_files import DataFile, Files, file_at, inspected, read_files
+from gusset.backend.inference import FirstParty, code_of, uses_of
+from gusset.backend.notices import post
+from gusset.backend.patterns import Patterns
+from gusset.backend.project_builds import BuiltProject, built, built_for
+from gusset.backend.projects import OwnFiles, all_projects
+from gusset.backend.targets.projects import BuildField, PackagesField, PythonProject
+from gusset.backend.versions import Get
+from gusset.backend.working_tree import WorkingTree
+from gusset.errors import GussetError
+from gusset.files import decode_text, size_text
+from gusset.inference import data, repository_files
+from gusset.inference.data import FileIndex
+from gusset.inference.paths import ancestors, directories_of, is_within
+from gusset.inference.projects import DECLARATIONS
+from gusset.model import limits
+from gusset.model.pins import canonical_name
+from gusset.quoting import first_few
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_LARGEST_POINTER = 1024
+_CREDENTIALS = (
+    "Left out of images, since they look like credentials. To have one, put a files() target for "
+    "it in `dependencies`. To hear no more of it, match it in `exclude_data`:"
+)
+_UNTRACKED = "Shipped, although git does not track them:"
+_SHOWN = 20
+
+
+@dataclass
+class Shipment:
+    """Keys are paths from the directory that holds the code. Other paths are the repository's."""
+
+    targets: list[Target] = field(default_factory=list)
+    projects: tuple[BuiltProject, ...] = ()  # Those whose metadata it has.
+    whole: tuple[BuiltProject, ...] = ()  # Those of which it has every file.
+    code: dict[str, FileEntry] = field(default_factory=dict)
+    # What `repository_files` adds to the code: data, and links to where a file of the code went.
+    data: dict[str, FileEntry] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    undeclared: set[str] = field(default_factory=set)  # The data that no target owns.
+    untracked: set[str] = field(default_factory=set)
+
+
+async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject, ...]:
+    """Add the repository's other projects that these require, as pip would install them."""
+    known, found = await all_projects(), list(projects)
+    for project in found:  # It grows meanwhile.
+        required = map(Requirement, project.contents.requires)
+        names = {canonical_name(r.name) for r in required if "extra" not in str(r.marker)}
+        others = (each for each in known.built if canonical_name(each.spec.name) in names)
+        found += (each for each in await built(others) if each not in found)
+    return tuple(found)
+
+
+async def _gather(user: Address, roots: Sequence[Address]) -> tuple[Shipment, dict[str, str]]:
+    """Follow the roots, taking for a project's code what its wheel has. Returns those files too."""
+    allowed, ours, known = (
+        set(await closure_of([user])),
+        await Get(FirstParty),
+        await all_projects(),
+    )
+    closure = [target for target in await closure_of(roots) if target in allowed]
+    named = [t for t in closure if isinstance(t, PythonProject) and t[BuildField].value]
+    whole = await _with_required(
+        await built(known.by_directory[t.address.spec_path] for t in named)
+    )
+    members = {name: path for project in whole for name, path in project.contents.code}
+    if named:
+        starts, taken_out = set(roots) - {target.address for target in named}, set[Address]()
+        for target in named:
+            code, graph = set(await code_of(target)), set(await engine.dependencies(target))
+            explicit = (await engine.explicit_dependencies(target)).includes
+            starts |= graph if target[PackagesField].value else (graph - code) | set(explicit)
+            taken_out |= code - {each.address for each in allowed}  # With `!` or `!!`.
+        members = {n: path for n, path in members.items() if ours.owners.get(path) not in taken_out}
+        starts.update(filter(None, map(ours.owners.get, members.values())))
+        closure = [target for target in await closure_of(sorted(starts)) if target in allowed]
+    projects = tuple(dict.fromkeys((*whole, *await built_for(closure))))
+    return Shipment([*closure, *named], projects, whole), members
+
+
+async def _data_of(
+    targets: Sequence[Target], roots: Collection[str], only_named: Collection[str]
+) -> dict[str, str]:
+    """Find the data within the packages of some code. For `only_named` files, what they name."""
+    layout, files, found = await Get(FileIndex), await Get(Files), dict[str, str]()
+    by_anchor = {}
+    for target, uses in (await uses_of(targets)).items():
+        above = ancestors(path := target[PythonSourceField].file_path)
+        if depth := next((n for n, each in enumerate(above) if (each or ".") in roots), 0):
+            for anchor in (each for each in uses.anchors if each.whole or path not in only_named):
+                if is_within(anchor.path, above[depth - 1]):
+                    by_anchor[anchor] = above[depth]
+    tree = await Get(WorkingTree)
+    for anchor, root in by_anchor.items():
+        paths = [path for path in layout.at(anchor) if inspected(tree.root, files.data[path])[0]]
+        for path in (*paths, *layout.package_markers(anchor, paths)):
+            found[path[len(root) :].lstrip("/")] = path
+    return found
+
+
+@lru_cache(maxsize=100_000)
+def _holds_a_credential(root: str, file: DataFile) -> bool:
+    is_small = file.status.size <= limits.SEARCHED_FILE.value
+    return is_small and repository_files.holds_a_credential(Path(root, file.real).read_bytes())
+
+
+async def _for_programs(shipment: Shipment, tree: WorkingTree, excluded: Patterns) -> list[str]:
+    """List the files that `COPY . .` would add for programs to use."""
+    ours, known = await Get(FirstParty), await all_projects()
+    paths = excluded.outside((await Get(OwnFiles)).paths)
+    if ".dockerignore" in tree.files:
+        text = decode_text(Path(tree.root, ".dockerignore").read_bytes())
+        paths = Patterns(repository_files.dockerignore_patterns(text)).unmatched(paths)
+    leftovers = {path for project in shipment.projects for path in project.leftovers}
+    # Which modules a package has is for its build backend to say.
+    packages = {
+        path.removesuffix(name) + name.partition("/")[0]
+        for project in shipment.whole
+        for name, path in project.contents.code
+    }
+    found, shipped = [], set(shipment.origins.values())
+    for path in repository_files.for_programs(paths, ours.modules.tests, known.by_directory):
+        is_code = path.endswith(data.PYTHON)
+        if path in shipped or path in leftovers or (is_code and packages & {*ancestors(path)}):
+            continue
+        if (real := tree.real_path(path)) not in tree.files:  # A link to a directory, or astray.
+            if real in tree.directories:
+                shipment.links[path] = real
+            continue
+        is_named = any(map(repository_files.is_named_like_a_credential, (path, real)))
+        if is_code or path in tree.untracked:
+            found.append(path)
+        elif is_named or _holds_a_credential(tree.root, file_at(tree, path)):
+            await post(_CREDENTIALS, f"- {path}")
+        else:
+            found.append(path)
+    return found
+
+
+def _listed(paths: Iterable[str]) -> str:
+    return "  " + first_few(sorted(paths), _SHOWN, "\n  ", "\n  ")
+
+
+def _check_sizes(user: Address, paths: Collection[str], tree: WorkingTree) -> None:
+    sizes = {path: file_at(tree, path).status.size for path in paths}
+    large = [path for path in sizes if sizes[path] > limits.SHIPPED_FILE.value]
+    if large or sum(sizes.values()) > limits.SHIPPED_DATA.value:
+        largest = sorted(large or sizes, key=sizes.__getitem__)[-_SHOWN:]
+        raise GussetError(
+            f"{user} would get more data than travels by itself, which is "
+            f"{size_text(limits.SHIPPED_FILE.value)} a file and "
+            f"{size_text(limits.SHIPPED_DATA.value)} in all. The largest files:\n"
+            f"{_listed(f'{path} ({size_text(sizes[path])})' for path in largest)}\n"
+            "To have a file, put a files() or resources() target for it in `dependencies`. To do "
+            "without, match it in `exclude_data`."
+        )
+
+
+async def check_origins(user: Address, paths: Iterable[str], declared: Collection[str]) -> set[str]:
+    """Refuse to ship untracked data or an LFS pointer. Returns the untracked files that ship."""
+    tree = await Get(WorkingTree)
+    if tree.refusal:
+        raise GussetError(f"{user}: Gusset ships only what git has, and {tree.refusal}")
+    real = {each for path in paths for each in (path, tree.real_path(path))} & tree.files.keys()
+    others = {path for path in real if not path.endswith(data.PYTHON)}
+    stray = (others & tree.untracked).difference(declared)
+    if stray := {
+        p for p in stray if not f"/{p}".endswith(("/.gitignore", "/.gitattributes", *DECLARATIONS))
+    }:
+        raise GussetError(
+            f"{user} would be made from files that git does not track:\n{_listed(stray)}\n"
+            "To ship one, run `git add` on it. Otherwise ignore it, in .gitignore."
+        )
+    small = (
+        path
+        for path in others
+        if tree.files[path].size < _LARGEST_POINTER and stat.S_ISREG(tree.files[path].mode)
+    )
+    if pointers := [p for p in small if Path(tree.root, p).read_bytes().startswith(_LFS_POINTER)]:
+        raise GussetError(
+            f"{user} would be made from pointers of Git LFS, in the place of these files:\n"
+            f"{_listed(pointers)}\nRun `git lfs pull`, or give actions/checkout `lfs: true`."
+        )
+    untracked = real & (tree.untracked | tree.taken_back)
+    for path in untracked:
+        await post(_UNTRACKED, f"- {path}")
+    return untracked
+
+
+async def _entries(placed: Mapping[str, str], tree: WorkingTree) -> dict[str, FileEntry]:
+    files = [file_at(tree, path) for path in set(placed.values())]
+    found = await engine.entries(await read_files(tree.root, files))
+    return {name: replace(found[path], path=name) for name, path in placed.items()}
+
+
+async def shipment_of(
+    user: Address,
+    roots: Sequence[Address],
+    exclude_data: Iterable[str],
+    *,
+    copies_all: bool = False,
+) -> Shipment:
+    """With `copies_all`, also take what `COPY . .` would."""
+    tree, excluded = await Get(WorkingTree), Patterns(exclude_data)
+    shipment, members = await _gather(user, roots)
+    sources = await engine.python_sources(shipment.targets)
+    shipment.code = await engine.entries((await engine.without_source_roots(sources)).digest)
+    declared = set(sources.source_files.snapshot.files)
+    for path in declared:  # Of `files`, and of all else without a source root, the path stays.
+        stems = (path.removeprefix(f"{root}/") for root in sorted(sources.source_roots)[::-1])
+        shipment.origins[next((n for n in stems if n != path and n in shipment.code), path)] = path
+
+    generated, leftovers = dict[str, FileEntry](), set[str]()
+    for project in shipment.projects:
+        made, leftovers = await engine.entries(project.generated), leftovers | project.leftovers
+        generated |= {n: replace(made[p], path=n) for n, p in project.contents.code if p in made}
+    beside = await _data_of(
+        shipment.targets, sources.source_roots, set(members.values()) if copies_all else ()
+    )
+    wanted = {**beside, **members}
+    kept = set(excluded.outside(wanted.values())) - declared - leftovers
+    placed = {
+        name: path
+        for name, path in wanted.items()
+        if name not in generated
+        and (path in kept or (path.endswith(data.PYTHON) and name not in shipment.code))
+    }
+    for name in [n for n, path in shipment.origins.items() if n in generated or path in leftovers]:
+        del shipment.origins[name], shipment.code[name]
+    shipment.origins |= placed
+
+    apart: dict[str, str] = {}
+    if copies_all:
+        names = {*shipment.origins, *generated}
+        taken = names | directories_of(names)
+        moved = {path: name for name, path in shipment.origins.items() if path != name}
+        for path in (*await _for_programs(shipment, tree, excluded), *moved):
+            if path in taken or not names.isdisjoint(ancestors(path)):
+                continue  # Code has its place.
+            if path in moved:
+                shipment.links[path] = moved[path]
+            else:
+                (placed if path.endswith(data.PYTHON) else apart)[path] = shipment.origins[path] = (
+                    path
+                )
+        shipment.links = {path: to for path, to in shipment.links.items() if path not in taken}
+
+    shipment.undeclared = {p for p in (placed | apart).values() if not p.endswith(data.PYTHON)}
+    read = (path for project in shipment.projects for path in project.contents.read)
+    shipment.untracked = await check_origins(user, (*shipment.origins.values(), *read), declared)
+    _check_sizes(user, shipment.undeclared.difference(members.values()), tree)
+    shipment.code |= await _entries(placed, tree) | generated
+    shipment.data = await _entries(apart, tree)
+    return shipment
+
+
+def data_lines(paths: Sequence[str], summary: str) -> list[str]:
+    """List the shipped data files, for the output of `package`."""
+    if not paths:
+        return []
+    more = [f"  and {len(paths) - _SHOWN:,} more, in {summary}"] if paths[_SHOWN:] else []
+    heading = "Data that no target owns, which `exclude_data` can leave out:"
+    return [heading, *(f"  {path}" for path in paths[:_SHOWN]), *more]
