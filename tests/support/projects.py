@@ -93,3 +93,28 @@ class Upstream:
         patch = self.git("format-patch", "-1", "--stdout")
         self.git("checkout", "-q", "main")
         return patch
+
+
+EXTENSION = """
+    #include <Python.h>
+    static PyObject *answer(PyObject *self, PyObject *none) { return PyLong_FromLong(42); }
+    static PyMethodDef methods[] = {{"answer", answer, METH_NOARGS}, {0}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_speed", 0, -1, methods};
+    PyMODINIT_FUNC PyInit__speed(void) { return PyModule_Create(&module); }
+"""
+_BACKENDS = {
+    "setuptools": "setuptools.build_meta",
+    "hatchling": "hatchling.build",
+    "flit-core": "flit_core.buildapi",
+    "poetry-core": "poetry.core.masonry.api",
+}
+
+
+def pyproject(name, rest="", requires=("setuptools",)):
+    """For a real backend. `rest` goes on in the table [project]."""
+    return (
+        f'[build-system]\nrequires = {list(requires)}\nbuild-backend = "{_BACKENDS[requires[0]]}"\n'
+        f'[project]\nname = "{name}"\n'
+        + ("" if "dynamic" in rest else 'version = "1.0"\n')
+        + textwrap.dedent(rest)
+    )

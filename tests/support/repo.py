@@ -86,6 +86,8 @@ class Repo:
     def reset(self, index):
         for directory in (self.root / "toy", self.root / "dist"):
             shutil.rmtree(directory, ignore_errors=True)
+        # What an earlier test committed must not count as tracked.
+        self.git("rm", "-rqf", "--cached", "--ignore-unmatch", "toy")
         for program in self.bin.iterdir():
             program.unlink()
         # The machine's own GPUs, if it has any, must not change what these tests see.
@@ -166,6 +168,23 @@ class Repo:
         )
         self.lock("cpu")
         self.pants("tailor", "toy::")
+
+    def adopt(self, files, targets="", stack=""):
+        """Commit a stack `toy:cpu`, BASE and some files below `toy/`, with targets and locks."""
+        self.copy_base_lock()
+        build = f"accelerator_stack(name='cpu', accelerator='cpu', {stack})\n{BASE}\n"
+        self.write({"toy/BUILD": build + textwrap.dedent(targets)})
+        self.write({f"toy/{name}": text for name, text in files.items()})
+        self.lock("cpu")
+        self.pants("tailor", "toy::")
+        self.commit()
+
+    def forget_projects(self):
+        """Delete the tags and the locks that projects leave outside `toy/`."""
+        self.run("sh", "-c", "git tag | xargs git tag -d")
+        for lock in self.root.glob("3rdparty/locks/*"):
+            if not Path("3rdparty/locks", lock.name).exists():
+                shutil.rmtree(lock)
 
     def copy_base_lock(self):
         """Put the lock of BASE in `toy/`."""

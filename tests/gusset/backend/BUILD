@@ -12,7 +12,10 @@ accelerator_tests(
         },
         "test_todays_files.py": {"batch_compatibility_tag": "alone"},
         ("test_downloads.py", "test_sandbox.py"): {"batch_compatibility_tag": "sandbox"},
-        "test_projects.py": {"batch_compatibility_tag": "projects"},
+        ("test_project_builds.py", "test_projects.py"): {"batch_compatibility_tag": "projects"},
+        ("test_against_pip.py", "test_git_files.py", "test_shipped_files.py"): {
+            "batch_compatibility_tag": "git"
+        },
         ("test_image_contents.py", "test_publishing.py", "test_vendors.py"): {"batch_compatibility_tag": "vendors"},
         "test_shipping.py": {"dependencies": ["3rdparty:arm64-python"]},
         ("test_builds.py", "test_ci.py", "test_locks.py", "test_upgrades.py"): {

@@ -77,12 +77,13 @@ def test_a_named_user_a_writable_directory_and_an_init(repo, package, tmp_path):
 def test_a_missing_library_is_named_with_its_wheel_and_its_package(repo, package, tmp_path):
     needs = ("libxcb.so.1", "libz.so.1", "libcuda.so.1")
     viewer = wheel("viewer", files={"viewer.abi3.so": shared_object(tmp_path, "viewer", *needs)})
-    output = package(viewer)
-    assert "libxcb.so.1, in Debian's libxcb1: for viewer 1.0" in output
+    assert "libxcb.so.1, in Debian's libxcb1: for viewer 1.0" in package(viewer, fails=True)
+    assert not (repo.root / "dist/toy/image.oci").exists()
+    assert "libxcb" not in package(viewer, optional_libraries=["libxcb.*"])
     summary = json.loads((repo.root / "dist/toy/image.json").read_text())
     assert [each["library"] for each in summary["missing_libraries"]] == ["libxcb.so.1"]
-    assert "libxcb" not in package(viewer, optional_libraries=["libxcb.*"])
     repo.write({"toy/lib/BUILD": "file(name='xcb', source='xcb')", "toy/lib/xcb": ""})
     for directory, is_found in (("/usr/lib", True), ("/opt", False)):
-        output = package(viewer, extra_files={f"{directory}/libxcb.so.1": "toy/lib:xcb"})
+        files = {f"{directory}/libxcb.so.1": "toy/lib:xcb"}
+        output = package(viewer, extra_files=files, fails=not is_found)
         assert ("lacks libraries" not in output) == is_found

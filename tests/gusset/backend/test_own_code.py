@@ -171,6 +171,7 @@ def test_own_code_comes_first_and_its_data_ships(repo, index):
     }
     repo.copy_base_lock()
     repo.declare(files, ["anyio", "odd-name"], SHIPPED.format("exclude_data=['*.ckpt']"))
+    repo.commit()
     said = "- idna (toy/src/idna/) shadows idna of toy:cpu"
     assert said in repo.pants("test", A).output
 

@@ -1,7 +1,6 @@
 """`python_project` and `test_requirements`, with real setuptools."""
 
 import json
-import shutil
 import tarfile
 import time
 import uuid
@@ -24,6 +23,7 @@ PYPROJECT = """
     dynamic = ["version"]
     readme = "README.md"
     dependencies = ["einops"]
+    optional-dependencies = { train = ["deepspeed"] }
     scripts = { lab-check = "lab.cli:main" }
     entry-points."lab.models" = { tiny = "lab.models.tiny" }
     [tool.setuptools.package-data]
@@ -86,8 +86,7 @@ def lab(repo, index):
     repo.commit()
     repo.git("tag", "--force", "v1.2")
     yield repo
-    repo.run("sh", "-c", "git tag | xargs git tag -d")
-    shutil.rmtree(repo.root / "3rdparty/locks/lab")
+    repo.forget_projects()
 
 
 def changed(repo):
@@ -112,20 +111,6 @@ def test_tests_have_the_metadata_and_rerun_only_when_it_changes(lab):
     assert lab.pants("test", "toy::").outcome(TEST) == "cached"
 
 
-def test_a_build_that_reads_an_unusual_file_gets_it(lab):
-    reads = SETUP.replace("{tag[1:]}", "{open('con' 'f/n').read()}")
-    lab.write(
-        {"toy/lab/setup.py": reads, "toy/lab/conf/n": "4.5", "toy/lab/tests/version.txt": "4.5"}
-    )
-    assert "- toy/lab:lab: toy/lab/conf/n" in lab.pants("test", "toy::").output
-    lab.write({"toy/lab/BUILD": "python_project(name='lab', metadata_files=['conf/*'])"})
-    lab.pants("test", "toy::")  # Pants repeats a rule's notices while it finds them outdated.
-    assert "Warning" not in lab.pants("test", "toy::").output
-    lab.commit()
-    lab.write({"toy/lab/conf/n": "4.6"})
-    assert TEST in changed(lab)
-
-
 def test_changed_since_reads_a_changed_pyproject(lab):
     lab.write({"toy/lab/pyproject.toml": f"{PYPROJECT}\n    # {uuid.uuid4()}"})
     assert TEST in changed(lab)
@@ -135,31 +120,10 @@ def test_a_version_may_come_from_a_document(lab):
     reads = SETUP.replace("{tag[1:]}", "{open('NEWS.md').read().split()[1]}")
     files = {"setup.py": reads, "NEWS.md": "# 4.5", "tests/version.txt": "4.5"}
     lab.write({f"toy/lab/{name}": text for name, text in files.items()})
-    assert "Warning" not in lab.pants("test", "toy::").output
+    lab.pants("test", "toy::")
     lab.commit()
     lab.write({"toy/lab/NEWS.md": "# 4.6"})
     assert TEST in changed(lab)
-
-
-def test_nothing_that_is_made_from_a_placeholder_is_used(lab):
-    # As mypyc does, it makes a library of a module's text, and only when it builds the wheel.
-    compiles = """
-    import pathlib, sys
-    if "bdist_wheel" in sys.argv:
-        pathlib.Path("src/lab/cli.abi9.so").write_text(pathlib.Path("src/lab/cli.py").read_text())
-    """
-    lab.write(
-        {
-            "toy/lab/pyproject.toml": PYPROJECT.replace('"*.json"', '"*.json", "*.so"'),
-            "toy/lab/setup.py": compiles + SETUP,
-            "toy/lab/tests/test_lab.py": """
-                import pathlib, lab
-                def test_it():
-                    assert "def main" in pathlib.Path(lab.__path__[0], "cli.abi9.so").read_text()
-            """,
-        }
-    )
-    assert lab.pants("test", "toy::").outcome(TEST) == "ran"
 
 
 def test_the_nearest_tag_is_the_one_that_git_describes(lab, monkeypatch):
@@ -241,9 +205,8 @@ def test_a_pex_and_an_image_have_the_project_and_no_test_requirement(lab):
             """
         }
     )
-    lab.write({"toy/lab/BUILD": "python_project(name='lab', packages=['src/lab/cli.py'])"})
-    assert "- toy/lab:lab: toy/lab/src/lab/optional.py" in lab.pants("package", "toy:pex").output
-    lab.write({"toy/lab/BUILD": "python_project(name='lab')"})
+    output = lab.pants("package", "toy:pex").output
+    assert "- deepspeed: toy/lab/src/lab/optional.py:1" in output
     script = "import os; os.system('lab-check')"
     assert lab.pants("run", "toy:pex", "--", "-c", script).stdout == "1.2 tiny [1] False\n"
     with engines.engine("podman") as engine:

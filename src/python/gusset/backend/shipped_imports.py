@@ -160,13 +160,14 @@ async def check_shipped_imports(
     pins = locked.slicer.packages.values()
     others = [pin for pin in pins if pin.name not in available and not pin.needs_build]
     for_tests = await contents_of(await installable_of(locked, others))
+    scripts = set[str]().union(*(each.scripts for each in shipments))  # Nothing need run these.
     places: dict[tuple[str, str], list[str]] = {}
     for each in code.unmet(is_provided, lambda m: next(iter(for_tests.providing(m)), "")):
         path, statement = origins.get(each.file, each.file), each.statement
         place = f"{path}:{statement.line}"
         if each.is_fatal or ((path, statement.module) in strict and not statement.is_guarded):
             raise GussetError(f"{user}: {place} imports {_refusal(each, locked)}\n{ESCAPE}")
-        if each.for_tests or not statement.is_guarded:
+        if each.file not in scripts and (each.for_tests or not statement.is_guarded):
             heading = _GUARDED if statement.is_guarded else _OPTIONAL
             places.setdefault((heading, statement.module.partition(".")[0]), []).append(place)
     for (heading, module), found in places.items():

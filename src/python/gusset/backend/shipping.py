@@ -56,6 +56,7 @@ class Shipment:
     # What `repository_files` adds to the code: data, and links to where a file of the code went.
     data: dict[str, FileEntry] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+    scripts: set[str] = field(default_factory=set)  # The Python files that it adds.
     origins: dict[str, str] = field(default_factory=dict)
     undeclared: set[str] = field(default_factory=set)  # The data that no target owns.
     untracked: set[str] = field(default_factory=set)
@@ -183,11 +184,9 @@ async def check_origins(user: Address, paths: Iterable[str], declared: Collectio
     if tree.refusal:
         raise GussetError(f"{user}: Gusset ships only what git has, and {tree.refusal}")
     real = {each for path in paths for each in (path, tree.real_path(path))} & tree.files.keys()
-    others = {path for path in real if not path.endswith(data.PYTHON)}
-    stray = (others & tree.untracked).difference(declared)
-    if stray := {
-        p for p in stray if not f"/{p}".endswith(("/.gitignore", "/.gitattributes", *DECLARATIONS))
-    }:
+    real = {path for path in real if not path.endswith((".gitignore", ".gitattributes"))}
+    others = {path for path in real if not path.endswith((*data.PYTHON, *DECLARATIONS))}
+    if stray := (others & tree.untracked).difference(declared):
         raise GussetError(
             f"{user} would be made from files that git does not track:\n{_listed(stray)}\n"
             "To ship one, run `git add` on it. Otherwise ignore it, in .gitignore."
@@ -260,10 +259,11 @@ async def shipment_of(
                 continue  # Code has its place.
             if path in moved:
                 shipment.links[path] = moved[path]
+            elif path.endswith(data.PYTHON):
+                shipment.scripts.add(path)
+                placed[path] = shipment.origins[path] = path
             else:
-                (placed if path.endswith(data.PYTHON) else apart)[path] = shipment.origins[path] = (
-                    path
-                )
+                apart[path] = shipment.origins[path] = path
         shipment.links = {path: to for path, to in shipment.links.items() if path not in taken}
 
     shipment.undeclared = {p for p in (placed | apart).values() if not p.endswith(data.PYTHON)}

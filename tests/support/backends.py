@@ -1,0 +1,15 @@
+"""Real build backends, for a toy index to serve."""
+
+from pathlib import Path
+
+from gusset.model.lockfile import Lock
+from gusset.model.platforms import AMD64
+from gusset.model.slices import Slicer
+from gusset.model.stacks import Lockable
+from tests.support.stores import OUTER, context_for, real_wheel
+
+
+def backend_wheels():
+    lock = Lock.read(Lockable("tests/support", "build-backends"), Path())
+    pins = Slicer(lock.packages(AMD64)).shipped()
+    return [real_wheel(pin) for pin in pins if context_for(OUTER, "").package(pin)]
