@@ -1,5 +1,7 @@
 files(name="launchers", sources=["gusset", "pants", "pants.toml", "remote-cache/*.toml"])
 
+files(name="changelog", sources=["CHANGELOG.md"])
+
 files(name="git-attributes", sources=[".gitattributes"])
 
 files(name="packaging", sources=["pyproject.toml", "README.md", "LICENSE"])

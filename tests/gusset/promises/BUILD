@@ -1,3 +1,3 @@
 python_sources()
 
-accelerator_tests(name="tests")
+accelerator_tests(name="tests", dependencies=["//:changelog"])

@@ -12,13 +12,15 @@ import shutil
 import socket
 import subprocess
 import sys
+import tarfile
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from tests.gusset.promises import archives, scenario, surface
-from tests.support.repo import Repo
-from tests.support.stores import runner_wheels
+from tests.gusset.promises import archives, manuals, scenario, surface, toys
+from tests.support.hubs import Hub
+from tests.support.repo import BASE, Repo
+from tests.support.stores import own_wheels, runner_wheels
 
 _EXAMPLES = re.compile(r"3rdparty|clusters|images|src/python/\w*models|tests/(stacks|workloads)")
 _DEBIAN = {
@@ -27,7 +29,17 @@ _DEBIAN = {
     "curl": "",
     "git": "Depends: perl\n",
     "perl": "",
+    "g++": "",
+    "make": "",
 }
+# A bump leaves this file only if it is cut off, so the release's own class writes it.
+_SAVE_TRIALS = """
+from pathlib import Path
+from gusset.model.results import Outcome
+from gusset.upgrades.trials import Journal, Result
+failed = Result(Outcome.FAILED, "a log", ("test_it",), 2, True, ("app",))
+Journal(Path("trials.json"), "toy").add({"old": Result(Outcome.PASSED), "new": failed})
+"""
 
 
 def record(commit, scratch):
@@ -37,27 +49,48 @@ def record(commit, scratch):
     subprocess.run(["git", "clone", "-q", "--no-checkout", ".", checkout], check=True)
     os.chdir(checkout)  # Repo copies Gusset from here.
     subprocess.run(["git", "checkout", "-q", commit], check=True)
-    _write_lines(release / "addresses.txt", _addresses())
+    manual = "\n".join(map(Path.read_text, [Path("README.md"), *Path("docs").glob("*.md")]))
+    _write_lines(release / "addresses.txt", _addresses(manuals.code_in(manual)))
+    subprocess.run(
+        [sys.executable, "-c", _SAVE_TRIALS], env={"PYTHONPATH": "src/python"}, check=True
+    )
+    shutil.copy("trials.json", release)
 
     repo = Repo(scratch)
     repo.environ.pop("XDG_CACHE_HOME", None)  # Pants must have nothing cached.
     with ExitStack() as stack:
         stack.callback(repo.stop)
-        mirror = stack.enter_context(scenario.toy_world(repo, release, *runner_wheels()))
-        _write_lines(release / "surface.txt", surface.facts(repo, "gusset"))
+        (release / "layers.json").write_text(_record_of_layers(repo))
+        wheels = (*runner_wheels(), *own_wheels("setuptools"))
+        mirror = stack.enter_context(scenario.toy_world(repo, release, *wheels))
+        _write_lines(release / "surface.txt", surface.shown(surface.facts(repo, "gusset"), manual))
         mirror.files.update({**_debian_files(), **_registry_files()})
         mirror.headers["Content-Type"] = "application/vnd.oci.image.manifest.v1+json"
         _lock(repo)
+        _lock_downloads(repo, mirror)
         _empty_store(repo)
+        scenario.store_downloads(repo)
         _write_lines(release / "store.txt", scenario.fill_store(repo))
         archives.write(release / "written.txt", _run_tests(repo, release))
-        archives.write(release / "leases.txt", scenario.lease_a_gpu(repo))
 
 
-def _addresses():
+def _addresses(shown):
     """Of the example monorepo. Those of Gusset's own modules and tests are free to change."""
     listed = subprocess.check_output(["./pants", "--no-pantsd", "list", "::"], text=True).split()
-    return [each for each in listed if _EXAMPLES.match(each)]
+    return [each for each in listed if _EXAMPLES.match(each) and manuals.shows(shown, each)]
+
+
+def _record_of_layers(repo):
+    """From an image on a real base, since the toy mirror has no packages."""
+    repo.declare({}, targets=f"{BASE}; accelerator_image(name='image', stack=':cpu', base=':base')")
+    repo.copy_base_lock()
+    repo.pants("package", "toy:image")
+    layers = json.loads((repo.root / "dist/toy/image.json").read_text())["layers"]
+    (digest,) = (layer["digest"] for layer in layers if layer["contents"] == "record and SBOM")
+    with tarfile.open(repo.root / "dist/toy/image.oci/blobs" / digest.replace(":", "/")) as layer:
+        found = json.load(layer.extractfile("usr/share/gusset/layers.json"))
+    # A survey lists all of Debian's files, and only the code that wrote it ever looks inside.
+    return json.dumps({**found, "surveys": [[key, "{}"] for key, _ in found["surveys"]]})
 
 
 def _lock(repo):
@@ -66,6 +99,19 @@ def _lock(repo):
     shutil.copy("3rdparty/locks/jax-cuda/python-linux-arm64.json", repo.root / "toy/locks/parent")
     repo.lock("plain", "parent", "child")
     repo.pants("generate-lockfiles", "--resolve=debian", "--resolve=vendor")
+    repo.pants("--gusset-sandbox=auto", "generate-lockfiles", "--resolve=gusset-sandbox")
+
+
+def _lock_downloads(repo, mirror):
+    """The file's URL is part of its lock and so can have no port: `mirror` is its proxy."""
+    mirror.files["/corpus.txt"] = toys.CORPUS
+    repo.pants("generate-lockfiles", "--resolve=corpus", http_proxy=mirror.origin)
+    hub = Hub()
+    hub.commit(toys.MODEL)
+    # The Hub's library comes from the machine's index.
+    index = {"PANTS_GUSSET_INDEX_URL": os.environ.get("PANTS_GUSSET_INDEX_URL", "")}
+    repo.pants("generate-lockfiles", "--resolve=tiny", HF_ENDPOINT=hub.origin, **index)
+    hub.stop()
 
 
 def _empty_store(repo):
@@ -94,6 +140,7 @@ def _run_tests(repo, release):
     repo.gusset("report")
     shutil.copy(repo.root / "dist/report/status.json", release)
     patterns = ("toy/locks/**/*", "toy/baselines/*", "nights/*", "dist/results/*")
+    patterns += ("3rdparty/locks/lab/*", "3rdparty/locks/gusset-sandbox/*")
     paths = (path for pattern in patterns for path in repo.root.glob(pattern) if path.is_file())
     return {str(path.relative_to(repo.root)): path.read_text() for path in paths}
 

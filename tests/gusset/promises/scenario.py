@@ -1,15 +1,14 @@
 """The steps that a release takes when it is recorded, and that the tests take again."""
 
+import hashlib
 import json
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.gusset.promises import archives, toys
-from tests.support.gpus import gpus, nvidia_smi
 from tests.support.servers import FileServer, Index
 
 RELEASES = Path(__file__).parent / "releases"
-GPUS = [f"GPU-00000000-0000-0000-0000-00000000000{number}" for number in (1, 2)]
 
 # Not `envs`: those are links into these, with files that each release adds for itself.
 STORE_KINDS = ("blobs", "bytecode", "checkouts", "git", "pythons", "wheels")
@@ -44,6 +43,12 @@ def toy_world(repo, release, *wheels):
         yield mirror
 
 
+def store_downloads(repo):
+    """With these in the store, their locks need neither a Hub nor the server of the file."""
+    for content in (*toys.MODEL.values(), toys.CORPUS):
+        repo.store.blob(hashlib.sha256(content).hexdigest()).write_bytes(content)
+
+
 def fill_store(repo):
     """Fetch the stacks. Returns the store's entries, with the seal of each unpacked wheel.
 
@@ -56,12 +61,3 @@ def fill_store(repo):
             seal = f" {(entry / '.gusset-seal').read_text()}" if kind == "wheels" else ""
             lines.append(f"{entry.relative_to(store)}{seal}")
     return lines
-
-
-def lease_a_gpu(repo):
-    """Run a test on one of two scripted GPUs. Returns the tickets that it saw, by name."""
-    cards = [{**card, "uuid": uuid} for card, uuid in zip(gpus("H100", "H100"), GPUS)]
-    repo.program("nvidia-smi", nvidia_smi(cards))
-    seen = repo.home / "tickets.json"
-    repo.pants("test", "toy/test_gpu.py", TICKETS=str(seen))
-    return json.loads(seen.read_text())

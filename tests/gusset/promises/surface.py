@@ -3,6 +3,8 @@
 import json
 import re
 
+from tests.gusset.promises import manuals
+
 REQUIRED = "(required)"
 
 
@@ -18,22 +20,40 @@ def facts(repo, provider=""):
     return sorted({*found, *_command(repo)})
 
 
-def broken(released, current):
-    """What a release offered and is now gone or different, and what its users must now add."""
+def shown(all_facts, manual):
+    """The facts whose names a manual shows, and those that their users had to give."""
+    code = manuals.code_in(manual)
+    for fact in all_facts:
+        name, _, value = fact.partition(" = ")
+        if manuals.shows(code, _owner(name) if value == REQUIRED else name):
+            yield fact
+
+
+def broken(released, current, changelog):
+    """What is gone, different or newly required, and named in no step of the changelog."""
     before, now = (
         dict(fact.partition(" = ")[::2] for fact in each) for each in (released, current)
     )
-    problems = []
+    gone = before.keys() - now.keys()
+    # One step serves for a target and all its fields.
+    problems = {name: "is gone" for name in sorted(gone) if _owner(name) not in gone - {name}}
     for name, value in before.items():
-        if name not in now:
-            problems.append(f"{name} is gone")
-        elif value not in (now[name], REQUIRED):
-            problems.append(f"{name} was {value or 'optional'}, and is {now[name]}")
+        if name in now and value not in (now[name], REQUIRED):
+            problems[name] = f"was {value or 'optional'}, and is {now[name]}"
     for name, value in now.items():
-        owner = name.partition(": ")[0]
-        if value == REQUIRED and name not in before and owner in before:
-            problems.append(f"{name} is new, and required")
-    return problems
+        if value == REQUIRED and name not in before and _owner(name) in before:
+            problems[name] = "is new, and required"
+    steps = [manuals.code_in(step) for step in changelog.split("\n- ")]
+    return [
+        f"{name} {problem}"
+        for name, problem in problems.items()
+        if not any(manuals.shows(step, name) for step in steps)
+    ]
+
+
+def _owner(name):
+    """A choice belongs to its field or option, and a field or flag to its target or command."""
+    return name.partition(" takes " if " takes " in name else ": ")[0]
 
 
 def _target(target):

@@ -1,4 +1,4 @@
-"""The packages and git repositories that the recorded locks pin by hash.
+"""The packages, git repositories and files that the recorded locks pin by hash.
 
 Add to them, but never change their bytes. That is why nothing here is compressed, and why the
 builders in tests/support, which are free to change, are not used.
@@ -14,6 +14,8 @@ import zipfile
 from tests.support.wheels import Wheel
 
 GIT_URL = "file:///toys/"
+MODEL = {"config.json": b"{}", "weights.bin": b"weights"}
+CORPUS = b"corpus"
 
 # A PEP 517 backend. A project's wheel holds its module.py, and how that was built.
 _BACKEND = """\
