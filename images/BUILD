@@ -1,5 +1,5 @@
-# It leaves out `security_updates`, whose files the mirrors soon drop: an example must go on building.
-debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])
+# Mirrors soon drop the files of security updates, and an example must go on building. Yours should take them.
+debian_base(name="base", platforms=["linux/amd64", "linux/arm64"], security_updates=False)
 
 # Gusset's own tests build toy images on this base.
 files(name="base-lock", sources=["locks/base/*"])

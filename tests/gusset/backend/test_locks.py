@@ -2,6 +2,7 @@ import subprocess
 
 import pytest
 
+from tests.support.debian import publish
 from tests.support.wheels import wheel
 
 
@@ -63,6 +64,38 @@ def test_one_failure_writes_no_lock_and_success_drops_old_files(repo, index):
     )
     assert "toy:bad could not be locked" in repo.pants("generate-lockfiles", fails=True).output
     assert lock_files(repo) == before
+
+
+def test_a_base_takes_security_updates_once_it_is_locked_again(repo, serve, monkeypatch):
+    mirror = serve(plain=True)
+    for suite in ("toy", "toy-updates"):
+        publish(mirror, "1", at=f"/debian/dists/{suite}")
+    publish(mirror, "1+fixed", at="/debian-security/dists/toy-security", only=["libc6"])
+    monkeypatch.setitem(repo.environ, "PANTS_GUSSET_DEBIAN_MIRROR", f"{mirror.origin}/debian")
+    monkeypatch.setitem(repo.environ, "PANTS_GUSSET_DEBIAN_KEYRING", "none")
+    lock = ("generate-lockfiles", "--resolve=base")
+
+    def declare_base(field=""):
+        image = 'accelerator_image(name="image", stack=":cpu", base=":base")'
+        declare(repo, [], f'debian_base(name="base", suite="toy", {field}); {image}')
+
+    def packaging_error(field=""):
+        """The mirror has no files, so with a fresh lock it says that it lacks one."""
+        declare_base(field)
+        return repo.pants("package", "toy:image", fails=True).output
+
+    declare_base("security_updates=False")
+    repo.lock("cpu")
+    repo.pants(*lock)
+    stored = lock_files(repo)
+    assert "is stale" in packaging_error("security_updates=True")
+    assert "which the base's lock pins" in packaging_error()
+    repo.pants("--gusset-keep-pins", *lock)
+    assert lock_files(repo) == stored
+    assert "libc6 1 -> 1+fixed" in repo.pants(*lock).output
+    assert "is stale" in packaging_error("security_updates=False")
+    help_text = repo.pants("help", "debian_base").stdout
+    assert "default: True" in help_text.partition("\nsecurity_updates\n")[2].partition("Take")[0]
 
 
 @pytest.mark.parametrize(

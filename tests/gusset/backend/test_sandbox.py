@@ -154,9 +154,7 @@ def test_a_timeout_shows_where_it_hung_and_debug_and_a_shell_work(repo):
 
 def test_the_base_of_the_images_is_the_sandbox_and_is_locked_unasked(repo):
     code = "import ctypes\ndef test_it(): ctypes.CDLL('libaio.so.1')"
-    declare(
-        repo, code, more="debian_base(name='base', packages=['libaio1'], security_updates=True)"
-    )
+    declare(repo, code, more="debian_base(name='base', packages=['libaio1'])")
     assert repo.pants("test", TEST).outcome(TEST) == "ran"
     lock = repo.root / "3rdparty/locks/gusset-sandbox/debian-linux-amd64.json"
     assert "libaio1" in lock.read_text()

@@ -1,6 +1,5 @@
 import hashlib
 import itertools
-import lzma
 import subprocess
 
 import pytest
@@ -8,34 +7,12 @@ import pytest
 from gusset.errors import GussetError
 from gusset.images.debian import control, indexes, lock, mirror
 from gusset.model.bases import DebianBase, DebianPackage, DebianPins
-from gusset.model.lockfile import Lock
+from gusset.model.lockfile import Lock, render_json
 from gusset.model.locking import Policy
 from gusset.store.machine import Machine
+from tests.support.debian import publish
 from tests.support.stores import context_for
 from tests.support.tools import require
-
-PACKAGES = {
-    "libc6": "",
-    "dash": "Essential: yes\nPre-Depends: libc6 (>= 2.34), awk\n",
-    "gawk": "Provides: awk\n",
-    "mawk": "Provides: awk\n",
-    "git": "Depends: gone | perl:any, libc6\n",
-    "perl": "Description: a language\n over two lines\n",
-    "unused": "",
-}
-
-
-def publish(server, version="1", sign=lambda release: release, at="/dists/toy", only=PACKAGES):
-    listing = lzma.compress(
-        "\n".join(
-            f"Package: {name}\nVersion: {version}\nFilename: pool/{name}.deb\nSHA256: 00\n{rest}"
-            for name, rest in PACKAGES.items()
-            if name in only
-        ).encode()
-    )
-    name = "main/binary-amd64/Packages.xz"
-    release = f"SHA256:\n {hashlib.sha256(listing).hexdigest()} {len(listing)} {name}\n"
-    server.files |= {f"{at}/{name}": listing, f"{at}/InRelease": sign(release.encode())}
 
 
 def generate(store, server, *packages, old=None, keep=False, keyring="none"):
@@ -156,6 +133,31 @@ def test_security_updates_win_where_they_are_newer(serve, store):
     publish(server, "1:0", at="/debian-security/dists/toy-security", only=["libc6"])
     assert versions(True)["libc6"] == "1:0"
     assert set(versions(False).values()) == {"2"}
+
+
+@pytest.mark.parametrize("suites", [["toy"], ["toy", "toy-updates"]])
+def test_a_mirror_without_updates_names_the_field(serve, store, suites):
+    server = serve(plain=True)
+    for suite in suites:
+        publish(server, at=f"/debian/dists/{suite}")
+    context = context_for(
+        store, debian_mirror_option=f"{server.origin}/debian", debian_keyring_option="none"
+    )
+    base = DebianBase("images", "base", "toy", (), ("linux/amd64",), security_updates=None)
+    with pytest.raises(GussetError, match="images:base `security_updates=False`"):
+        lock.generate(context, base, Lock(base, {}, False), Policy())
+
+
+@pytest.mark.parametrize(
+    ("written", "accepted_by"), [(False, {False, None}), (True, {True, None}), (None, {True, None})]
+)
+def test_which_values_of_security_updates_accept_a_lock(written, accepted_by):
+    bases = {
+        value: DebianBase("images", "base", "toy", (), ("linux/amd64",), security_updates=value)
+        for value in (False, True, None)
+    }
+    files = {"pins": render_json(bases[written], ())}
+    assert {value for value in bases if Lock(bases[value], files).is_fresh("pins")} == accepted_by
 
 
 def test_a_dropped_file_names_both_fixes_and_comes_from_an_archive(serve, store):

@@ -99,7 +99,7 @@ def files(found: Found, name: str, free: Callable[..., str]) -> dict[str, str]:
     written[path] = _test(found)
     tests = _target("accelerator_tests", name="stack", sources=[Path(path).name], stacks=[stack])
     add("tests/smoke", tests)
-    base = _target("debian_base", name="base", security_updates=True)
+    base = _target("debian_base", name="base")
     image = _target(
         "accelerator_image",
         name="app",

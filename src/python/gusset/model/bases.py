@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Optional
 
 from gusset.model.codec import Pairs
 from gusset.model.platforms import Platform
@@ -19,10 +20,20 @@ class DebianBase(Lockable):
     platforms: tuple[str, ...]
     # The `system_packages` of the images on this base. They share its lock, and so its versions.
     optional: tuple[str, ...] = ()
-    security_updates: bool = False
+    security_updates: Optional[bool] = False  # None if the target does not say.
+
+    @property
+    def takes_updates(self) -> bool:
+        return self.security_updates is not False
+
+    @property
+    def fresh_inputs(self) -> tuple[str, ...]:
+        """A target that does not say also accepts a lock without updates, as stored ones are."""
+        without = replace(self, security_updates=False).inputs
+        return (self.inputs, without) if self.security_updates is None else (self.inputs,)
 
     def _locked_part(self) -> DebianBase:
-        return replace(self, optional=())
+        return replace(self, optional=(), security_updates=self.takes_updates)
 
 
 @dataclass(frozen=True)

@@ -180,7 +180,7 @@ class Lock:
             raise self.unusable(name, f"is damaged: {error}") from None
 
     def is_fresh(self, name: str) -> bool:
-        return self.owner.inputs in self._text(name)
+        return any(inputs in self._text(name) for inputs in self.owner.fresh_inputs)
 
     def _text(self, name: str) -> str:
         if name not in self.files:
@@ -200,7 +200,7 @@ class Lock:
                 f"and this Gusset reads formats up to {FORMAT}.\n"
                 "Upgrade Gusset, or delete the file to lock again from nothing."
             )
-        if self.must_be_fresh and inputs != self.owner.inputs:
+        if self.must_be_fresh and inputs not in self.owner.fresh_inputs:
             raise self.unusable(name, "is stale: the target has changed since it was written")
 
     def unusable(self, name: str, problem: str) -> GussetError:

@@ -38,8 +38,13 @@ class Lockable:
 
     @property
     def inputs(self) -> str:
-        """A digest of all that the lock depends on. A lock with another digest is stale."""
+        """A digest of all that the lock depends on."""
         return codec.digest(_declared(replace(self._locked_part(), directory="", name="")))
+
+    @property
+    def fresh_inputs(self) -> tuple[str, ...]:
+        """A lock that has none of these digests is stale."""
+        return (self.inputs,)
 
     def _locked_part(self) -> Lockable:
         return self

@@ -1,6 +1,9 @@
 """`debian_base` and `base_image`."""
 
-from pants.engine.target import COMMON_TARGET_FIELDS, BoolField, StringField, Target
+from typing import Optional
+
+from pants.build_graph.address import Address
+from pants.engine.target import COMMON_TARGET_FIELDS, StringField, Target, TriBoolField
 from pants.util.strutil import help_text
 
 from gusset.backend.targets.fields import ListField, LockSourcesField, PlatformsField
@@ -20,17 +23,23 @@ class DebianPackagesField(ListField):
     help = "Packages to have besides those of Debian's slim image and `ca-certificates`."
 
 
-class SecurityUpdatesField(BoolField):
+class SecurityUpdatesField(TriBoolField):
     alias = "security_updates"
-    default = False
+    default = True
     help = help_text(
         """
         Take each package's newest version from the suite, its updates and its security updates.
+        Turn it off for a suite or mirror that has none, such as sid.
 
         Mirrors drop a security update once the next one is out. Then lock again, or see
         `[gusset].debian_archives`.
         """
     )
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[bool], address: Address) -> Optional[bool]:
+        """Keep None, since only a value that is given makes the other kind of lock stale."""
+        return None if raw_value is None else super().compute_value(raw_value, address)
 
 
 class DebianBaseTarget(Target):

@@ -33,13 +33,14 @@ def generate(
         # A suite has one version of each package, so its pins move all together or not at all.
         fits = before and old.is_fresh(name) and tuple(dict(before.choices)) == base.optional
         if before and fits and all(map(policy.keeps, _versions(before))):
-            after = before
+            # With its own digest, which says whether these pins have security updates.
+            after, content = before, old.files[name]
         else:
             after = resolve(base, releases.read_packages(context, base, platform))
+            content = lockfile.render_json(base, after)
         title = f"{base.address} ({platform.name})"
         report = report_changes(title, _versions(before), _versions(after))
-        files = {name: lockfile.render_json(base, after)}
-        parts.append(GeneratedLock(files, report, frozenset(_versions(after))))
+        parts.append(GeneratedLock({name: content}, report, frozenset(_versions(after))))
     return merge(parts)
 
 

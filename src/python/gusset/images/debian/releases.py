@@ -39,15 +39,23 @@ def read_packages(
 ) -> Iterator[dict[str, str]]:
     """List the packages of a base's suite, and then those of its updates."""
     archive = mirror.mirror_url(context.machine)
-    suites = [_Suite(context, archive, base.suite, mirror.SETTING)]
-    if base.security_updates:
-        security = mirror.security_url(context.machine)
-        suites.append(_Suite(context, archive, f"{base.suite}-updates", mirror.SETTING))
-        suites.append(_Suite(context, security, f"{base.suite}-security", mirror.SECURITY_SETTING))
-    main = suites[0]
+    main = _Suite(context, archive, base.suite, mirror.SETTING)
     keys = _trusted_keys(context, lambda: main.packages(main.signed.decode("latin-1"), platform))
-    for suite in suites:
-        yield from suite.packages(suite.release(keys), platform)
+    yield from main.packages(main.release(keys), platform)
+    if not base.takes_updates:
+        return
+    for url, suffix, setting in (
+        (archive, "updates", mirror.SETTING),
+        (mirror.security_url(context.machine), "security", mirror.SECURITY_SETTING),
+    ):
+        try:
+            suite = _Suite(context, url, f"{base.suite}-{suffix}", setting)
+            yield from suite.packages(suite.release(keys), platform)
+        except GussetError as error:
+            raise GussetError(
+                f"{error}\nIf this suite or mirror has no updates, as sid has none, give "
+                f"{base.address} `security_updates=False`."
+            ) from None
 
 
 class _Suite:
