@@ -18,7 +18,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
-        with: { persist-credentials: false }
+        with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
       - name: Make room, allow the sandbox, and install the tests' tools
         run: |
@@ -29,6 +29,8 @@ jobs:
         with: { get-pants-version: "0.13.2", named-caches-hash: disable }
         env:
           PANTS_VERSION: ${{ matrix.pants }}
+          # It starts Pants in the checkout, and only ./pants finds the backend unaided.
+          PANTS_PYTHONPATH: ${{ github.workspace }}/src/python
       # The tests change HOME, and pass few variables on.
       - name: Write a script that starts this Pants
         env:

@@ -26,10 +26,10 @@ jobs:
   # This job runs code that was released today, so it has no token that can write.
   bump:
     if: ${{ !inputs.sources && !inputs.base }}
-    runs-on: ${{ fromJSON(vars.BUILD_RUNNER || '"ubuntu-24.04"') }}
+    runs-on: ${{ fromJSON(vars.BUMP_RUNNER || vars.BUILD_RUNNER || '"ubuntu-24.04"') }}
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
-        with: { persist-credentials: false }
+        with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
       # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
       - if: runner.environment == 'github-hosted'
@@ -37,8 +37,12 @@ jobs:
           sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
           sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - env:
+          HF_TOKEN: ${{ secrets.HF_READ_TOKEN }}
+          REMOTE_CACHE_TOKEN: ${{ secrets.REMOTE_CACHE_READ_TOKEN }}
           PANTS_GUSSET_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
         run: |
+          [ -z "$REMOTE_CACHE_TOKEN" ] || export PANTS_CONFIG_FILES="+['remote-cache/ci.toml']"
+          export PANTS_REMOTE_CACHE_WRITE=false
           ./gusset bump --description=dist/bump/description.md
           cat dist/bump/description.md >>"$GITHUB_STEP_SUMMARY"
           git add --all

@@ -27,7 +27,7 @@ jobs:
     runs-on: ${{ fromJSON(vars.BUILD_RUNNER || '"ubuntu-24.04"') }}
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
-        with: { persist-credentials: false }
+        with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
       # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
       - if: runner.environment == 'github-hosted'
@@ -45,14 +45,20 @@ jobs:
           USERNAME: ${{ secrets.REGISTRY_USERNAME || github.actor }}
           PASSWORD: ${{ secrets.REGISTRY_PASSWORD || (!vars.REGISTRY && github.token) || '' }}
           HELPER: ${{ vars.REGISTRY_CREDENTIAL_HELPER }}
+          HF_TOKEN: ${{ secrets.HF_TOKEN }}
+          REMOTE_CACHE_TOKEN: ${{ secrets.REMOTE_CACHE_TOKEN }}
         run: |
+          [ -z "$REMOTE_CACHE_TOKEN" ] || export PANTS_CONFIG_FILES="+['remote-cache/ci.toml']"
           export PANTS_GUSSET_REGISTRY=${REGISTRY,,}
+          host=${PANTS_GUSSET_REGISTRY%%/*}
           if [ -n "$HELPER" ]; then # For registries whose passwords expire, such as ECR.
             mkdir -p "$DOCKER_CONFIG"
-            jq -n --arg helper "$HELPER" '{credsStore: $helper}' >"$DOCKER_CONFIG/config.json"
+            # For this host alone: some helpers give their token for any, such as a base's.
+            printf '{"credHelpers": {"%s": "%s"}}' "$host" "$HELPER" >"$DOCKER_CONFIG/config.json"
           else
-            docker login "${REGISTRY%%/*}" "--username=$USERNAME" --password-stdin <<<"$PASSWORD"
+            docker login "$host" "--username=$USERNAME" --password-stdin <<<"$PASSWORD"
           fi
+          unset PASSWORD
           read -ra sources <<<"$SOURCES"
           tags='--gusset-image-tags=trial-{digest}'
           ./pants "${sources[@]/#/--gusset-source=}" ${BASE:+"--gusset-base=$BASE"} ${TRIAL:+"$tags"} \

@@ -1,5 +1,6 @@
 # What the other workflows call: choose the lanes, run them, and report. docs/ci.md has more.
 # Inputs reach the shell only through variables, so that none can become a command.
+# A project may take its version from git's tags, so each job that builds one fetches the history.
 name: Tests
 
 on:
@@ -52,7 +53,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
-        with: { persist-credentials: false }
+        with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
       # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
       - if: runner.environment == 'github-hosted'

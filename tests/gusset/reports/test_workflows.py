@@ -7,9 +7,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import yaml
 from rattler.package_streaming import extract
 
+from gusset.images.registry import credentials
 from gusset.model.pins import CondaPackage
+from gusset.model.references import Reference
+from gusset.store.machine import Machine
 from tests.support.stores import OUTER, context_for
 
 ACTIONLINT = CondaPackage(
@@ -20,11 +24,41 @@ ACTIONLINT = CondaPackage(
 )
 WORKFLOWS = sorted(Path(".github/workflows").glob("*.yml"))
 HOSTILE = """a'b"$(touch${IFS}owned);`touch${IFS}owned`*"""
+CACHE = "PANTS_CONFIG_FILES=+['remote-cache/ci.toml']"
+READING = ("REMOTE_CACHE_READ_TOKEN", "HF_READ_TOKEN")
+SECRETS = (*READING, "REMOTE_CACHE_TOKEN", "HF_TOKEN", "REGISTRY_PASSWORD", "BUMP_TOKEN")
 
 
 def scripts(path):
     found = re.findall(r"(?m)^( +)(?:- )?run: (?:\|\n((?:\1 .*\n)+)|(.*))", path.read_text())
     return [textwrap.dedent(block or line) for _, block, line in found]
+
+
+def job(workflow, name):
+    return yaml.safe_load(Path(f".github/workflows/{workflow}.yml").read_text())["jobs"][name]
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs a job's main step. Gusset and Pants only print their arguments and variables."""
+    for program in ("gusset", "pants", "docker", "git"):
+        script = 'printf "%s\\n" "$@"' + "; env" * (program in ("gusset", "pants"))
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+    (tmp_path / "dist/bump").mkdir(parents=True)
+    (tmp_path / "dist/bump/description.md").touch()
+
+    def run_step(workflow, name, secrets=(), **variables):
+        (step,) = (step for step in job(workflow, name)["steps"] if "env" in step)
+        environ = {"PATH": f"{tmp_path}:/usr/bin:/bin", "GITHUB_STEP_SUMMARY": "summary"}
+        for variable, expression in step["env"].items():
+            named = re.findall(r"secrets\.(\w+)", expression)
+            environ[variable] = next((f"<{secret}>" for secret in named if secret in secrets), "")
+        command = ["bash", "-ec", step["run"]]
+        output = subprocess.check_output(command, cwd=tmp_path, env=environ | variables, text=True)
+        return output.splitlines()
+
+    return run_step
 
 
 def test_actionlint_accepts_them(tmp_path):
@@ -47,17 +81,10 @@ def test_actions_are_pinned_and_no_script_has_an_expression(path):
     assert "${{" not in "".join(scripts(path))
 
 
-@pytest.mark.parametrize(("name", "command"), [("tests", "gusset lane"), ("publish", "publish ::")])
-def test_overrides_arrive_as_single_arguments(tmp_path, name, command):
-    (script,) = (s for s in scripts(Path(f".github/workflows/{name}.yml")) if command in s)
-    for program in ("gusset", "pants", "docker"):
-        (tmp_path / program).write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
-        (tmp_path / program).chmod(0o755)
-
+@pytest.mark.parametrize(("workflow", "name"), [("tests", "lane"), ("publish", "publish")])
+def test_overrides_arrive_as_single_arguments(run, tmp_path, workflow, name):
     def overrides(**variables):
-        environ = {"PATH": f"{tmp_path}:/usr/bin:/bin", **variables}
-        output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environ)
-        return [line for line in output.decode().splitlines() if line.startswith("--gusset")]
+        return [line for line in run(workflow, name, **variables) if line.startswith("--gusset")]
 
     assert overrides() == []
     assert overrides(SOURCES=f"jax=URL#REF xla={HOSTILE}", BASE=f"x {HOSTILE}") == [
@@ -66,3 +93,60 @@ def test_overrides_arrive_as_single_arguments(tmp_path, name, command):
         f"--gusset-base=x {HOSTILE}",
     ]
     assert not (tmp_path / "owned").exists()
+
+
+def test_every_job_that_builds_has_the_history_and_no_token_of_gits():
+    checkouts = {
+        name: steps[0]["with"]
+        for path in WORKFLOWS
+        for name, declared in yaml.safe_load(path.read_text())["jobs"].items()
+        for steps in [declared.get("steps", [])]
+        if any(re.search(r"\./(pants|gusset (?!report))", step.get("run", "")) for step in steps)
+    }
+    whole = {"fetch-depth": 0, "persist-credentials": False}
+    assert checkouts == dict.fromkeys(["backend", "bump", "publish", "plan", "lane"], whole)
+
+
+@pytest.mark.parametrize(
+    ("workflow", "name", "cache_token", "hub_token"),
+    [
+        ("tests", "lane", "REMOTE_CACHE_TOKEN", "HF_TOKEN"),
+        ("publish", "publish", "REMOTE_CACHE_TOKEN", "HF_TOKEN"),
+        ("nightly", "bump", *READING),
+    ],
+)
+def test_a_job_gets_the_cache_and_the_hub_and_no_other_secret(
+    run, workflow, name, cache_token, hub_token
+):
+    seen = run(workflow, name, SECRETS)
+    tokens = {f"REMOTE_CACHE_TOKEN=<{cache_token}>", f"HF_TOKEN=<{hub_token}>"}
+    assert {line for line in seen if "<" in line} == tokens
+    assert CACHE in seen and CACHE not in run(workflow, name)
+    assert ("PANTS_REMOTE_CACHE_WRITE=false" in seen) == (name == "bump")
+
+
+def test_no_step_of_the_bump_can_write():
+    bump = job("nightly", "bump")
+    assert set(re.findall(r"(?:secrets|github)\.(\w+)", str(bump))) == set(READING)
+    nightly = yaml.safe_load(Path(".github/workflows/nightly.yml").read_text())
+    assert bump.get("permissions", nightly["permissions"]) == {"contents": "read"}
+
+
+def test_a_credential_helper_serves_only_the_registry_to_publish_to(run, tmp_path):
+    helper = tmp_path / "docker-credential-any"
+    helper.write_text("""#!/bin/sh\necho '{"Username": "me", "Secret": "token"}'\n""")
+    helper.chmod(0o755)
+    docker = {"DOCKER_CONFIG": str(tmp_path / "config")}
+    run("publish", "publish", REGISTRY="Ours.test:5000/Team", HELPER="any", **docker)
+    environ = tuple({**docker, "PATH": str(tmp_path), "HOME": str(tmp_path)}.items())
+    machine = Machine(environ, container_variables=environ)
+    assert (
+        credentials.find(machine, Reference.parse("ours.test:5000/team/a", "")).password == "token"
+    )
+    assert credentials.find(machine, Reference.parse("vendor.test/base", "")) is None
+
+
+def test_the_standard_launcher_is_told_where_the_backend_is():
+    steps = job("current-pants", "backend")["steps"]
+    (set_up,) = (step for step in steps if "init-pants" in step.get("uses", ""))
+    assert set_up["env"]["PANTS_PYTHONPATH"] == "${{ github.workspace }}/src/python"
