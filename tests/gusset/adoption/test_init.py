@@ -191,6 +191,18 @@ def test_a_clone_of_gusset_keeps_its_line_ends_or_says_how_to(gusset, tmp_path):
     assert gusset(clone, "--version").returncode == 0
 
 
+@pytest.mark.parametrize(
+    "lost", ["huggingface/locks/huggingface-hub/*", "locks/gusset-sandbox/bubblewrap-*"]
+)
+def test_a_gusset_that_lacks_a_lock_writes_nothing(gusset, tmp_path, lost):
+    copy_gusset(tmp_path / "checkout")
+    for path in tmp_path.glob(f"checkout/3rdparty/{lost}"):
+        path.unlink()
+    done = gusset(tmp_path / "checkout", "init", tmp_path / "new")
+    assert f"lacks 3rdparty/{os.path.dirname(lost)}/" in done.stderr
+    assert done.returncode == 1 and not (tmp_path / "new").exists()
+
+
 def test_a_clone_runs_the_pinned_archive_and_no_other(gusset, tmp_path):
     checkout, clone, store = tmp_path / "checkout", tmp_path / "a clone é", tmp_path / "store"
     copy_gusset(checkout)

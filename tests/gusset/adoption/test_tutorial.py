@@ -1,4 +1,4 @@
-"""docs/tutorial.md as it is written, with the machine's real mirrors, and Gusset from a wheel."""
+"""docs/tutorial.md as it is written, with the machine's real mirrors, and each way to install."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 from uv import find_uv_bin
 
 from gusset.adoption.release import ARCHIVE
+from gusset.model.own_locks import LOCKS
 from tests.support.repo import Result, copy_gusset, use_the_chosen_pants
 from tests.support.stores import OUTER
 
@@ -22,7 +24,7 @@ class Terminal:
     def __init__(self, directory):
         self.checkout, self.work = directory / "the-checkout", directory / "work"
         copy_gusset(self.checkout)
-        for file in ("pyproject.toml", "README.md", "LICENSE"):
+        for file in ("pyproject.toml", "hatch_build.py", "README.md", "LICENSE"):
             shutil.copy(file, self.checkout)
         self.work.mkdir()
         (smi := directory / "nvidia-smi").write_text("#!/bin/sh\necho No devices; exit 6\n")
@@ -64,30 +66,46 @@ def written(root):
     return {str(path.relative_to(root)): path.read_bytes() for path in paths}
 
 
+def test_every_way_to_install_gives_the_same_whole_archive(terminal):
+    checkout, work = terminal.checkout, terminal.work
+    (checkout / ".git/info/exclude").write_text("ignored.*\n")
+    for directory in ("src/python/gusset", "3rdparty/huggingface/locks/huggingface-hub"):
+        for name in ("stray.py", "stray.txt", "ignored.py", "ignored.json"):
+            (checkout / directory / name).touch()
+    script = f"""
+        '{checkout}/gusset' init from-checkout
+        python3 -m venv installer
+        installer/bin/pip install -q "git+$GUSSET_URL"
+        installer/bin/gusset init from-git
+        installer/bin/pip uninstall -qy gusset
+        installer/bin/pip wheel -q --no-deps '{checkout}'
+        installer/bin/pip install -q ./*.whl
+        installer/bin/gusset init from-wheel
+        installer/bin/gusset --help
+        installer/bin/gusset report --help
+        (cd from-wheel/images && ../../installer/bin/gusset cache --help)
+        ! installer/bin/gusset matrix
+        # This builds the wheel from the sdist.
+        '{find_uv_bin()}' build -q --system-certs --python '{sys.executable}' -o uv '{checkout}'
+        cmp ./*.whl uv/*.whl
+    """
+    output = terminal.run(script, work).output
+    for expected in ("Start with", "--allow-not-run", "usage: gusset cache", "No repository that"):
+        assert expected in output
+    for way in ("from-git", "from-wheel"):
+        assert written(work / way) == written(work / "from-checkout")
+    names = zipfile.ZipFile(work / "from-wheel" / ARCHIVE).namelist()
+    for lock in LOCKS.values():
+        for path in Path(lock.lock_directory).iterdir():
+            assert f"gusset/{path}" in names
+
+
 def test_the_tutorial(terminal):
     blocks = re.findall(r"(?s)```sh\n(.*?)```", Path("docs/tutorial.md").read_text())
     start, lock, test, gpu, image, ci = blocks
     demo = terminal.work / "demo"
     terminal.run(start, terminal.work)
-
-    from_wheel = f"""
-        PATH='{os.path.dirname(find_uv_bin())}':$PATH
-        uv build -q --system-certs --python '{sys.executable}' -o wheels '{terminal.checkout}'
-        uv venv -q --python '{sys.executable}' other
-        uv pip install -q --system-certs --python other wheels/*.whl
-        other/bin/gusset init twin
-        other/bin/gusset --help
-        other/bin/gusset report --help
-        (cd twin/images && ../../other/bin/gusset cache --help)
-        ! other/bin/gusset matrix
-    """
-    output = terminal.run(from_wheel, terminal.work).output
-    for expected in ("Start with", "--allow-not-run", "usage: gusset cache", "No repository that"):
-        assert expected in output
-    assert written(terminal.work / "twin") == written(demo)
-    assert ARCHIVE in written(demo)
-    for gone in (terminal.checkout, terminal.work / "other"):
-        shutil.rmtree(gone)
+    shutil.rmtree(terminal.checkout)
     use_the_chosen_pants(demo)
 
     terminal.run(lock, demo)

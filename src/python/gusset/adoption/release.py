@@ -5,12 +5,19 @@ A repository commits the archive, so that a clone of it needs no other source of
 
 import hashlib
 import io
+import os
 import zipfile
 from pathlib import Path
 
+from gusset.errors import GussetError
 from gusset.files import walk
+from gusset.git import git_paths
 from gusset.model import own_locks
+from gusset.model.bases import debian_pins_file
+from gusset.model.lockfile import interpreter_file, packages_file
 from gusset.model.own_locks import PACKAGE
+from gusset.model.platforms import AMD64
+from gusset.model.sandboxes import BUBBLEWRAP_FILE
 
 # Not in the package's __init__.py, which is in every cache key.
 VERSION = "0.1.0"
@@ -18,6 +25,12 @@ ARCHIVE = "3rdparty/gusset.zip"
 LAUNCHERS = ("pants", "gusset")
 
 _MARK = b"# Written by `gusset init`."
+_SUFFIXES = (".py", ".sh", ".json", ".txt")
+# The other locks are those of stacks.
+_LOCK_FILES = {
+    "sandbox": (BUBBLEWRAP_FILE, debian_pins_file(AMD64)),
+    "valkey": (own_locks.PROGRAM_FILE,),
+}
 
 
 def files() -> dict[str, bytes]:
@@ -33,21 +46,40 @@ def is_launcher(path: Path) -> bool:
     return path.is_file() and _MARK in path.read_bytes()[:200]
 
 
+def members() -> dict[str, Path]:
+    """List Gusset's code and locks, by their names in the wheel and in the archive."""
+    home = own_locks.home()
+    found = {f"gusset/{path.relative_to(PACKAGE)}": path for path in walk(PACKAGE)}
+    for lock in own_locks.LOCKS.values():
+        for path in home.glob(f"{lock.lock_directory}/*"):
+            found[f"gusset/{path.relative_to(home)}"] = path
+    tracked = set()
+    if (home / ".git").exists():
+        tracked = set(map(home.joinpath, git_paths(str(home), os.environ, "ls-files")))
+    found = {
+        name: path
+        for name, path in found.items()
+        if path.suffix in _SUFFIXES and (path in tracked or not tracked)
+    }
+    for name, lock in own_locks.LOCKS.items():
+        for file in _LOCK_FILES.get(name, (packages_file(AMD64), interpreter_file(AMD64))):
+            if f"gusset/{lock.lock_directory}/{file}" not in found:
+                raise GussetError(
+                    f"This Gusset lacks {lock.lock_directory}/{file}, the lock of one of its own "
+                    "tools.\nIn a checkout of Gusset, restore it from git or `git add` it. "
+                    "Elsewhere, install Gusset again."
+                )
+    return found
+
+
 def _archive() -> bytes:
     """Return Gusset as a zip file, with the same bytes however it was installed.
 
     It is not compressed, so that git can store an upgrade as a small delta.
     """
-    members = {"__main__.py": PACKAGE / "adoption/unpack.py"}
-    for path in walk(PACKAGE):
-        if path.suffix in (".py", ".sh"):
-            members[f"gusset/{path.relative_to(PACKAGE)}"] = path
-    home = own_locks.home()
-    for lock in own_locks.LOCKS.values():
-        for path in home.glob(f"{lock.lock_directory}/*"):
-            members[f"gusset/{path.relative_to(home)}"] = path
+    paths = {"__main__.py": PACKAGE / "adoption/unpack.py", **members()}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, path in sorted(members.items()):
+        for name, path in sorted(paths.items()):
             archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
     return buffer.getvalue()
