@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from harness import REPOSITORY, Checkout, checkout, row
 from monorepo import generate
 
-RELEASE = "6678c48"
+RELEASE = "3f654d6"
 TEST = ("./pants", "test")
 EDITED = "tests/part0/test_0.py"
 # Only the cache's answer matters for the other 4,999, and running them would take over an hour.
@@ -23,7 +23,7 @@ _START = r'''[ "${{1%:run}}" != gusset.processes.run_tests ] || [ -e {EDITED} ] 
 """
 
 
-def _compare(
+def compare(
     name: str, repos: Sequence[Checkout], measure: Callable[[Checkout], float], allowed: float
 ) -> None:
     """In turns, so that a slow minute of the machine's is slow for both."""
@@ -32,7 +32,7 @@ def _compare(
     row(f"{name}: {released:.2f} s as released, and now more by", now - released, at_most=allowed)
 
 
-def _after_editing(path: str, *command: str) -> Callable[[Checkout], float]:
+def after_editing(path: str, *command: str) -> Callable[[Checkout], float]:
     def measure(repo: Checkout) -> float:
         repo.edit(path)
         return repo.run(*command)
@@ -48,9 +48,9 @@ def _small(repos: Sequence[Checkout]) -> None:
             (repo.root / path).write_text("import numpy\n\n\ndef test_it():\n    pass\n")
             declared = f'accelerator_tests(stacks=["3rdparty:{stack}"])\n'
             (repo.root / path).with_name("BUILD").write_text(declared)
-        _compare(f"An edited test on {stack}", repos, _after_editing(path, *TEST, path), 0.2)
+        compare(f"An edited test on {stack}", repos, after_editing(path, *TEST, path), 0.2)
     some = [f"tests/gusset/{name}:" for name in ("testing", "reports", "processes")]
-    _compare("An unchanged run", repos, lambda repo: repo.run(*TEST, *some), 0.2)
+    compare("An unchanged run", repos, lambda repo: repo.run(*TEST, *some), 0.2)
 
 
 def _large(repos: Sequence[Checkout]) -> None:
@@ -63,13 +63,13 @@ def _large(repos: Sequence[Checkout]) -> None:
         generate(repo, 5000)
         repo.commit()
         repo.run(*TEST, "::")
-    _compare("5,000 files, unchanged", repos, lambda repo: repo.run(*TEST, "::"), 1)
+    compare("5,000 files, unchanged", repos, lambda repo: repo.run(*TEST, "::"), 1)
     for command in ((*TEST, EDITED), ("./pants", "--changed-since=HEAD", "test"), (*TEST, "::")):
         name = f"5,000 files, after an edit, `{' '.join(command)}`"
-        _compare(name, repos, _after_editing(EDITED, *command), 1)
+        compare(name, repos, after_editing(EDITED, *command), 1)
 
 
-def _beside_the_release(repo: Checkout, part: Callable[[Sequence[Checkout]], None]) -> None:
+def beside_the_release(repo: Checkout, part: Callable[[Sequence[Checkout]], None]) -> None:
     with checkout() as released:
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=REPOSITORY)
         subprocess.run(["find", released.root, "-mindepth", "1", "-delete"], check=True)
@@ -79,9 +79,9 @@ def _beside_the_release(repo: Checkout, part: Callable[[Sequence[Checkout]], Non
 
 def measure(repo: Checkout) -> None:
     """An unchanged run and an edited test, beside the last release"""
-    _beside_the_release(repo, _small)
+    beside_the_release(repo, _small)
 
 
 def measure_at_scale(repo: Checkout) -> None:
     """The same with 5,000 test files"""
-    _beside_the_release(repo, _large)
+    beside_the_release(repo, _large)

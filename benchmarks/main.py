@@ -13,6 +13,7 @@ import editing
 import everyday
 import locking
 import new_runner
+import projects
 import remote_cache
 import sandbox
 import scale
@@ -28,6 +29,7 @@ PARTS = {
     "everyday": everyday.measure,
     "adoption": adoption.measure,
     "adoption-optax": adoption.measure_optax,
+    "projects": projects.measure,
     "editing": editing.measure,
     "sandbox": sandbox.measure,
     "locking": locking.measure,

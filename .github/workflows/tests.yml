@@ -29,13 +29,19 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
+      # To select tests, Gusset builds the projects. In the sandbox, the remote cache has those builds.
+      - run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - id: plan
         env:
           SINCE: ${{ inputs.changed-since }}
           TARGETS: ${{ inputs.targets }}
           NIGHTLY: ${{ inputs.nightly || '' }}
           IMAGE: ${{ inputs.image }}
+          REMOTE_CACHE_TOKEN: ${{ secrets.REMOTE_CACHE_TOKEN }}
+          PANTS_GUSSET_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}
         run: |
+          [ -z "$REMOTE_CACHE_TOKEN" ] || export PANTS_CONFIG_FILES="+['remote-cache/ci.toml']"
+          [ "$GITHUB_EVENT_NAME" != pull_request ] || export PANTS_REMOTE_CACHE_WRITE=false
           read -ra targets <<<"$TARGETS"
           ./gusset matrix --declared-runners "--changed-since=$SINCE" ${NIGHTLY:+--nightly} \
             ${IMAGE:+--with-image} -- "${targets[@]}" >"$RUNNER_TEMP/lanes.json"

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from tests.support.backends import backend_wheels
-from tests.support.projects import EXTENSION, pyproject
+from tests.support.projects import EXTENSION, Upstream, pyproject
 from tests.support.registries import Registry
 from tests.support.repo import Repo
 from tests.support.tools import require
@@ -139,6 +139,8 @@ def test_a_file_that_is_generated_only_if_it_is_missing(adopt):
     assert (lab.root / "toy/lab/src/lab/made.py").read_text() == "VALUE = 1"
     (lab.root / "toy/lab/setup.py").unlink()
     assert "No module named 'lab.made'" in lab.pants("test", TEST, fails=True).output
+    lab.pants("export", "--resolve=cpu")
+    assert not (lab.root / "toy/lab/src/lab/made.py").exists()
 
 
 def test_a_version_from_git_in_a_worktree_and_a_shallow_clone(adopt, index, tmp_path):
@@ -174,3 +176,27 @@ def test_a_version_from_git_in_a_worktree_and_a_shallow_clone(adopt, index, tmp_
             other.pants(*publish)
     finally:
         other.stop()
+
+
+def test_a_project_in_a_submodule_has_its_own_tags(repo, index, tmp_path):
+    index.add(*backend_wheels())
+    settings = 'dynamic = ["version"]\n[tool.setuptools_scm]'
+    files = {
+        "pyproject.toml": pyproject("lab", settings, ["setuptools", "setuptools-scm"]),
+        "BUILD": "python_project(name='lab')",
+        "src/lab/__init__.py": "",
+        "src/lab/found_by_git.txt": "data",
+    }
+    upstream = Upstream(tmp_path / "upstream", files)
+    upstream.git("tag", "v4.5")
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", upstream.url, "toy/lab")
+    try:
+        repo.adopt({}, SHIPPED)
+        code = (
+            "from importlib import metadata, resources\n"
+            "print(metadata.version('lab'), resources.read_text('lab', 'found_by_git.txt'))"
+        )
+        assert in_the_pex(repo, code) == "4.5 data\n"
+    finally:
+        repo.git("rm", "-qf", "toy/lab")
+        repo.forget_projects()

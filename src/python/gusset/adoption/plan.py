@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gusset.adoption import pants_toml, project, release, starter
-from gusset.adoption.members import Member, read_toml
+from gusset.adoption.members import Member, list_files, read_toml
 from gusset.adoption.project import Choices, Found
 from gusset.errors import GussetError
 from gusset.files import decode_text
@@ -153,16 +153,8 @@ def _instructions(additions: list[str], suggestions: list[str], foreign: list[st
 
 def _build_files(root: Path) -> dict[str, str]:
     """Read every BUILD file, without the lines that are commented out."""
-    found = {}
-    for directory, below, names in os.walk(root):
-        below[:] = [
-            name for name in below if name[0] != "." and name not in ("dist", "node_modules")
-        ]
-        for path in (Path(directory, name) for name in names if name.split(".")[0] == "BUILD"):
-            if path.is_file():
-                text = decode_text(path.read_bytes())
-                found[str(path.relative_to(root))] = re.sub(r"(?m)^\s*#.*", "", text)
-    return found
+    paths = (path for path in list_files(root) if Path(path).name.split(".")[0] == "BUILD")
+    return {p: re.sub(r"(?m)^\s*#.*", "", decode_text((root / p).read_bytes())) for p in paths}
 
 
 def _first_targets(

@@ -12,11 +12,8 @@ from weakref import WeakKeyDictionary
 
 from pants.engine.internals.scheduler import Scheduler
 
-from gusset.backend.working_tree import Status, WorkingTree
+from gusset.backend.working_tree import TOO_NEW_NS, Status, WorkingTree
 from gusset.inference.paths import ancestors, parent
-
-# Some file systems count in whole seconds, so a file this new can change again and look the same.
-_TOO_NEW_NS = 2 * 10**9
 
 
 class _Seen(NamedTuple):
@@ -49,7 +46,7 @@ def _stale(last: _Seen, now: _Seen) -> set[str]:
         old, new = last.files.get(path), now.files.get(path)
         if not (old and new) or old[:2] != new[:2]:
             found |= {path, parent(path)}  # A directory's listing has the kinds and the modes.
-        elif old != new or (old.changed % 10**9 == 0 and old.changed > last.time - _TOO_NEW_NS):
+        elif old != new or (old.changed % 10**9 == 0 and old.changed > last.time - TOO_NEW_NS):
             found.add(path)
             if stat.S_ISDIR(new.mode) and new.changed != new.modified:
                 moved.add(path)  # And back again, perhaps while the last run was reading.

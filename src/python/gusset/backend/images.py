@@ -23,12 +23,12 @@ from gusset.backend.downloads import downloads_of
 from gusset.backend.environments import contents_of
 from gusset.backend.locks import locked_stack, read_lock
 from gusset.backend.options import GussetOptions
-from gusset.backend.patterns import literal
 from gusset.backend.project_builds import BuiltProject, fallback_version, with_metadata
 from gusset.backend.references import address_in, referenced
 from gusset.backend.shadows import announce, namesakes_of, shadows_of
 from gusset.backend.shipped_imports import check_shipped_imports
-from gusset.backend.shipping import Shipment, check_origins, shipment_of
+from gusset.backend.shipping import Shipment, shipment_of
+from gusset.backend.shipping_checks import check_origins
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
@@ -97,14 +97,18 @@ async def _not_in(below: dict[str, FileEntry], entries: dict[str, FileEntry]) ->
 
 async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipment]]:
     stages, inputs, shipments = list[Stage](), [], list[Shipment]()
-    below, excluded = dict[str, FileEntry](), tuple[str, ...]()
+    below, excluded, extra = dict[str, FileEntry](), list[str](), list[str]()
     for number, image in enumerate(chain.images):
         placed, files = await _extra_files(image)
-        extra = [name for _, name in placed]
-        # What `extra_files` puts somewhere else is not wanted beside the code too.
-        excluded += (*image[ExcludeDataField].value, *map(literal, extra))
-        copies_all = image[fields.RepositoryFilesField].value
-        own = await shipment_of(image.address, await _roots(image), excluded, copies_all=copies_all)
+        extra += (name for _, name in placed)
+        excluded += image[ExcludeDataField].value
+        own = await shipment_of(
+            image.address,
+            await _roots(image),
+            excluded,
+            elsewhere=extra,
+            copies_all=image[fields.RepositoryFilesField].value,
+        )
         own.untracked |= await check_origins(image.address, extra, declared=extra)
         shipments.append(own)
         data, code = await _not_in(below, own.data), await _not_in(below, own.code)
@@ -194,6 +198,8 @@ async def prepare_image(
         stacks.append(await stack_of(each[StackField]))
     stack = stacks[-1]
     on_vendor_python = bool(bases[0].python)
+    given = {path for each in shipments for path in each.origins.values()}
+    scripts = {path for each in shipments for path in each.scripts}
     command = (*(stages[-1].settings.entrypoint or ()), *(stages[-1].settings.cmd or ()))
 
     variants, wheels = [], []
@@ -216,8 +222,10 @@ async def prepare_image(
             wheels.append(with_projects.wheels)
         contents = await contents_of(installable)
         await check_shipped_imports(address, shipments, command, own, available, contents)
-        given = {path for each in shipments for path in each.origins.values()}
-        await announce(await shadows_of(contents), stack.address, given)
+        shadows = await shadows_of(contents)
+        # Scripts are run by their paths, so it does not matter if no import finds them.
+        hidden = tuple(each for each in shadows.hidden if not each.files <= scripts)
+        await announce(replace(shadows, hidden=hidden), stack.address, given)
         sources = await _sources(stack, shipped, options)
         variants.append(Variant(platform.name, base, tuple(environments), sources))
 

@@ -11,9 +11,10 @@ from pants.engine.target import Target
 
 from gusset.backend import engine
 from gusset.backend.data_files import DataAt, DataRequest, data_at, read_files
+from gusset.backend.generated_files import with_generated_files
 from gusset.backend.inference import uses_of
 from gusset.backend.notices import post
-from gusset.backend.project_builds import BuiltProject, with_generated_files
+from gusset.backend.project_builds import BuiltProject
 from gusset.backend.versions import Get, MultiGet
 from gusset.files import size_text
 from gusset.inference.data import Anchor

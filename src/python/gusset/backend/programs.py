@@ -20,10 +20,11 @@ from pants.source.source_root import AllSourceRoots
 from gusset.backend import engine, own_code, processes
 from gusset.backend.closures import closure_of
 from gusset.backend.downloads import downloads_of
+from gusset.backend.generated_files import for_the_working_tree
 from gusset.backend.locks import locked_stack
 from gusset.backend.options import GussetOptions
 from gusset.backend.program_environments import environment_for
-from gusset.backend.project_builds import built, for_the_working_tree
+from gusset.backend.project_builds import built
 from gusset.backend.projects import all_projects
 from gusset.backend.session import Installation
 from gusset.backend.shadows import namesakes_of
@@ -33,7 +34,6 @@ from gusset.model import codec
 from gusset.model.downloads import hub_variables
 from gusset.model.platforms import host_platform
 from gusset.model.programs import DESCRIPTOR, HANDOVER, DownloadsRequest, Program, VirtualenvRequest
-from gusset.model.projects import GENERATED
 
 Started = TypeVar("Started", RunRequest, ReplRequest)
 
@@ -92,17 +92,17 @@ async def prepare_program(
     known = await all_projects()
     projects = await built(known.installed_with(closure) if request.code else known.built)
     installable = await environment_for(closure, locked, projects)
-    generated, rewritten = await for_the_working_tree(projects)
+    generated = await for_the_working_tree(projects)
     virtualenv = await processes.run(
-        VirtualenvRequest(installable.environment),
+        VirtualenvRequest(installable.environment, generated.obsolete),
         f"Install {request.stack}",
-        inputs=await engine.prefixed(generated, GENERATED),
+        inputs=generated.new,
         wheels=installable.wheels,
     )
     # What Pants generates, and what a build makes of a tracked file, exists only in a copy.
     copied = (
         request.from_a_copy
-        or bool(rewritten and request.code)
+        or bool(generated.tracked and request.code)
         or any(each.get(SourcesField).can_generate(PythonSourceField, unions) for each in closure)
     )
     digests = []

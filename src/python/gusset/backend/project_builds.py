@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Digest
 from pants.engine.process import ProcessCacheScope
@@ -64,7 +65,7 @@ class BuiltProject(Build):
     project: Project
     leftovers: frozenset[str]  # What other builds, such as pip's, left in the working tree.
 
-    @property
+    @cached_property
     def source_roots(self) -> set[str]:
         return {path.removesuffix(name).rstrip("/") or "." for name, path in self.contents.code}
 
@@ -76,9 +77,10 @@ class History:
 
 
 @_uncacheable_rule
-def read_history(tree: WorkingTree, environ: CompleteEnvironmentVars) -> History:
-    tags = git.nearest_tags(tree.root, environ)
-    is_shallow = not tags and git.answer(tree.root, environ, "rev-parse", "--is-shallow-repository")
+def read_history(project: Project, root: BuildRoot, environ: CompleteEnvironmentVars) -> History:
+    directory = posixpath.join(root.path, project.directory)
+    tags = git.nearest_tags(directory, environ)
+    is_shallow = not tags and git.answer(directory, environ, "rev-parse", "--is-shallow-repository")
     return History(tags, is_shallow == "true")
 
 
@@ -130,7 +132,7 @@ async def _reading(
     inputs = dict(request.inputs)
     for path in set(paths) - inputs.keys():
         if path == HISTORY:
-            inputs[path] = (await Get(History)).nearest_tags
+            inputs[path] = (await Get(History, Project, request.tree.project)).nearest_tags
         elif path.endswith("/"):
             start = path.lstrip("/")
             below = (each[len(start) :] for each in tree.files if each.startswith(start))
@@ -213,7 +215,8 @@ async def built_for(closure: Iterable[Target]) -> tuple[BuiltProject, ...]:
 
 async def fallback_version(project: BuiltProject) -> str:
     """If a project's version comes from a tag that this checkout lacks, say so, with the fix."""
-    if TAGS not in project.contents.read or not (await Get(History)).is_shallow:
+    asks = TAGS in project.contents.read
+    if not (asks and (await Get(History, Project, project.project)).is_shallow):
         return ""
     return (
         f"{project.project.address} takes its version from git, but this shallow clone has no tag, "
@@ -252,25 +255,3 @@ async def with_metadata(
         return installable
     packages = tuple(pins.values())
     return Installable(replace(environment, packages=packages), await engine.merged(*wheels))
-
-
-async def with_generated_files(files: Digest, projects: Collection[BuiltProject]) -> Digest:
-    """Add what builds made to some of the repository's files, in the place of any older ones."""
-    if not projects:
-        return files
-    generated = await engine.merged(*(each.generated for each in projects))
-    stale = set((await engine.snapshot(generated)).files).union(*(p.leftovers for p in projects))
-    if stale and not stale.isdisjoint((await engine.snapshot(files)).files):
-        entries = await engine.entries(files)
-        files = await engine.written(entries[path] for path in entries if path not in stale)
-    return await engine.merged(files, generated)
-
-
-async def for_the_working_tree(projects: Iterable[BuiltProject]) -> tuple[Digest, list[str]]:
-    """Split generated files into those to write into the tree, and those that would replace a
-    tracked source there."""
-    tree = await Get(WorkingTree)
-    entries = await engine.entries(await engine.merged(*(each.generated for each in projects)))
-    existing = (path for path in entries if path in tree.files and not path.endswith(".so"))
-    tracked = [path for path in existing if path not in tree.untracked]
-    return await engine.written(entries[path] for path in entries if path not in tracked), tracked

@@ -179,45 +179,45 @@ async def _below_changed_files(
     ]
 
 
-async def _changes_its_build(project: OwnProject, paths: set[str], added: set[str]) -> bool:
-    """Say whether changes can give a project other metadata or generated files."""
-    directory = project.spec.directory
-    if project.always_read(sorted(paths)) or any(
-        is_within(path, project.spec.lock_directory)
-        or (parent(path) == directory and "BUILD" in path)
-        for path in paths
-    ):
-        return True
+async def _effects(
+    project: OwnProject, paths: set[str], added: frozenset[str]
+) -> tuple[bool, bool]:
+    """Say whether changes can alter what a project's build makes, and what it copies."""
+    directory, lock = project.spec.directory, project.spec.lock_directory
+    settings = (p for p in paths if is_within(p, lock) or (parent(p) == directory and "BUILD" in p))
+    if project.always_read(sorted(paths)) or any(settings):
+        return True, True
     try:
         (build,) = await built([project])
     except GussetError:  # Its tests will say why.
-        return True
-    read = set(build.contents.read)
-    # A README gives only the long description, which is in no key.
-    if not all(map(is_readme, paths & read)) or any(f"{parent(p)}/" in read for p in added):
-        return True
-    # It may generate a file from the names of others.
-    return build.generated != EMPTY_DIGEST and any(path in added for _, path in build.contents.code)
+        return True, True
+    read, copied = set(build.contents.read), {path for _, path in build.contents.code}
+    makes = (
+        # A README gives only the long description, which is in no key.
+        not all(map(is_readme, paths & read))
+        or any(f"{parent(path)}/" in read for path in added)
+        # It may generate a file from the names of others.
+        or (build.generated != EMPTY_DIGEST and bool(added & copied))
+    )
+    return makes, bool(paths & copied)
 
 
 async def _in_changed_projects(
-    paths: set[str], changes: Changes, projects: Projects, everything: AllTargets, *, builds: bool
+    paths: Sequence[str], changes: Changes, projects: Projects, everything: AllTargets
 ) -> list[Address]:
-    """Find each changed project's own target, and all its code too if its build may differ."""
-    touched = {each for path in paths if not is_readme(path) for each in ancestors(path)}
-    rebuilt = set[str]()
-    for project in projects.built if builds else ():
-        if await _changes_its_build(project, paths, set(changes.added)):
-            rebuilt.add(project.spec.directory)
-    return [
-        target.address
-        for target in everything
-        if (isinstance(target, PythonProject) and target.residence_dir in touched | rebuilt)
-        or (
-            target.has_field(PythonSourceField)
-            and not rebuilt.isdisjoint(ancestors(f"{target.residence_dir}/_".lstrip("/")))
+    """Find each project whose wheel may have changed, and all its code if the build may have."""
+    found = [each.address for each in everything if each.get(RepositoryFilesField).value]
+    for project in projects.built:
+        makes, copies = await _effects(project, set(paths), changes.added)
+        found += (
+            target.address
+            for target in (everything if makes or copies else ())
+            if is_within(target.residence_dir, project.spec.directory)
+            and (
+                isinstance(target, PythonProject) or (makes and target.has_field(PythonSourceField))
+            )
         )
-    ]
+    return found
 
 
 @rule
@@ -257,10 +257,11 @@ async def select(
     if seeds := [
         *await _code_with_other_data(paths, changes, layout, everything),
         *await _below_changed_files(paths, changes, settings, everything),
-        *await _in_changed_projects(
-            set(paths), changes, projects, everything, builds=request.may_build
+        *(
+            await _in_changed_projects(paths, changes, projects, everything)
+            if request.may_build
+            else ()
         ),
-        *(each.address for each in everything if each.get(RepositoryFilesField).value),
         *(selected if beside.value else ()),
     ]:
         affected = await dependents_of(seeds)

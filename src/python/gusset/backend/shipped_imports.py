@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from packaging.requirements import Requirement
@@ -143,13 +143,7 @@ async def check_shipped_imports(
     stack, closure = locked.stack, [target for each in shipments for target in each.targets]
     await check_imports(user, closure, stack, available, contents)
     origins = {name: path for each in shipments for name, path in each.origins.items()}
-    # Of the code that `dependencies` names, even the imports within functions must be met.
-    certain = await certain_imports(user, closure)
-    names = {path: name for name, path in origins.items()}
-    files = {each.origin.rpartition(":")[0] for each in certain}
-    named = [module_of(names[path]) for path in files & names.keys()]
-    code = await _code(shipments, (*command, *named), locked, available)
-    strict = {(each.origin.rpartition(":")[0], each.module) for each in certain if each.unowned}
+    code = await _code(shipments, command, locked, available)
 
     @cache
     def is_provided(module: str) -> bool:
@@ -157,6 +151,14 @@ async def check_shipped_imports(
 
     if not any(code.unmet(is_provided, lambda _: "")):
         return
+    # Of the code that `dependencies` names, even the imports within functions must be met.
+    certain = await certain_imports(user, closure)
+    names = {path: name for name, path in origins.items()}
+    files = {each.origin.rpartition(":")[0] for each in certain}
+    named = [module_of(names[path]) for path in files & names.keys()]
+    code = replace(code, loaded={*code.loaded, *named})
+    strict = {(each.origin.rpartition(":")[0], each.module) for each in certain if each.unowned}
+
     pins = locked.slicer.packages.values()
     others = [pin for pin in pins if pin.name not in available and not pin.needs_build]
     for_tests = await contents_of(await installable_of(locked, others))

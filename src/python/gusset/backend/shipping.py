@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import stat
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -19,29 +18,24 @@ from gusset.backend.closures import closure_of
 from gusset.backend.data_files import DataFile, Files, file_at, inspected, read_files
 from gusset.backend.inference import FirstParty, code_of, uses_of
 from gusset.backend.notices import post
-from gusset.backend.patterns import Patterns
+from gusset.backend.patterns import Patterns, literal
 from gusset.backend.project_builds import BuiltProject, built, built_for
 from gusset.backend.projects import OwnFiles, all_projects
+from gusset.backend.shipping_checks import check_origins, check_sizes
 from gusset.backend.targets.projects import BuildField, PackagesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
-from gusset.errors import GussetError
-from gusset.files import decode_text, size_text
+from gusset.files import decode_text
 from gusset.inference import data, repository_files
 from gusset.inference.data import FileIndex
 from gusset.inference.paths import ancestors, directories_of, is_within
-from gusset.inference.projects import DECLARATIONS
 from gusset.model import limits
 from gusset.model.pins import canonical_name
-from gusset.quoting import first_few
 
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-_LARGEST_POINTER = 1024
 _CREDENTIALS = (
     "Left out of images, since they look like credentials. To have one, put a files() target for "
     "it in `dependencies`. To hear no more of it, match it in `exclude_data`:"
 )
-_UNTRACKED = "Shipped, although git does not track them:"
 _SHOWN = 20
 
 
@@ -75,11 +69,8 @@ async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject
 
 async def _gather(user: Address, roots: Sequence[Address]) -> tuple[Shipment, dict[str, str]]:
     """Follow the roots, taking for a project's code what its wheel has. Returns those files too."""
-    allowed, ours, known = (
-        set(await closure_of([user])),
-        await Get(FirstParty),
-        await all_projects(),
-    )
+    allowed = set(await closure_of([user]))
+    ours, known = await Get(FirstParty), await all_projects()
     closure = [target for target in await closure_of(roots) if target in allowed]
     named = [t for t in closure if isinstance(t, PythonProject) and t[BuildField].value]
     whole = await _with_required(
@@ -126,9 +117,9 @@ def _holds_a_credential(root: str, file: DataFile) -> bool:
     return is_small and repository_files.holds_a_credential(Path(root, file.real).read_bytes())
 
 
-async def _for_programs(shipment: Shipment, tree: WorkingTree, excluded: Patterns) -> list[str]:
-    """List the files that `COPY . .` would add for programs to use."""
-    ours, known = await Get(FirstParty), await all_projects()
+async def _for_programs(shipment: Shipment, excluded: Patterns) -> tuple[list[str], dict[str, str]]:
+    """List the other files that programs may use, and the links to directories."""
+    tree, ours, known = await Get(WorkingTree), await Get(FirstParty), await all_projects()
     paths = excluded.outside((await Get(OwnFiles)).paths)
     if ".dockerignore" in tree.files:
         text = decode_text(Path(tree.root, ".dockerignore").read_bytes())
@@ -140,14 +131,14 @@ async def _for_programs(shipment: Shipment, tree: WorkingTree, excluded: Pattern
         for project in shipment.whole
         for name, path in project.contents.code
     }
-    found, shipped = [], set(shipment.origins.values())
+    found, links, shipped = [], {}, set(shipment.origins.values())
     for path in repository_files.for_programs(paths, ours.modules.tests, known.by_directory):
         is_code = path.endswith(data.PYTHON)
         if path in shipped or path in leftovers or (is_code and packages & {*ancestors(path)}):
             continue
         if (real := tree.real_path(path)) not in tree.files:  # A link to a directory, or astray.
             if real in tree.directories:
-                shipment.links[path] = real
+                links[path] = real
             continue
         is_named = any(map(repository_files.is_named_like_a_credential, (path, real)))
         if is_code or path in tree.untracked:
@@ -156,55 +147,7 @@ async def _for_programs(shipment: Shipment, tree: WorkingTree, excluded: Pattern
             await post(_CREDENTIALS, f"- {path}")
         else:
             found.append(path)
-    return found
-
-
-def _listed(paths: Iterable[str]) -> str:
-    return "  " + first_few(sorted(paths), _SHOWN, "\n  ", "\n  ")
-
-
-def _check_sizes(user: Address, paths: Collection[str], tree: WorkingTree) -> None:
-    sizes = {path: file_at(tree, path).status.size for path in paths}
-    large = [path for path in sizes if sizes[path] > limits.SHIPPED_FILE.value]
-    if large or sum(sizes.values()) > limits.SHIPPED_DATA.value:
-        largest = sorted(large or sizes, key=sizes.__getitem__)[-_SHOWN:]
-        raise GussetError(
-            f"{user} would get more data than travels by itself, which is "
-            f"{size_text(limits.SHIPPED_FILE.value)} a file and "
-            f"{size_text(limits.SHIPPED_DATA.value)} in all. The largest files:\n"
-            f"{_listed(f'{path} ({size_text(sizes[path])})' for path in largest)}\n"
-            "To have a file, put a files() or resources() target for it in `dependencies`. To do "
-            "without, match it in `exclude_data`."
-        )
-
-
-async def check_origins(user: Address, paths: Iterable[str], declared: Collection[str]) -> set[str]:
-    """Refuse to ship untracked data or an LFS pointer. Returns the untracked files that ship."""
-    tree = await Get(WorkingTree)
-    if tree.refusal:
-        raise GussetError(f"{user}: Gusset ships only what git has, and {tree.refusal}")
-    real = {each for path in paths for each in (path, tree.real_path(path))} & tree.files.keys()
-    real = {path for path in real if not path.endswith((".gitignore", ".gitattributes"))}
-    others = {path for path in real if not path.endswith((*data.PYTHON, *DECLARATIONS))}
-    if stray := (others & tree.untracked).difference(declared):
-        raise GussetError(
-            f"{user} would be made from files that git does not track:\n{_listed(stray)}\n"
-            "To ship one, run `git add` on it. Otherwise ignore it, in .gitignore."
-        )
-    small = (
-        path
-        for path in others
-        if tree.files[path].size < _LARGEST_POINTER and stat.S_ISREG(tree.files[path].mode)
-    )
-    if pointers := [p for p in small if Path(tree.root, p).read_bytes().startswith(_LFS_POINTER)]:
-        raise GussetError(
-            f"{user} would be made from pointers of Git LFS, in the place of these files:\n"
-            f"{_listed(pointers)}\nRun `git lfs pull`, or give actions/checkout `lfs: true`."
-        )
-    untracked = real & (tree.untracked | tree.taken_back)
-    for path in untracked:
-        await post(_UNTRACKED, f"- {path}")
-    return untracked
+    return found, links
 
 
 async def _entries(placed: Mapping[str, str], tree: WorkingTree) -> dict[str, FileEntry]:
@@ -213,65 +156,75 @@ async def _entries(placed: Mapping[str, str], tree: WorkingTree) -> dict[str, Fi
     return {name: replace(found[path], path=name) for name, path in placed.items()}
 
 
+async def _add_declared(shipment: Shipment) -> tuple[frozenset[str], tuple[str, ...]]:
+    """Add the files that targets own. Returns their paths and their source roots."""
+    sources = await engine.python_sources(shipment.targets)
+    shipment.code = await engine.entries((await engine.without_source_roots(sources)).digest)
+    paths = sources.source_files.snapshot.files
+    for path in paths:  # Of `files`, and of all else without a source root, the path stays.
+        names = (path.removeprefix(f"{root}/") for root in sorted(sources.source_roots)[::-1])
+        shipment.origins[next((n for n in names if n != path and n in shipment.code), path)] = path
+    return frozenset(paths), sources.source_roots
+
+
+async def _add_generated(shipment: Shipment) -> None:
+    """Add what builds made, in the place of what other builds left in the working tree."""
+    for project in shipment.projects:
+        made = await engine.entries(project.generated)
+        for name in [n for n, path in shipment.origins.items() if path in project.leftovers]:
+            del shipment.origins[name]
+            shipment.code.pop(name, None)
+        for name, path in project.contents.code:
+            if path in made:
+                shipment.origins.pop(name, None)
+                shipment.code[name] = replace(made[path], path=name)
+
+
+async def _add_repository_files(shipment: Shipment, excluded: Patterns) -> set[str]:
+    """Add what `COPY . .` would, wherever no code is in the way. Returns the data among it."""
+    names = {*shipment.origins, *shipment.code}
+    taken = names | directories_of(names)
+    moved = {path: name for name, path in shipment.origins.items() if path != name}
+    files, links = await _for_programs(shipment, excluded)
+
+    def is_free(path: str) -> bool:
+        return path not in taken and names.isdisjoint(ancestors(path))
+
+    shipment.links = {path: to for path, to in (links | moved).items() if is_free(path)}
+    added = set(filter(is_free, files))
+    shipment.origins |= {path: path for path in added}
+    shipment.scripts = {path for path in added if path.endswith(data.PYTHON)}
+    return added - shipment.scripts
+
+
 async def shipment_of(
     user: Address,
     roots: Sequence[Address],
-    exclude_data: Iterable[str],
+    exclude_data: Sequence[str],
     *,
+    elsewhere: Iterable[str] = (),
     copies_all: bool = False,
 ) -> Shipment:
-    """With `copies_all`, also take what `COPY . .` would."""
-    tree, excluded = await Get(WorkingTree), Patterns(exclude_data)
+    """`elsewhere` are files that `extra_files` has, and `copies_all` is `repository_files`."""
+    tree, excluded = await Get(WorkingTree), Patterns([*exclude_data, *map(literal, elsewhere)])
     shipment, members = await _gather(user, roots)
-    sources = await engine.python_sources(shipment.targets)
-    shipment.code = await engine.entries((await engine.without_source_roots(sources)).digest)
-    declared = set(sources.source_files.snapshot.files)
-    for path in declared:  # Of `files`, and of all else without a source root, the path stays.
-        stems = (path.removeprefix(f"{root}/") for root in sorted(sources.source_roots)[::-1])
-        shipment.origins[next((n for n in stems if n != path and n in shipment.code), path)] = path
+    declared, source_roots = await _add_declared(shipment)
+    of_wheels = set(members.values())
+    beside = await _data_of(shipment.targets, source_roots, of_wheels if copies_all else ())
+    kept = {*excluded.outside(beside.values()), *Patterns(exclude_data).outside(of_wheels)}
+    for name, path in (beside | members).items():
+        if path in kept or path.endswith(data.PYTHON):
+            shipment.origins.setdefault(name, path)
+    await _add_generated(shipment)
+    apart = await _add_repository_files(shipment, excluded) if copies_all else set()
 
-    generated, leftovers = dict[str, FileEntry](), set[str]()
-    for project in shipment.projects:
-        made, leftovers = await engine.entries(project.generated), leftovers | project.leftovers
-        generated |= {n: replace(made[p], path=n) for n, p in project.contents.code if p in made}
-    beside = await _data_of(
-        shipment.targets, sources.source_roots, set(members.values()) if copies_all else ()
-    )
-    wanted = {**beside, **members}
-    kept = set(excluded.outside(wanted.values())) - declared - leftovers
-    placed = {
-        name: path
-        for name, path in wanted.items()
-        if name not in generated
-        and (path in kept or (path.endswith(data.PYTHON) and name not in shipment.code))
-    }
-    for name in [n for n, path in shipment.origins.items() if n in generated or path in leftovers]:
-        del shipment.origins[name], shipment.code[name]
-    shipment.origins |= placed
-
-    apart: dict[str, str] = {}
-    if copies_all:
-        names = {*shipment.origins, *generated}
-        taken = names | directories_of(names)
-        moved = {path: name for name, path in shipment.origins.items() if path != name}
-        for path in (*await _for_programs(shipment, tree, excluded), *moved):
-            if path in taken or not names.isdisjoint(ancestors(path)):
-                continue  # Code has its place.
-            if path in moved:
-                shipment.links[path] = moved[path]
-            elif path.endswith(data.PYTHON):
-                shipment.scripts.add(path)
-                placed[path] = shipment.origins[path] = path
-            else:
-                apart[path] = shipment.origins[path] = path
-        shipment.links = {path: to for path, to in shipment.links.items() if path not in taken}
-
-    shipment.undeclared = {p for p in (placed | apart).values() if not p.endswith(data.PYTHON)}
+    unread = {name: path for name, path in shipment.origins.items() if name not in shipment.code}
+    shipment.undeclared = {path for path in unread.values() if not path.endswith(data.PYTHON)}
     read = (path for project in shipment.projects for path in project.contents.read)
     shipment.untracked = await check_origins(user, (*shipment.origins.values(), *read), declared)
-    _check_sizes(user, shipment.undeclared.difference(members.values()), tree)
-    shipment.code |= await _entries(placed, tree) | generated
-    shipment.data = await _entries(apart, tree)
+    check_sizes(user, shipment.undeclared - of_wheels, tree)
+    for name, entry in (await _entries(unread, tree)).items():
+        (shipment.data if name in apart else shipment.code)[name] = entry
     return shipment
 
 

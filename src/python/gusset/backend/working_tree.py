@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import stat
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,8 @@ from gusset.inference.paths import ancestors, directories_of, is_utf8, parent
 from gusset.model.projects import placed_files
 
 _pants_ignore = GlobalOptions.compute_pants_ignore  # As it is before `patches/ignores.py`.
+# Some file systems count in whole seconds, so a file this new can change again and look the same.
+TOO_NEW_NS = 2 * 10**9
 _patterns = lru_cache(maxsize=1000)(Patterns)
 
 
@@ -107,7 +110,7 @@ def _outer_patterns(root: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=100_000)
 def _entries(
-    root: str, directory: str, _: Status | None, patterns: tuple[str, ...]
+    root: str, directory: str, _version: object, patterns: tuple[str, ...]
 ) -> tuple[list[str], list[str]]:
     """List a directory's files and subdirectories that no pattern matches."""
     files, directories, prefix = list[str](), list[str](), os.path.join(directory, "")
@@ -129,7 +132,7 @@ def _walk(
     """
     outer = _outer_patterns(root) if reads_lists else ()
     patterns, files, directories = list(outer), set[str](), dict[str, Status]()
-    pending = [("", outer)]
+    pending, now = [("", outer)], time.time_ns()
     while pending:
         directory, inherited = pending.pop()
         lines = _lines(f"{root}/{directory}/.gitignore") if reads_lists else []
@@ -140,7 +143,9 @@ def _walk(
         patterns += (added := [moved_to(directory, line) for line in lines])
         directories |= _statuses(root, [directory])
         inherited += tuple(added)
-        found, below = _entries(root, directory, directories.get(directory), inherited + own)
+        status = directories.get(directory)
+        version = status if status and status.changed < now - TOO_NEW_NS else now
+        found, below = _entries(root, directory, version, inherited + own)
         files.update(found)
         pending += ((each, inherited) for each in sorted(below))
     return patterns, files, directories
@@ -189,13 +194,12 @@ def _scan(root: str, own: Sequence[str], *, uses_gitignore: bool) -> WorkingTree
     unlisted = seen - listed - named if is_in_git else set()
     strays = set(_patterns(tuple(patterns)).outside(unlisted))
     strays |= placed_files(Path(root)).keys() & seen - listing.tracked
-    unseen = _statuses(root, (listed | named) - seen)
-    wanted = (path for path in unseen if path in named or not path.endswith("/.gitignore"))
-    missed = set(_patterns(tuple(own)).outside(wanted))
+    wanted = (path for path in listed - seen if not path.endswith("/.gitignore"))
+    missed = set(_statuses(root, _patterns(tuple(own)).outside([*wanted, *(named - seen)])))
     shown = (seen - strays) | missed
     patterns += _corrections(strays if uses_gitignore else (), missed, directories, occupied)
 
-    files = _statuses(root, shown | (listing.tracked & unseen.keys()))
+    files = _statuses(root, shown | (listing.tracked & listed))
     files = {path: each for path, each in files.items() if not stat.S_ISDIR(each.mode)}
     links = (path for path in shown & files.keys() if stat.S_ISLNK(files[path].mode))
     unfollowable = sorted(link for link in links if _is_unfollowable(root, link))

@@ -12,7 +12,7 @@ from gusset.model import limits
 
 PYTHON = (".py", ".pyi")
 
-_GUSSETS_OWN = re.compile(r"pants|gusset|pants(\.[^/]*)?\.toml|3rdparty/gusset\.zip")
+_GUSSETS_OWN = re.compile(r"pants|gusset|pants(\.[^/]*)?\.toml|\.pants\.[^/]*|3rdparty/gusset\.zip")
 _NO_DATA = re.compile(
     r"(^|/)(\.|__pycache__/)|\.py[co]$|(^|/)(?i:readme(\.[^/]*|[_-][^/]*\.(md|rst))?)$"
 )

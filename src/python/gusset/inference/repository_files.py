@@ -8,7 +8,7 @@ from gusset.inference.paths import ancestors, parent
 
 _FOR_TOOLS = re.compile(
     r"(^|/)(\.(git(hub|lab|ea)|circleci|ci|buildkite|vscode|idea|devcontainer)|__pycache__)/"
-    r"|(^|/)\.(git[\w.-]*|dockerignore|pants\.rc)$|\.py[co]$|^remote-cache/[^/]*\.toml$"
+    r"|(^|/)\.(git[\w.-]*|dockerignore)$|\.py[co]$|^remote-cache/[^/]*\.toml$"
 )
 _TESTS = re.compile(r"(^|/)(tests/|conftest\.py$)")
 _DOCUMENT = re.compile(

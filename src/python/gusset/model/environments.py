@@ -34,6 +34,7 @@ class ExportRequest(Request[None]):
     directory: str
     source_roots: tuple[str, ...]
     editable: Pairs = ()  # The packages that are this repository's, each with its directory.
+    obsolete: tuple[str, ...] = ()  # As in a `VirtualenvRequest`.
 
 
 @dataclass(frozen=True)

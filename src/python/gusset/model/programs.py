@@ -24,6 +24,7 @@ class VirtualenvRequest(Request[str]):
     handler = "processes.virtualenvs:find"
 
     environment: Environment
+    obsolete: tuple[str, ...] = ()  # Generated files to delete there.
 
 
 @dataclass(frozen=True)

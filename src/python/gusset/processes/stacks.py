@@ -93,7 +93,7 @@ def export(context: Context, request: ExportRequest) -> None:
     pylock = lockfile.render_pylock(replace(request.environment, packages=packages), wheels.name)
     (directory / "pylock.toml").write_text(pylock)
     _mark_editable(Path(context.machine.build_root), request)
-    place_generated_files(context, directory / GENERATED)
+    place_generated_files(context, directory / GENERATED, request.obsolete)
     remove(directory / GENERATED)
 
 

@@ -15,7 +15,7 @@ from gusset.testing import lookups
 
 def find(context: Context, request: VirtualenvRequest) -> str:
     environment = request.environment
-    place_generated_files(context, Path(GENERATED))
+    place_generated_files(context, Path(GENERATED), request.obsolete)
     return str(ensure_environment(context, environment, lookups.additions(environment)))
 
 
@@ -23,12 +23,14 @@ def find_downloads(context: Context, request: DownloadsRequest) -> str:
     return str(ensure_downloads(context, request.downloads))
 
 
-def place_generated_files(context: Context, directory: Path) -> None:
+def place_generated_files(context: Context, directory: Path, obsolete: tuple[str, ...]) -> None:
     """Copy what projects' builds made into the working tree, as `pip install -e` does.
 
     They are noted, so that Gusset never takes them for the repository's own.
     """
     root, made = Path(context.machine.build_root), read_directory(directory)
+    for path in obsolete:
+        (root / path).unlink(missing_ok=True)
     placed = placed_files(root)
     new = {
         p: made[p] for p in made if not (root / p).exists() or (root / p).read_bytes() != made[p]
@@ -36,6 +38,6 @@ def place_generated_files(context: Context, directory: Path) -> None:
     write_atomically({root / path: content for path, content in new.items()})
     for path in new:
         shutil.copymode(directory / path, root / path)
-    if new or made.keys() - placed.keys():
-        placed |= {path: (root / path).stat().st_mtime_ns for path in made}
+    if new:
+        placed |= {path: (root / path).stat().st_mtime_ns for path in new}
         write_atomically({root / PLACED: json.dumps(placed).encode()})

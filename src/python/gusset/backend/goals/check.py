@@ -21,11 +21,12 @@ from pants.source.source_root import AllSourceRoots
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
+from gusset.backend.generated_files import with_generated_files
 from gusset.backend.locks import locked_stack
 from gusset.backend.mypy_config import nearest_configs
 from gusset.backend.options import GussetOptions
 from gusset.backend.program_environments import environment_for
-from gusset.backend.project_builds import built, with_generated_files
+from gusset.backend.project_builds import built
 from gusset.backend.projects import all_projects
 from gusset.backend.stack_choice import declared_stack, default_stack
 from gusset.backend.stacks import stack_at

@@ -19,6 +19,7 @@ from pants.source.source_root import AllSourceRoots
 from gusset.backend import engine, processes
 from gusset.backend.builds import installable_of
 from gusset.backend.environments import contents_of
+from gusset.backend.generated_files import for_the_working_tree
 from gusset.backend.goals.generate_lockfiles import by_resolve_name
 from gusset.backend.locks import locked_stack
 from gusset.backend.notices import post
@@ -26,7 +27,6 @@ from gusset.backend.project_builds import (
     BuiltProject,
     built,
     check_fit,
-    for_the_working_tree,
     with_metadata,
 )
 from gusset.backend.projects import all_projects
@@ -38,7 +38,6 @@ from gusset.errors import GussetError
 from gusset.model import codec, environments
 from gusset.model.pins import Environment
 from gusset.model.platforms import host_platform
-from gusset.model.projects import GENERATED
 from gusset.model.requests import BUILT_WHEELS
 
 _NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
@@ -85,8 +84,8 @@ async def export_stacks(
         await announce(shadows, stack.address, {p for each in shadows.shadows for p in each.files})
         projects = await _editable(installable.environment)
         installable = await with_metadata(installable, projects)
-        generated, tracked = await for_the_working_tree(projects)
-        for path in tracked:
+        generated = await for_the_working_tree(projects)
+        for path in generated.tracked:
             await post(_KEPT, f"- {path}")
         relative = f"python/virtualenvs/{name}"
         request = environments.ExportRequest(
@@ -94,6 +93,7 @@ async def export_stacks(
             os.path.join(root.path, dist.relpath, "export", relative),
             tuple(os.path.normpath(os.path.join(root.path, each.path)) for each in source_roots),
             tuple((each.pin.name, each.project.directory) for each in projects),
+            generated.obsolete,
         )
         argv = (
             *(installation.python, "-I", "-X", "utf8"),
@@ -109,7 +109,7 @@ async def export_stacks(
                 digest=await engine.merged(
                     await engine.created({request.FILE: codec.dumps(request).encode()}),
                     await engine.prefixed(installable.wheels, BUILT_WHEELS),
-                    await engine.prefixed(generated, GENERATED),
+                    generated.new,
                 ),
                 post_processing_cmds=[command],
                 resolve=name,

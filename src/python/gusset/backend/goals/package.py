@@ -26,7 +26,8 @@ from gusset.backend.project_builds import (
     sandbox_to_compile,
 )
 from gusset.backend.projects import Projects, tree_of
-from gusset.backend.shipping import check_origins, data_lines
+from gusset.backend.shipping import data_lines
+from gusset.backend.shipping_checks import check_origins
 from gusset.backend.targets.images import BaseField, ImageTagsField
 from gusset.backend.targets.projects import BuildField
 from gusset.errors import GussetError

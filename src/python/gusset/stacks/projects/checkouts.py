@@ -57,25 +57,28 @@ def working_copy(
         listing = git.Listing(set(), set())
         with suppress(git.GitError):
             listing = git.list_files(str(root), environ)
+        here = root / project.directory
+        original = Git(context, here)
         if any(listing):
-            original, clone = Git(context, root), Git(context, top)
-            source = original("rev-parse", "--show-toplevel")
-            original(
-                "clone", "--quiet", "--shared", "--no-checkout", "--template=", source, str(top)
-            )
-            copy = top / original("rev-parse", "--show-prefix")
+            # Above the build root or, for a project in a submodule, below it.
+            source, real = Path(original("rev-parse", "--show-toplevel")), root.resolve()
+            outer = os.path.commonpath([source, real])
+            top, copy = (build.project / each.relative_to(outer) for each in (source, real))
+            flags = ("--quiet", "--shared", "--no-checkout", "--template=")
+            original("clone", *flags, str(source), str(top))
             paths += _of_others(root, tree, listing.tracked)
         _copy(root, copy, paths)
         if any(listing):
+            clone = Git(context, top)
             if at_nearest_tag:
-                _commit_in_place_of(clone, git.nearest_tags(str(root), environ).partition(" ")[0])
-            elif commit := git.head(str(root), environ):
+                _commit_in_place_of(clone, git.nearest_tags(str(here), environ).partition(" ")[0])
+            elif commit := git.head(str(here), environ):
                 _check_out(clone, commit, original)
             sandbox = sandbox and replace(sandbox, more=_borrowed_objects(clone))
         variables = {
             **build.variables,
             # Or a backend would take its version from a repository that happens to hold the store.
-            "GIT_CEILING_DIRECTORIES": str(top.parent),
+            "GIT_CEILING_DIRECTORIES": str(build.project.parent),
         }
         build = replace(
             build, variables=variables, sandbox=sandbox, project=copy / project.directory
@@ -120,7 +123,7 @@ def _check_out(clone: Git, commit: str, original: Git) -> None:
 def _commit_in_place_of(clone: Git, commit: str) -> None:
     """Check out a commit, or with "" a constant one, whose files seem to be those that are here."""
     commit = commit or clone("commit-tree", clone("mktree"), "-m", "No tag")
-    clone("-c", "core.compression=0", "add", "--all", "--force")
+    clone("-c", "core.compression=0", "-c", "core.safecrlf=false", "add", "--all", "--force")
     clone(
         "update-index", "--assume-unchanged", "-z", "--stdin", stdin=clone.output("ls-files", "-z")
     )
