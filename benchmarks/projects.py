@@ -54,7 +54,7 @@ def _ignored(repo: Checkout, directories: int) -> None:
         costs.append(median(after_a_new_file, 7) - without)
         inside.rename(outside)
     shutil.rmtree(outside)
-    name = f"{IGNORED:,} ignored files in {directories:,} directories add to a test"
+    name = f"{IGNORED:,} ignored files, {IGNORED // directories:,} to a directory, add to a test"
     row(name, statistics.median(costs), at_most=0.1)
 
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gusset.errors import GussetError
@@ -40,9 +40,13 @@ def git_paths(root: str, environ: Mapping[str, str], command: str, *arguments: s
     return git(root, environ, command, "-z", *arguments).split("\0")[:-1]
 
 
-def list_files(root: str, environ: Mapping[str, str]) -> Listing:
-    """List the files below a directory, with those of submodules and of clones within it."""
-    found, flags = Listing(set(), set()), ("-t", "--stage", "--others", "--exclude-standard")
+def list_files(root: str, environ: Mapping[str, str], ignored: Iterable[str] = ()) -> Listing:
+    """List the files below a directory, with those of submodules and of clones within it.
+
+    `ignored` are more patterns to ignore.
+    """
+    found = Listing(set(), set())
+    flags = ["-t", "--stage", "--others", "--exclude-standard", *(f"-x{each}" for each in ignored)]
     inner = {name: value for name, value in environ.items() if name not in _OF_ONE_REPOSITORY}
     for line in git_paths(root, environ, "ls-files", *flags):
         is_tracked = not line.startswith("?")

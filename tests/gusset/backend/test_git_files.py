@@ -54,6 +54,8 @@ def test_every_list_counts_and_a_name_takes_a_file_back(repo):
     flag = "--pants-ignore=+['!/toy/venv/lib/a.txt', '!/toy/outputs/**', '!x.log.txt']"
     back = {"venv/lib/a.txt", "outputs/a.txt", "outputs/b.txt", "x.log.txt"}
     assert seen(repo, flag) == expected | back
+    repo.write({"toy/outputs/.gitignore": "*\n!b.txt"})
+    assert seen(repo) == listed(repo) == expected | {"outputs/b.txt"}
 
 
 @pytest.fixture

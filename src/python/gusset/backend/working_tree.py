@@ -30,7 +30,9 @@ from gusset.model.projects import placed_files
 _pants_ignore = GlobalOptions.compute_pants_ignore  # As it is before `patches/ignores.py`.
 # Some file systems count in whole seconds, so a file this new can change again and look the same.
 TOO_NEW_NS = 2 * 10**9
+_EVERYTHING = (["*"], ["*", "!.gitignore"])
 _patterns = lru_cache(maxsize=1000)(Patterns)
+_self_ignoring: set[str] = set()  # Directories that an earlier scan found to be so.
 
 
 class Status(NamedTuple):
@@ -139,6 +141,7 @@ def _walk(
         is_empty = directory and occupied is not None and directory not in occupied
         if lines and is_empty and not any(p[0] == "!" and directory in p for p in own):
             patterns.append(f"{literal(directory)}/")  # It ignores itself, as a virtualenv does.
+            _self_ignoring.add(directory)
             continue
         patterns += (added := [moved_to(directory, line) for line in lines])
         directories |= _statuses(root, [directory])
@@ -177,8 +180,10 @@ def _is_unfollowable(root: str, link: str) -> bool:
 
 def _scan(root: str, own: Sequence[str], *, uses_gitignore: bool) -> WorkingTree:
     listing, refusal = git.Listing(set(), set()), ""
+    # git would read every name in these, only to find that it is ignored.
+    closed = (d for d in _self_ignoring if _lines(f"{root}/{d}/.gitignore") in _EVERYTHING)
     try:
-        listing = git.list_files(root, os.environ)
+        listing = git.list_files(root, os.environ, [f"{literal(each)}/" for each in closed])
     except git.GitError as error:
         refusal = str(error) if "safe.directory" in str(error) else ""
     listed = set(filter(is_utf8, listing.tracked | listing.untracked))
