@@ -87,7 +87,8 @@ class Repo:
         for directory in (self.root / "toy", self.root / "dist"):
             shutil.rmtree(directory, ignore_errors=True)
         # What an earlier test committed must not count as tracked.
-        self.git("rm", "-rqf", "--cached", "--ignore-unmatch", "toy")
+        if (self.root / ".git").exists():
+            self.git("rm", "-rqf", "--cached", "--ignore-unmatch", "toy")
         for program in self.bin.iterdir():
             program.unlink()
         # The machine's own GPUs, if it has any, must not change what these tests see.

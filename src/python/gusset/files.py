@@ -11,7 +11,7 @@ import os
 import posixpath
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -105,6 +105,15 @@ def contained(member: str, archive: str) -> str:
             "Gusset will not unpack it: pin another version."
         )
     return posixpath.normpath(member)
+
+
+def directories_of(paths: Iterable[str]) -> set[str]:
+    """Find the directories above some relative paths."""
+    found: set[str] = set()
+    for path in paths:
+        while (path := path.rpartition("/")[0]) and path not in found:
+            found.add(path)
+    return found
 
 
 def size_text(size: int) -> str:

@@ -22,6 +22,9 @@ class Listing(NamedTuple):
 
     tracked: set[str]
     untracked: set[str]
+    absent: set[
+        str
+    ]  # Tracked, but not checked out: by a sparse checkout, or a submodule's `PATH/`.
 
 
 def git(root: str, environ: Mapping[str, str], *arguments: str) -> str:
@@ -45,7 +48,7 @@ def list_files(root: str, environ: Mapping[str, str], ignored: Iterable[str] = (
 
     `ignored` are more patterns to ignore.
     """
-    found = Listing(set(), set())
+    found = Listing(set(), set(), set())
     flags = ["-t", "--stage", "--others", "--exclude-standard", *(f"-x{each}" for each in ignored)]
     inner = {name: value for name, value in environ.items() if name not in _OF_ONE_REPOSITORY}
     for line in git_paths(root, environ, "ls-files", *flags):
@@ -54,10 +57,15 @@ def list_files(root: str, environ: Mapping[str, str], ignored: Iterable[str] = (
         files = found.tracked if is_tracked else found.untracked
         if not (line.startswith(_SUBMODULE, 2) if is_tracked else path.endswith("/")):
             files.add(path)
+            if line.startswith("S") and not os.path.lexists(f"{root}/{path}"):
+                found.absent.add(path)
         elif os.path.exists(f"{root}/{path}/.git"):
             nested = list_files(f"{root}/{path}", inner)
             files.update(os.path.join(path, each) for each in nested.tracked)
             found.untracked.update(os.path.join(path, each) for each in nested.untracked)
+            found.absent.update(os.path.join(path, each) for each in nested.absent)
+        else:
+            found.absent.add(f"{path}/")
     return found
 
 

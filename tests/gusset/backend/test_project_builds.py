@@ -86,6 +86,7 @@ READERS = {
     "python": "pathlib.Path('src/lab/source.py').read_text()",
     "program": "subprocess.getoutput('cat src/lab/source.py')",
     "copy": "pathlib.Path(self.build_lib, 'lab/source.py').read_text()",
+    "missing": "(p.read_text() if (p := pathlib.Path('../far/new')).exists() else 'VALUE = 0')",
     "outside": "''.join(path.read_text() for path in pathlib.Path('../far').glob('*/*.txt'))",
 }
 HOOK = """
@@ -108,14 +109,33 @@ def test_a_generated_file_follows_whatever_its_build_read(adopt):
     for number, (kind, reader) in enumerate(READERS.items(), start=1):
         lab.write({f"toy/lab/{name}": text for name, text in sources.items()})
         lab.write({"toy/lab/setup.py": HOOK.format(reader)})
+        (lab.root / "toy/far/new").unlink(missing_ok=True)
         lab.commit()
         lab.pants("test", TEST)
         lab.write({"toy/lab/src/lab/other.py": f"# {kind}"})
         assert TEST not in lab.pants("--changed-since=HEAD", "list").stdout, kind
-        lab.write({f"toy/lab/{name}": f"VALUE = {number}" for name in sources})
+        lab.write({f"toy/lab/{name}": f"VALUE = {number}" for name in (*sources, "../far/new")})
         assert (
             f"assert {number} == 0" in lab.pants("--changed-since=HEAD", "test", fails=True).output
         )
+
+
+def test_a_file_that_a_build_rewrites_only_once_it_has_a_token(adopt):
+    setup = """
+        import pathlib, setuptools
+        from setuptools.command.build_py import build_py
+
+        class Build(build_py):
+            def copy_file(self, source, target, **_):
+                pathlib.Path(target).write_text(pathlib.Path(source).read_text().replace("@", "1"))
+
+        setuptools.setup(cmdclass=dict(build_py=Build))
+    """
+    files = {"setup.py": setup, "src/lab/core.py": "VALUE = '1'"}
+    lab = adopt(files, "import lab.core; assert lab.core.VALUE == '1'")
+    lab.pants("test", TEST)
+    lab.write({"toy/lab/src/lab/core.py": "VALUE = '@'"})
+    lab.pants("test", TEST)
 
 
 def test_a_file_that_is_generated_only_if_it_is_missing(adopt):
@@ -143,6 +163,21 @@ def test_a_file_that_is_generated_only_if_it_is_missing(adopt):
     assert not (lab.root / "toy/lab/src/lab/made.py").exists()
 
 
+def test_without_git(adopt):
+    setup = "open('src/lab/made.py', 'w').write(open('value.txt').read())\n"
+    setup += "import setuptools; setuptools.setup()"
+    files = {"setup.py": setup, "value.txt": "VALUE = 1", "go.py": "import lab.made"}
+    lab = adopt(files | {"src/lab/.gitignore": "local.py", "src/lab/local.py": ""}, "pass")
+    lab.program("git", "exit 127")
+    lab.pants("run", "toy/lab/go.py")
+    lab.write({"toy/lab/value.txt": "VALUE = 2"})
+    code = "import lab.made, os; print(lab.made.VALUE, 'local.py' in os.listdir(lab.__path__[0]))"
+    try:
+        assert in_the_pex(lab, code) == "2 False\n"
+    finally:
+        (lab.bin / "git").unlink()
+
+
 def test_a_version_from_git_in_a_worktree_and_a_shallow_clone(adopt, index, tmp_path):
     settings = """
         dynamic = ["version"]
@@ -151,7 +186,9 @@ def test_a_version_from_git_in_a_worktree_and_a_shallow_clone(adopt, index, tmp_
         version_file = "src/lab/_version.py"
     """
     files = {"pyproject.toml": pyproject("lab", settings, ["setuptools", "setuptools-scm"])}
-    lab = adopt(files, "from lab._version import version; print(f'Version {version}.')")
+    test = "import lab._version; assert lab.__file__; print(f'Version {lab._version.version}.')"
+    lab = adopt(files, test)
+    assert "git finds no tag" in lab.pants("package", "toy/lab").output
     lab.git("tag", "v1.2")
     assert "Version 1.2." in lab.pants("test", "--output=all", TEST, "--", "-s").output
     lab.write({"toy/lab/src/lab/new.py": ""})
@@ -167,11 +204,13 @@ def test_a_version_from_git_in_a_worktree_and_a_shallow_clone(adopt, index, tmp_
         other.stop()
         other.root = tmp_path / "shallow"
         lab.git("clone", "-q", "--depth=1", lab.root.as_uri(), other.root)
+        other.git("tag", "nightly")
         assert "Version 0." in other.pants("test", "--output=all", TEST, "--", "-s").output
         with Registry(tmp_path / "registry") as registry:
             publish = (f"--gusset-registry={registry.address}", "publish", "toy:app")
             assert "git fetch --unshallow --tags" in other.pants(*publish, fails=True).output
             assert not registry.tags("app")
+            other.git("tag", "--delete", "nightly")
             other.git("fetch", "-q", "--unshallow", "--tags")
             other.pants(*publish)
     finally:

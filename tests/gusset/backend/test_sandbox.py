@@ -230,6 +230,7 @@ def test_a_project_is_compiled_with_its_own_system_packages(repo, index):
     assert "zlib.h" in output and "give the `python_project` `system_packages`" in output
     repo.write({"toy/lab/BUILD": "python_project(system_packages=['zlib1g-dev'])"})
     repo.pants("generate-lockfiles", "--resolve=gusset-sandbox")
+    repo.commit()
     repo.pants("package", "toy/lab:lab")
 
 

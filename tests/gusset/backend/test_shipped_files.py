@@ -1,6 +1,7 @@
 """What an image gets of the repository, and when packaging refuses."""
 
 import json
+import re
 import tarfile
 import zipfile
 
@@ -10,7 +11,7 @@ from gusset.model import limits
 from tests.support import images
 from tests.support.backends import backend_wheels
 from tests.support.native import shared_object
-from tests.support.projects import pyproject
+from tests.support.projects import project, pyproject
 from tests.support.registries import Registry
 from tests.support.wheels import wheel
 
@@ -70,7 +71,8 @@ def test_the_files_that_programs_read_ship_in_a_layer_of_their_own(adopt, tmp_pa
     files = dict.fromkeys((*ships, *stays), "1") | {"configs/hub.yaml": f"token: hf_{'a' * 34}"}
     lab = adopt(files | {"train.py": "import lab; print(lab.VALUE)"})
     output = lab.pants("package", "toy:app", "toy:plain").output
-    assert "- toy/lab/.env\n- toy/lab/configs/hub.yaml\n- toy/lab/secrets.yaml" in output
+    listed = re.findall(r"- toy/lab/(.*) looks like a credential", output)
+    assert listed == [".env", "configs/hub.yaml", "secrets.yaml"]
     assert in_app(lab, "plain") == {"lab/__init__.py"}
     others = (*ships, "pyproject.toml", "src/lab/__init__.py")
     assert in_app(lab, "app") == {"lab/__init__.py", *(f"toy/lab/{name}" for name in others)}
@@ -88,6 +90,18 @@ def test_the_files_that_programs_read_ship_in_a_layer_of_their_own(adopt, tmp_pa
         large.truncate(limits.SHIPPED_FILE.value + 1)
     output = lab.pants("package", "toy:app", fails=True).output
     assert "toy/lab/configs/base.json (100.0 MB)" in output and "`exclude_data`" in output
+
+
+def test_a_module_that_the_wheel_leaves_out_ships_only_for_a_script(adopt):
+    files = {
+        "pyproject.toml": pyproject("lab", "[tool.setuptools]\npackages = ['lab']"),
+        **{f"lab/{name}.py": "A = 1" for name in ("__init__", "models/net", "unused/old")},
+        "train.py": "import lab.models.net",
+    }
+    lab = adopt(files)
+    lab.pants("package", "toy:app")
+    shipped = in_app(lab, "app")
+    assert "toy/lab/lab/models/net.py" in shipped and "toy/lab/lab/unused/old.py" not in shipped
 
 
 def test_only_what_git_has_ships(adopt, tmp_path):
@@ -116,12 +130,29 @@ def test_only_what_git_has_ships(adopt, tmp_path):
         assert "does not track them:\n- toy/lab/src/lab/new.py" in lab.pants(*publish).output
         tags = registry.tags("plain")
         assert tags[commit] == clean != tags[f"{commit}-dirty"]
+    lab.commit()
+    assert "does not track" not in lab.pants("package", "toy:plain").output
+
+    lab.git("update-index", "--skip-worktree", "toy/lab/src/lab/new.py")
+    (lab.root / "toy/lab/src/lab/new.py").unlink()
+    assert "git sparse-checkout" in lab.pants("package", "toy:plain", fails=True).output
+    lab.git("update-index", "--no-skip-worktree", "toy/lab/src/lab/new.py")
 
     lab.write({"toy/lab/src/lab/weights.bin": POINTER})
     lab.commit()
     for target in ("toy:plain", "toy/lab"):
         output = lab.pants("package", target, fails=True).output
         assert "toy/lab/src/lab/weights.bin\nRun `git lfs pull`" in output
+
+
+def test_untracked_data_of_a_local_source_does_not_ship_either(repo):
+    files = {f"ext/{name}": text for name, text in project("ext").items()}
+    pex = "accelerator_pex(name='pex', stack=':cpu')"
+    repo.adopt(files | {"ext/BUILD": "local_source()"}, pex, "local_sources=['toy/ext']")
+    repo.write({"toy/ext/prod.env": "KEY=1"})
+    assert "toy/ext/prod.env\nTo ship one" in repo.pants("package", "toy:pex", fails=True).output
+    repo.write({"toy/ext/.gitignore": "*.env"})
+    repo.pants("package", "toy:pex")
 
 
 def test_an_image_that_is_known_to_be_broken_is_refused(adopt, tmp_path):

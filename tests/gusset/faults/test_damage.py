@@ -34,7 +34,7 @@ def own_files(bench, kind):
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_damaged_files_are_made_again(bench, damage):
     expected, chance = (bench.image(), bench.run("install")), random.Random(damage)
-    kinds = ("blobs", "bytecode", "layers", "surveys", "syntax", "wheels", "envs")
+    kinds = ("blobs", "bytecode", "layers", "surveys", "own-bytecode", "wheels", "envs")
     for share in (0.2, 1):
         for files in [own_files(bench, kind) for kind in kinds]:
             assert files

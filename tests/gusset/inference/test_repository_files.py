@@ -4,6 +4,7 @@ from gusset.inference import repository_files
 def test_tests_documents_locks_and_the_settings_of_tools_stay_out():
     ships = [
         *("configs/base.json", ".project-root", ".hydra/config.yaml", "prompts/system.md"),
+        *("doc_index/a.json", "rag_docs/a.txt"),
         *("LICENSE.md", "data/test/0.png", "examples/train.py", "lab/docs/template.txt"),
     ]
     stays = [
@@ -12,7 +13,7 @@ def test_tests_documents_locks_and_the_settings_of_tools_stay_out():
             "NOTES.md",
             "sub/guide.rst",
             "sub/docs/a.png",
-            "docs_nnx/conf.py",
+            "docs/conf.py",
             "a.ipynb",
         ),
         *("tests/a.json", "test/b.json", "test/test_b.py", "lab/a_test.py", "lab/conftest.py"),

@@ -81,7 +81,8 @@ def read_toml(root: Path, name: str) -> dict[str, Any]:
 def list_files(root: Path) -> list[str]:
     """List the files that git does not ignore or, without git, those that look like sources."""
     with suppress(git.GitError):
-        if listed := set().union(*git.list_files(str(root), os.environ)):
+        tracked, untracked, _ = git.list_files(str(root), os.environ)
+        if listed := tracked | untracked:
             return sorted(path for path in listed if (root / path).is_file())
     found: list[str] = []
     for directory, below, names in os.walk(root):

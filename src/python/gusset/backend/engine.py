@@ -164,13 +164,10 @@ async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
     return stripped.stripped_source_files.snapshot
 
 
-async def without_source_root(path: str) -> str:
-    return (await Get(StrippedFileName, StrippedFileNameRequest(path))).value
-
-
-async def parsed_imports(name: str, text: str) -> dict[str, tuple[int, bool]]:
-    """Parse a module, named by its path from `sys.path`. Gives each import's line and guard."""
-    digest = await Get(Digest, CreateDigest([FileContent(name, text.encode())]))
+async def parsed_imports(source: SingleSourceField, text: str) -> dict[str, tuple[int, bool]]:
+    """Parse this text as if `source` held it. Gives each import's line, and if it is guarded."""
+    name = await Get(StrippedFileName, StrippedFileNameRequest(source.file_path))
+    digest = await Get(Digest, CreateDigest([FileContent(name.value, text.encode())]))
     return await versions.imports_in(digest)
 
 

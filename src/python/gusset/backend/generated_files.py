@@ -1,5 +1,6 @@
 """Putting the files that projects' builds made among the repository's own."""
 
+import glob
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,13 @@ from pathlib import Path
 from pants.engine.fs import Digest
 
 from gusset.backend import engine
+from gusset.backend.inference import FirstParty
 from gusset.backend.project_builds import BuiltProject
 from gusset.backend.projects import all_projects
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
+from gusset.files import directories_of
+from gusset.inference.data import FileIndex
 from gusset.model.projects import GENERATED, placed_files
 
 
@@ -19,11 +23,17 @@ async def with_generated_files(files: Digest, projects: Collection[BuiltProject]
     if not projects:
         return files
     generated = await engine.merged(*(each.generated for each in projects))
-    stale = set((await engine.snapshot(generated)).files).union(*(p.leftovers for p in projects))
+    made = set((await engine.snapshot(generated)).files)
+    stale = made.union(*(each.leftovers for each in projects))
     if stale and not stale.isdisjoint((await engine.snapshot(files)).files):
         entries = await engine.entries(files)
         files = await engine.written(entries[path] for path in entries if path not in stale)
-    return await engine.merged(files, generated)
+    # No target owns a package's __init__.py while that is empty and alone.
+    markers = {f"{each}/__init__.py" for each in directories_of(made)} - stale
+    markers = markers & (await Get(FileIndex)).python - (await Get(FirstParty)).owners.keys()
+    return await engine.merged(
+        files, generated, await engine.globbed(map(glob.escape, sorted(markers)))
+    )
 
 
 @dataclass(frozen=True)

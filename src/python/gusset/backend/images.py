@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pants.build_graph.address import Address
 from pants.core.target_types import FileSourceField
 from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
+from pants.engine.rules import rule
 from pants.engine.target import (
     DescriptionField,
     Target,
@@ -28,10 +29,11 @@ from gusset.backend.references import address_in, referenced
 from gusset.backend.shadows import announce, namesakes_of, shadows_of
 from gusset.backend.shipped_imports import check_shipped_imports
 from gusset.backend.shipping import Shipment, shipment_of
-from gusset.backend.shipping_checks import check_origins
+from gusset.backend.shipping_checks import check_local_sources, check_origins
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
+from gusset.backend.versions import Get
 from gusset.model.codec import Pairs
 from gusset.model.images import (
     CODE,
@@ -59,6 +61,17 @@ class PreparedImage:
     inputs: Digest
     wheels: Digest
     provenance: Provenance
+
+
+@dataclass(frozen=True)
+class _ImageAt:
+    address: Address
+    only: Platform | None
+
+
+async def prepare_image(address: Address, only: Platform | None = None) -> PreparedImage:
+    """Gather all that building an image takes. `only` replaces the platforms that it lists."""
+    return await Get(PreparedImage, _ImageAt(address, only))
 
 
 async def _roots(image: Target) -> list[Address]:
@@ -183,10 +196,9 @@ async def _sources(
     return tuple(sources)
 
 
-async def prepare_image(
-    address: Address, options: GussetOptions, only: Platform | None = None
-) -> PreparedImage:
-    """Gather all that building an image takes. `only` replaces the platforms that it lists."""
+@rule
+async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImage:
+    address, only = wanted.address, wanted.only
     image = await referenced(address.spec, address, "image", fields.AcceleratorImage)
     chain = await chain_of(image)
     declared = [PLATFORMS[name] for name in image[fields.ImagePlatformsField].value or ()]
@@ -197,6 +209,7 @@ async def prepare_image(
     for each in chain.images:
         stacks.append(await stack_of(each[StackField]))
     stack = stacks[-1]
+    shipments[-1].untracked |= await check_local_sources(address, stack)
     on_vendor_python = bool(bases[0].python)
     given = {path for each in shipments for path in each.origins.values()}
     scripts = {path for each in shipments for path in each.scripts}

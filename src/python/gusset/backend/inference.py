@@ -185,15 +185,12 @@ def find_project_code(
     return ProjectCode(tuple(ours.owners[path] for path in chosen))
 
 
-async def imports_in(name: str, text: str) -> dict[str, tuple[int, bool]]:
-    text = _LIST.sub(lambda match: match[1] + match[2].replace(",", "; import "), text)
-    return await engine.parsed_imports(name, text)
-
-
 @rule
 async def parse(request: ParseRequest) -> Parsed:
     text = await engine.source_text(request.source)
-    found = await imports_in(await engine.without_source_root(request.source.file_path), text)
+    found = await engine.parsed_imports(
+        request.source, _LIST.sub(lambda match: match[1] + match[2].replace(",", "; import "), text)
+    )
     for match in _OR_SKIP.finditer(text) if "importorskip" in text else ():
         found.setdefault(match[1], (text.count("\n", 0, match.end()) + 1, True))
     return Parsed(dict(sorted(found.items())), mentions.in_python(text))

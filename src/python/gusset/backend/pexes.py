@@ -15,6 +15,7 @@ from gusset.backend.project_builds import with_metadata
 from gusset.backend.shadows import Shadow, announce, shadows_of
 from gusset.backend.shipped_imports import check_shipped_imports
 from gusset.backend.shipping import shipment_of
+from gusset.backend.shipping_checks import check_local_sources
 from gusset.backend.stacks import stack_of
 from gusset.backend.targets import pexes as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField
@@ -53,6 +54,7 @@ async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Diges
     packages = locked.slicer.shipped()
     roots = await engine.dependencies(await engine.target(pex.address, str(pex.address)))
     code = await shipment_of(pex.address, roots, pex.exclude_data.value)
+    await check_local_sources(pex.address, stack)
     installable = await installable_of(locked, packages)
     contents, available = await contents_of(installable), {pin.name for pin in packages}
     await check_shipped_imports(pex.address, [code], (), locked, available, contents)

@@ -22,6 +22,7 @@ from gusset.backend.closures import closure_of
 from gusset.backend.downloads import downloads_of
 from gusset.backend.generated_files import for_the_working_tree
 from gusset.backend.locks import locked_stack
+from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
 from gusset.backend.program_environments import environment_for
 from gusset.backend.project_builds import built
@@ -37,6 +38,10 @@ from gusset.model.programs import DESCRIPTOR, HANDOVER, DownloadsRequest, Progra
 
 Started = TypeVar("Started", RunRequest, ReplRequest)
 
+_FROM_A_COPY = (
+    "A build rewrites these tracked files, so your code was imported from a temporary copy that "
+    "has the new ones. To run it in place, take them out of git:"
+)
 _START = "gusset/processes/start_program.py"
 _SCRIPT = ".gusset/start.sh"
 _CHROOT = "{chroot}"  # Pants puts the directory that holds the digest in its place.
@@ -106,6 +111,8 @@ async def prepare_program(
         or any(each.get(SourcesField).can_generate(PythonSourceField, unions) for each in closure)
     )
     digests = []
+    for path in generated.tracked if request.code else ():
+        await post(_FROM_A_COPY, f"- {path}")
     if copied:
         digests.append(
             (await own_code.with_builds(await own_code.for_tests(closure), projects)).digest

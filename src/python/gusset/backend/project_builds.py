@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from packaging.version import Version
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Digest
@@ -28,7 +29,7 @@ from gusset.backend.sandboxes import sandbox_of
 from gusset.backend.versions import Get, MultiGet
 from gusset.backend.working_tree import Status, WorkingTree
 from gusset.errors import GussetError
-from gusset.inference.paths import ancestors, is_within
+from gusset.inference.paths import ancestors, is_within, within
 from gusset.inference.projects import DECLARATIONS, is_compiled
 from gusset.model import codec
 from gusset.model.builds import ToolchainRequest
@@ -48,6 +49,7 @@ from gusset.model.projects import (
 )
 from gusset.model.sandboxes import BUILD_PACKAGES, Sandbox
 
+_ABI = re.compile(r"\.cpython-[\w-]+(?=\.so$)")  # pip may have built for another Python.
 # These count as untracked even without git.
 _OF_SETUPTOOLS = re.compile(r"(^|/)build/(lib|(lib|temp|bdist)\.[^/]+)/|\.egg-info/")
 
@@ -66,6 +68,13 @@ class BuiltProject(Build):
     leftovers: frozenset[str]  # What other builds, such as pip's, left in the working tree.
 
     @cached_property
+    def packages(self) -> set[str]:
+        """The paths of its wheel's outermost packages and modules."""
+        return {
+            path.removesuffix(name) + name.partition("/")[0] for name, path in self.contents.code
+        }
+
+    @cached_property
     def source_roots(self) -> set[str]:
         return {path.removesuffix(name).rstrip("/") or "." for name, path in self.contents.code}
 
@@ -80,7 +89,7 @@ class History:
 def read_history(project: Project, root: BuildRoot, environ: CompleteEnvironmentVars) -> History:
     directory = posixpath.join(root.path, project.directory)
     tags = git.nearest_tags(directory, environ)
-    is_shallow = not tags and git.answer(directory, environ, "rev-parse", "--is-shallow-repository")
+    is_shallow = git.answer(directory, environ, "rev-parse", "--is-shallow-repository")
     return History(tags, is_shallow == "true")
 
 
@@ -135,7 +144,7 @@ async def _reading(
             inputs[path] = (await Get(History, Project, request.tree.project)).nearest_tags
         elif path.endswith("/"):
             start = path.lstrip("/")
-            below = (each[len(start) :] for each in tree.files if each.startswith(start))
+            below = (each[len(start) :] for each in within(tree.tracked, start.rstrip("/")))
             inputs[path] = codec.digest(sorted({each.partition("/")[0] for each in below}))
         else:
             inputs[path] = _of_file(tree.root, path, tree.files[path]) if path in tree.files else ""
@@ -163,8 +172,8 @@ async def _leftovers(request: ProjectWheelRequest, untracked: set[str]) -> froze
     } - untracked:
         with suppress(GussetError):  # Then it needs an untracked file.
             clean = await Get(Build, ProjectWheelRequest, _without(request, untracked))
-            created.update(clean.contents.created)
-    found = frozenset(p for p in untracked if not created.isdisjoint((p, *ancestors(p))))
+            created.update(_ABI.sub("", path) for path in clean.contents.created)
+    found = frozenset(p for p in untracked if created & {_ABI.sub("", p), *ancestors(p)})
     if failure and not found:
         raise failure
     return found
@@ -215,14 +224,20 @@ async def built_for(closure: Iterable[Target]) -> tuple[BuiltProject, ...]:
 
 async def fallback_version(project: BuiltProject) -> str:
     """If a project's version comes from a tag that this checkout lacks, say so, with the fix."""
-    asks = TAGS in project.contents.read
-    if not (asks and (await Get(History, Project, project.project)).is_shallow):
+    if TAGS not in project.contents.read:
         return ""
-    return (
-        f"{project.project.address} takes its version from git, but this shallow clone has no tag, "
-        f"so {project.pin.version} is a fallback.\nRun git fetch --unshallow --tags, or give "
-        "actions/checkout `fetch-depth: 0`."
-    )
+    history, version = await Get(History, Project, project.project), Version(project.pin.version)
+    cause = f"{project.project.address} takes its version from git, and {version} is a fallback"
+    if history.is_shallow and version.base_version not in history.nearest_tags.partition(" ")[2]:
+        return (
+            f"{cause}: this shallow clone has no tag of it.\nRun git fetch --unshallow --tags, or "
+            "give actions/checkout `fetch-depth: 0`."
+        )
+    if not history.nearest_tags and (
+        version.local or version.is_devrelease or not any(version.release)
+    ):
+        return f"{cause}: git finds no tag.\nRun git fetch --tags, or tag a commit as in v0.1."
+    return ""
 
 
 def check_fit(project: BuiltProject, environment: Environment, platform: Platform) -> None:

@@ -16,6 +16,7 @@ from pants.util.frozendict import FrozenDict
 
 from gusset.backend import engine
 from gusset.backend.patterns import Patterns
+from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.projects import BuildField, MetadataFilesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
@@ -23,8 +24,10 @@ from gusset.errors import GussetError
 from gusset.files import decode_text
 from gusset.inference import data, projects
 from gusset.inference.paths import ancestors, parent, within
+from gusset.model import sandboxes
 from gusset.model.pins import canonical_name
 from gusset.model.projects import Project, ProjectTree
+from gusset.model.stacks import Lockable
 
 
 @dataclass(frozen=True)
@@ -129,13 +132,28 @@ class OwnFiles:
     paths: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class _Locks:
+    directories: tuple[str, ...]  # Each with a slash at its end.
+
+
 @rule
-def list_own_files(tree: WorkingTree, options: GlobalOptions) -> OwnFiles:
+def find_locks(targets: AllTargets, known: Projects) -> _Locks:
+    addresses = (each.address for each in targets if each.has_field(LockSourcesField))
+    owners = [Lockable(each.spec_path, each.target_name) for each in addresses]
+    owners += (sandboxes.lockable(), *(each.spec for each in known.built))
+    return _Locks(tuple(f"{owner.lock_directory}/" for owner in owners))
+
+
+@rule
+def list_own_files(tree: WorkingTree, locks: _Locks, options: GlobalOptions) -> OwnFiles:
     astray = set(tree.unfollowable_links) - tree.links.keys()
-    paths = [path for path in tree.files if not (data.is_gussets_own(path) or path in astray)]
-    return OwnFiles(
-        tuple(sorted(Patterns(options.build_patterns).unmatched(data.without_locks(paths))))
-    )
+    paths = [
+        path
+        for path in tree.files
+        if not (data.is_gussets_own(path) or path.startswith(locks.directories) or path in astray)
+    ]
+    return OwnFiles(tuple(sorted(Patterns(options.build_patterns).unmatched(paths))))
 
 
 @rule

@@ -46,7 +46,7 @@ async def image_of(test: Target, options: GussetOptions, *, local: bool) -> Imag
     """Pin a test's image. Unless it is `local`, it has every platform that nodes may have."""
     spec = options.test_image or test[TestImageField].value or ""
     if ours := await own_image(spec, test.address):
-        prepared = await prepare_image(ours.address, options, host_platform() if local else None)
+        prepared = await prepare_image(ours.address, host_platform() if local else None)
         return ImageInputs(prepared.request, prepared.inputs, prepared.wheels)
     origin = "--gusset-test-image" if options.test_image else f"{test.address}: `image`"
     reference = Reference.parse(spec, origin)

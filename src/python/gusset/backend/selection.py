@@ -195,7 +195,9 @@ async def _effects(
     makes = (
         # A README gives only the long description, which is in no key.
         not all(map(is_readme, paths & read))
-        or any(f"{parent(path)}/" in read for path in added)
+        or any(
+            f"{each}/" in read for path in added for each in (*ancestors(path)[:-1], parent(path))
+        )
         # It may generate a file from the names of others.
         or (build.generated != EMPTY_DIGEST and bool(added & copied))
     )

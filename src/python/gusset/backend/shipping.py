@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -17,24 +18,24 @@ from gusset.backend import engine
 from gusset.backend.closures import closure_of
 from gusset.backend.data_files import DataFile, Files, file_at, inspected, read_files
 from gusset.backend.inference import FirstParty, code_of, uses_of
-from gusset.backend.notices import post
+from gusset.backend.notices import post_now
 from gusset.backend.patterns import Patterns, literal
 from gusset.backend.project_builds import BuiltProject, built, built_for
 from gusset.backend.projects import OwnFiles, all_projects
-from gusset.backend.shipping_checks import check_origins, check_sizes
+from gusset.backend.shipping_checks import check_origins, check_sizes, check_whole
 from gusset.backend.targets.projects import BuildField, PackagesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
-from gusset.files import decode_text
+from gusset.files import decode_text, directories_of
 from gusset.inference import data, repository_files
 from gusset.inference.data import FileIndex
-from gusset.inference.paths import ancestors, directories_of, is_within
+from gusset.inference.paths import ancestors, is_within
 from gusset.model import limits
 from gusset.model.pins import canonical_name
 
-_CREDENTIALS = (
-    "Left out of images, since they look like credentials. To have one, put a files() target for "
-    "it in `dependencies`. To hear no more of it, match it in `exclude_data`:"
+_LEFT_OUT = (
+    "Left out of {user}. To have a file, put a files() target for it in `dependencies`. To hear no "
+    "more of one, match it in `exclude_data`:"
 )
 _SHOWN = 20
 
@@ -47,7 +48,7 @@ class Shipment:
     projects: tuple[BuiltProject, ...] = ()  # Those whose metadata it has.
     whole: tuple[BuiltProject, ...] = ()  # Those of which it has every file.
     code: dict[str, FileEntry] = field(default_factory=dict)
-    # What `repository_files` adds to the code: data, and links to where a file of the code went.
+    # What `repository_files` adds to the code: data, and links to directories.
     data: dict[str, FileEntry] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     scripts: set[str] = field(default_factory=set)  # The Python files that it adds.
@@ -117,37 +118,38 @@ def _holds_a_credential(root: str, file: DataFile) -> bool:
     return is_small and repository_files.holds_a_credential(Path(root, file.real).read_bytes())
 
 
-async def _for_programs(shipment: Shipment, excluded: Patterns) -> tuple[list[str], dict[str, str]]:
-    """List the other files that programs may use, and the links to directories."""
+async def _for_programs(paths: Iterable[str], excluded: Patterns) -> list[str]:
+    """Choose the files that `COPY . .` would take, and that programs may use."""
     tree, ours, known = await Get(WorkingTree), await Get(FirstParty), await all_projects()
-    paths = excluded.outside((await Get(OwnFiles)).paths)
+    kept = excluded.outside(paths)
     if ".dockerignore" in tree.files:
         text = decode_text(Path(tree.root, ".dockerignore").read_bytes())
-        paths = Patterns(repository_files.dockerignore_patterns(text)).unmatched(paths)
-    leftovers = {path for project in shipment.projects for path in project.leftovers}
-    # Which modules a package has is for its build backend to say.
-    packages = {
-        path.removesuffix(name) + name.partition("/")[0]
-        for project in shipment.whole
-        for name, path in project.contents.code
-    }
-    found, links, shipped = [], {}, set(shipment.origins.values())
-    for path in repository_files.for_programs(paths, ours.modules.tests, known.by_directory):
-        is_code = path.endswith(data.PYTHON)
-        if path in shipped or path in leftovers or (is_code and packages & {*ancestors(path)}):
-            continue
-        if (real := tree.real_path(path)) not in tree.files:  # A link to a directory, or astray.
-            if real in tree.directories:
-                links[path] = real
-            continue
-        is_named = any(map(repository_files.is_named_like_a_credential, (path, real)))
-        if is_code or path in tree.untracked:
-            found.append(path)
-        elif is_named or _holds_a_credential(tree.root, file_at(tree, path)):
-            await post(_CREDENTIALS, f"- {path}")
-        else:
-            found.append(path)
-    return found, links
+        kept = Patterns(repository_files.dockerignore_patterns(text)).unmatched(kept)
+    return repository_files.for_programs(kept, ours.modules.tests, known.by_directory)
+
+
+async def _not_in_wheels(shipment: Shipment, paths: Collection[str]) -> set[str]:
+    """Find the modules that a backend leaves out of its packages, and that no script imports."""
+    packages = {each for project in shipment.whole for each in project.packages}
+    code = {path for path in paths if path.endswith(data.PYTHON)}
+    within = {path for path in code if packages.intersection(ancestors(path))}
+    if left_out := within.difference(shipment.origins.values()):
+        ours = await Get(FirstParty)
+        scripts = sorted(filter(None, map(ours.owners.get, code - within)))
+        return left_out - {ours.paths.get(each.address) for each in await closure_of(scripts)}
+    return set()
+
+
+def _looks_like_a_credential(tree: WorkingTree, path: str) -> bool:
+    """An untracked file does not: packaging is to stop at that."""
+    file = file_at(tree, path)
+    is_named = any(map(repository_files.is_named_like_a_credential, (path, file.real)))
+    is_stray = path in tree.untracked and not path.endswith(data.PYTHON)
+    return not is_stray and (is_named or _holds_a_credential(tree.root, file))
+
+
+async def _leave_out(user: Address, path: str, reason: str) -> None:
+    await post_now(_LEFT_OUT.format(user=user), f"- {path} {reason}")
 
 
 async def _entries(placed: Mapping[str, str], tree: WorkingTree) -> dict[str, FileEntry]:
@@ -180,18 +182,31 @@ async def _add_generated(shipment: Shipment) -> None:
                 shipment.code[name] = replace(made[path], path=name)
 
 
-async def _add_repository_files(shipment: Shipment, excluded: Patterns) -> set[str]:
+async def _add_repository_files(user: Address, shipment: Shipment, excluded: Patterns) -> set[str]:
     """Add what `COPY . .` would, wherever no code is in the way. Returns the data among it."""
+    tree, added = await Get(WorkingTree), set[str]()
+    absent = await _for_programs(tree.absent, excluded)
+    await check_whole(user, (), [path for path in absent if not path.endswith("/")])
+    for path in absent:
+        await _leave_out(user, path, "is a submodule that is not checked out")
+    listed = {*(await Get(OwnFiles)).paths, *tree.unfollowable_links}
+    paths = set(await _for_programs(listed, excluded))
+    paths.difference_update(*(project.leftovers for project in shipment.projects))
+    paths -= await _not_in_wheels(shipment, paths)
     names = {*shipment.origins, *shipment.code}
     taken = names | directories_of(names)
-    moved = {path: name for name, path in shipment.origins.items() if path != name}
-    files, links = await _for_programs(shipment, excluded)
-
-    def is_free(path: str) -> bool:
-        return path not in taken and names.isdisjoint(ancestors(path))
-
-    shipment.links = {path: to for path, to in (links | moved).items() if is_free(path)}
-    added = set(filter(is_free, files))
+    for path in (path for path in paths if shipment.origins.get(path, "") != path):
+        if path in taken or not names.isdisjoint(ancestors(path)):
+            if not any(path == at for each in shipment.projects for _, at in each.contents.code):
+                await _leave_out(user, path, "has the name of other code there")
+        elif (real := tree.real_path(path)) in tree.directories:
+            shipment.links[path] = real
+        elif real not in tree.files or not stat.S_ISREG(tree.files[real].mode):
+            await _leave_out(user, path, "is a link to no file of the repository")
+        elif _looks_like_a_credential(tree, path):
+            await _leave_out(user, path, "looks like a credential")
+        else:
+            added.add(path)
     shipment.origins |= {path: path for path in added}
     shipment.scripts = {path for path in added if path.endswith(data.PYTHON)}
     return added - shipment.scripts
@@ -211,18 +226,21 @@ async def shipment_of(
     declared, source_roots = await _add_declared(shipment)
     of_wheels = set(members.values())
     beside = await _data_of(shipment.targets, source_roots, of_wheels if copies_all else ())
+    if copies_all:
+        beside = {n: path for n, path in beside.items() if not _looks_like_a_credential(tree, path)}
     kept = {*excluded.outside(beside.values()), *Patterns(exclude_data).outside(of_wheels)}
     for name, path in (beside | members).items():
         if path in kept or path.endswith(data.PYTHON):
             shipment.origins.setdefault(name, path)
     await _add_generated(shipment)
-    apart = await _add_repository_files(shipment, excluded) if copies_all else set()
+    apart = await _add_repository_files(user, shipment, excluded) if copies_all else set()
 
     unread = {name: path for name, path in shipment.origins.items() if name not in shipment.code}
     shipment.undeclared = {path for path in unread.values() if not path.endswith(data.PYTHON)}
     read = (path for project in shipment.projects for path in project.contents.read)
     shipment.untracked = await check_origins(user, (*shipment.origins.values(), *read), declared)
-    check_sizes(user, shipment.undeclared - of_wheels, tree)
+    await check_whole(user, shipment.whole)
+    check_sizes(user, shipment.undeclared - of_wheels - declared, tree)
     for name, entry in (await _entries(unread, tree)).items():
         (shipment.data if name in apart else shipment.code)[name] = entry
     return shipment

@@ -6,15 +6,21 @@ from pathlib import Path
 
 from pants.build_graph.address import Address
 
+from gusset.backend import engine
+from gusset.backend.builds import local_sources
 from gusset.backend.data_files import file_at
-from gusset.backend.notices import post
+from gusset.backend.notices import post_now
+from gusset.backend.project_builds import BuiltProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
 from gusset.files import size_text
 from gusset.inference import data
+from gusset.inference.paths import ancestors
 from gusset.inference.projects import DECLARATIONS
 from gusset.model import limits
+from gusset.model.builds import LOCAL_SOURCES
+from gusset.model.stacks import Stack
 from gusset.quoting import first_few
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -25,6 +31,19 @@ _SHOWN = 20
 
 def _listed(paths: Iterable[str]) -> str:
     return "  " + first_few(sorted(paths), _SHOWN, "\n  ", "\n  ")
+
+
+async def check_whole(
+    user: Address, projects: Iterable[BuiltProject], wanted: Iterable[str] = ()
+) -> None:
+    """Refuse a checkout that lacks `wanted` files, or a part of a project's packages."""
+    packages = {each for project in projects for each in project.packages}
+    absent = (await Get(WorkingTree)).absent
+    if lacking := {*wanted, *(path for path in absent if packages.intersection(ancestors(path)))}:
+        raise GussetError(
+            f"{user} needs files that git has, and that are not checked out:\n{_listed(lacking)}\n"
+            "Run `git submodule update --init --recursive`, or `git sparse-checkout disable`."
+        )
 
 
 def check_sizes(user: Address, paths: Collection[str], tree: WorkingTree) -> None:
@@ -67,5 +86,12 @@ async def check_origins(user: Address, paths: Iterable[str], declared: Collectio
         )
     untracked = real & (tree.untracked | tree.taken_back)
     for path in untracked:
-        await post(_UNTRACKED, f"- {path}")
+        await post_now(_UNTRACKED, f"- {path}")
     return untracked
+
+
+async def check_local_sources(user: Address, stack: Stack) -> set[str]:
+    """Do as `check_origins` for the repository's files from which a stack builds packages."""
+    files = await engine.snapshot(await local_sources(stack.local_sources))
+    paths = (path.removeprefix(f"{LOCAL_SOURCES}/") for path in files.files)
+    return await check_origins(user, paths, declared=())

@@ -23,8 +23,8 @@ from pants.option.global_options import GlobalOptions
 
 from gusset import git
 from gusset.backend.patterns import Patterns, is_pattern, literal, moved_to
-from gusset.files import decode_text
-from gusset.inference.paths import ancestors, directories_of, is_utf8, parent
+from gusset.files import decode_text, directories_of
+from gusset.inference.paths import ancestors, is_utf8, parent
 from gusset.model.projects import placed_files
 
 _pants_ignore = GlobalOptions.compute_pants_ignore  # As it is before `patches/ignores.py`.
@@ -51,10 +51,15 @@ class WorkingTree:
     hidden: frozenset[str]  # Files that Pants's globs do not find. Tracked ones, and some links.
     untracked: frozenset[str]
     taken_back: frozenset[str]  # git ignores them, and `pants_ignore` names them with `!`.
+    absent: frozenset[str]  # As in a `git.Listing`.
     ignores: tuple[str, ...]  # For Pants.
     unfollowable_links: tuple[str, ...]
     is_in_git: bool
     refusal: str  # Why git will not say what is tracked, although this is a repository.
+
+    @cached_property
+    def tracked(self) -> list[str]:
+        return sorted(self.files.keys() - self.untracked)
 
     @cached_property
     def links(self) -> dict[str, str]:
@@ -155,9 +160,10 @@ def _walk(
 
 
 def _corrections(
-    strays: Iterable[str], missed: Collection[str], walked: Collection[str], kept: Collection[str]
+    strays: Iterable[str], missed: Collection[str], shown: Collection[str], walked: Collection[str]
 ) -> list[str]:
-    """Write the patterns that hide `strays`, with no directory of `kept`, and show `missed`."""
+    """Write the patterns that hide `strays` and show `missed`, so that Pants sees `shown`."""
+    kept = directories_of(shown)
     outermost = {
         next((each for each in reversed(ancestors(path)[:-1]) if each not in kept), path)
         for path in strays
@@ -179,7 +185,7 @@ def _is_unfollowable(root: str, link: str) -> bool:
 
 
 def _scan(root: str, own: Sequence[str], *, uses_gitignore: bool) -> WorkingTree:
-    listing, refusal = git.Listing(set(), set()), ""
+    listing, refusal = git.Listing(set(), set(), set()), ""
     # git would read every name in these, only to find that it is ignored.
     closed = (d for d in _self_ignoring if _lines(f"{root}/{d}/.gitignore") in _EVERYTHING)
     try:
@@ -202,7 +208,7 @@ def _scan(root: str, own: Sequence[str], *, uses_gitignore: bool) -> WorkingTree
     wanted = (path for path in listed - seen if not path.endswith("/.gitignore"))
     missed = set(_statuses(root, _patterns(tuple(own)).outside([*wanted, *(named - seen)])))
     shown = (seen - strays) | missed
-    patterns += _corrections(strays if uses_gitignore else (), missed, directories, occupied)
+    patterns += _corrections(strays if uses_gitignore else (), missed, shown, directories)
 
     files = _statuses(root, shown | (listing.tracked & listed))
     files = {path: each for path, each in files.items() if not stat.S_ISDIR(each.mode)}
@@ -215,6 +221,7 @@ def _scan(root: str, own: Sequence[str], *, uses_gitignore: bool) -> WorkingTree
         frozenset(files.keys() - shown).union(unfollowable),
         frozenset(listing.untracked & files.keys()),
         frozenset(files.keys() - listed if is_in_git else ()),
+        frozenset(filter(is_utf8, listing.absent)),
         (*patterns, *own, *map(literal, unfollowable)),
         tuple(unfollowable),
         is_in_git,

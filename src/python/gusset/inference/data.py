@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,9 @@ from gusset.model import limits
 
 PYTHON = (".py", ".pyi")
 
-_GUSSETS_OWN = re.compile(r"pants|gusset|pants(\.[^/]*)?\.toml|\.pants\.[^/]*|3rdparty/gusset\.zip")
+_GUSSETS_OWN = re.compile(
+    r"pants|gusset|pants(\.[^/]*)?\.toml|\.pants\..*|\.pids/.*|3rdparty/gusset\.zip"
+)
 _NO_DATA = re.compile(
     r"(^|/)(\.|__pycache__/)|\.py[co]$|(^|/)(?i:readme(\.[^/]*|[_-][^/]*\.(md|rst))?)$"
 )
@@ -21,8 +23,6 @@ KEY = re.compile(r"(^|/)id_(rsa|dsa|ecdsa|ed25519)(_sk)?$|\.(?i:key|p8|p12|pfx|j
 # In PEM, OpenSSH's and PGP's formats, also within JSON, as Google's service accounts have it.
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File|AGE-SECRET-KEY-1")
 _TEST = re.compile(r"/(test_[^/]*|[^/]*_test|tests)\.py$")
-# What `generate-lockfiles` writes to locks/NAME/.
-_OWN_LOCK = re.compile(r"(.*\blocks/[^/]+)/((\w+-)?linux-\w+\.(txt|json)|files\.json)")
 
 
 def may_travel(path: str) -> bool:
@@ -39,12 +39,6 @@ def is_gussets_own(path: str) -> bool:
 
 def holds_private_key(content: bytes) -> bool:
     return bool(_PRIVATE_KEY.search(content))
-
-
-def without_locks(paths: Collection[str]) -> list[str]:
-    locks = {match[1] for match in map(_OWN_LOCK.fullmatch, paths) if match}
-    starts = tuple(f"{directory}/" for directory in locks)
-    return [path for path in paths if not path.startswith(starts)]
 
 
 @dataclass(frozen=True, order=True)

@@ -1,7 +1,7 @@
 """Paths from the build root, which is itself the empty path."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 
 def parent(path: str) -> str:
@@ -14,11 +14,6 @@ def ancestors(path: str) -> list[str]:
     while path:
         found.append(path := parent(path))
     return found
-
-
-def directories_of(paths: Iterable[str]) -> set[str]:
-    """Find the directories above some paths, without the build root."""
-    return {each for nearest in set(map(parent, paths)) for each in ancestors(f"{nearest}/")} - {""}
 
 
 def is_within(path: str, directory: str) -> bool:

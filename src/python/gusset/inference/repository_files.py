@@ -16,7 +16,7 @@ _DOCUMENT = re.compile(
     r"|(^|/)(CHANGE(LOG|S)|CONTRIBUTING|CODE_OF_CONDUCT|HISTORY|NEWS)(\.(md|rst|txt))?$"
 )
 # From a project's directory. Deeper down, Markdown may well be a prompt.
-_PROJECT_DOCUMENT = re.compile(r"((doc|\w*docs)([_-]\w+)?/.*|[^/]*\.(md|rst))")
+_PROJECT_DOCUMENT = re.compile(r"(docs?/.*|[^/]*\.(md|rst))")
 _CREDENTIAL = re.compile(
     r"(^|/)\.(aws|azure|docker|gnupg|kube|ssh|secrets?)/"
     r"|(^|/)(\.env(\.(?!example$|sample$|template$)[^/]*)?|[^/]*\.(env|tfvars|tfstate)|\.envrc"

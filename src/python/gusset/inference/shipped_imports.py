@@ -8,18 +8,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from gusset.inference.paths import directories_of
+from gusset.files import directories_of
 from gusset.model.contents import prefixes
+from gusset.model.imports import Import, Module, Runs
 
 _FOR_TESTS = re.compile(r"(^|[/_])(tests?|testing|conftest)([/_]|\.py$)")
-
-
-@dataclass(frozen=True)
-class Import:
-    module: str  # It may end in an attribute.
-    line: int
-    is_guarded: bool
-    is_at_top_level: bool  # So it runs whenever its file is imported.
 
 
 @dataclass(frozen=True)
@@ -34,13 +27,14 @@ class Unmet:
 
 @dataclass(frozen=True)
 class Code:
-    """All paths are from the directory on `sys.path`."""
+    """All paths are from a directory on `sys.path`."""
 
     paths: Collection[str]
-    imports: Mapping[str, tuple[Import, ...]]
-    loaded: Collection[str]  # The modules that are sure to be imported or run.
-    # The files that are installed, each with the packages that an extra of its project would add.
+    modules: Mapping[str, Module]
+    loaded: Collection[str]  # The names of those that are sure to be imported or run.
+    # The files of projects' wheels, each with the packages that its project's extras would add.
     installed: Mapping[str, Collection[str]]
+    in_stack: Callable[[str], bool]
 
     @cached_property
     def _files(self) -> dict[str, str]:
@@ -51,47 +45,60 @@ class Code:
                 found[module_of(path)] = path
         return found
 
-    def has(self, name: str, importer: str) -> bool:
+    def _has(self, module: str, name: str, importer: str) -> bool:
         beside = posixpath.dirname(importer).replace("/", ".")
-        if f"{beside}.{name.partition('.')[0]}" in self._files and not self._files.get(beside):
+        if f"{beside}.{module.partition('.')[0]}" in self._files and not self._files.get(beside):
             return True  # A script's neighbour.
-        found = [each for each in prefixes(name) if each in self._files]
-        if not found or not (file := self._files[found[0]]):
-            return name in found
-        # Only a package's modules are files.
-        return found[0] in prefixes(name)[:2] or not file.endswith("__init__.py")
+        full = f"{module}.{name}" if name else module
+        if full in self._files:
+            return True
+        if not (file := next(self._files_of(module), "")):
+            return self.in_stack(full)
+        names = self.modules[file].names if file in self.modules else None
+        if names is None:  # It is no plain package, and may have anything.
+            return True
+        return module_of(file) == module and (
+            name.startswith("__") or not {name, "*"}.isdisjoint(names)
+        )
 
     def _files_of(self, name: str) -> Iterator[str]:
         return filter(None, map(self._files.get, prefixes(name)))
 
-    def _reached(self, modules: Iterable[str]) -> set[str]:
-        found = {file for name in modules for file in self._files_of(name)}
+    @cached_property
+    def _imports(self) -> dict[str, list[Import]]:
+        """List each file's imports, without the fallbacks that are not needed."""
+        return {
+            file: [
+                each
+                for each in module.imports
+                if not (each.instead_of and all(self._has(m, "", file) for m in each.instead_of))
+            ]
+            for file, module in sorted(self.modules.items())
+        }
+
+    def _reached(self, names: Iterable[str]) -> set[str]:
+        found = {file for name in names for file in self._files_of(name)}
         pending = list(found)
         while pending:
-            for each in self.imports.get(pending.pop(), ()):
-                if each.is_at_top_level and not each.is_guarded:
-                    pending += (new := set(self._files_of(each.module)) - found)
+            for each in self._imports.get(pending.pop(), ()):
+                if each.runs is Runs.ALWAYS:
+                    pending += (new := set(self._files_of(each.full_name)) - found)
                     found |= new
         return found
 
-    def unmet(
-        self, is_provided: Callable[[str], bool], provider_for_tests: Callable[[str], str]
-    ) -> Iterator[Unmet]:
+    def unmet(self, provider_for_tests: Callable[[str], str]) -> Iterator[Unmet]:
+        statements = [(file, each) for file, imports in self._imports.items() for each in imports]
         loaded = self._reached(self.loaded)
-        statements = [(file, each) for file in sorted(self.imports) for each in self.imports[file]]
-        on_demand = self._reached(each.module for _, each in statements if not each.is_at_top_level)
+        on_demand = self._reached(s.full_name for _, s in statements if s.runs is not Runs.ALWAYS)
         for file, each in statements:
-            if self.has(each.module, file) or is_provided(each.module):
+            if self._has(each.module, each.name, file):
                 continue
-            for_tests, is_fatal = provider_for_tests(each.module), file in loaded
-            if not is_fatal and file in self.installed and not _FOR_TESTS.search(file):
+            for_tests, is_fatal = provider_for_tests(each.full_name), file in loaded
+            if file in self.installed and not (file in on_demand or _FOR_TESTS.search(file)):
                 extras = self.installed[file]
                 # Of a package that no lock has, it is not known which modules it would provide.
-                is_fatal = (
-                    for_tests not in extras if for_tests else not (extras or file in on_demand)
-                )
-            is_sure = each.is_at_top_level and not each.is_guarded
-            yield Unmet(file, each, for_tests, is_fatal and is_sure)
+                is_fatal |= for_tests not in extras if for_tests else not extras
+            yield Unmet(file, each, for_tests, is_fatal and each.runs is Runs.ALWAYS)
 
 
 def module_of(path: str) -> str:

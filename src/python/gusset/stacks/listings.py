@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from gusset.errors import GussetError
+from gusset.files import directories_of
 from gusset.model import codec, limits
 from gusset.model.contents import Clash, Contents, ContentsRequest, Provider, outermost_modules
 from gusset.model.pins import Environment, Package
@@ -141,7 +142,7 @@ def _clashes(
             owner = owners.setdefault(path, package)
             if installed[owner][path] != content:
                 suspects |= {owner, package}
-    for directory in owners.keys() & wheels.directories_of(owners):
+    for directory in owners.keys() & directories_of(owners):
         suspects |= {owners[path] for path in owners if f"{path}/".startswith(f"{directory}/")}
     plan = partial(planned_files, context, interpreter=environment.interpreter)
     plans = dict(zip(suspects, parallel.each(plan, suspects)))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gusset.errors import GussetError
+from gusset.files import directories_of
 from gusset.model.pins import Package
-from gusset.store.wheels import File, directories_of
+from gusset.store.wheels import File
 
 _SHOWN = 5
 # Files that careless wheels leave outside any package: at the top, or in a folder of documents.

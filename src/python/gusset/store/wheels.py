@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from gusset.errors import GussetError
-from gusset.files import contained, decode_text
+from gusset.files import contained, decode_text, directories_of
 from gusset.model.pins import Interpreter, Package, canonical_name
 from gusset.store import zips
 
@@ -88,14 +88,6 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
     if both := files.keys() & directories_of(files):
         raise _invalid(package, f"{min(both)} is both a file and a directory")
     return [files[path] for path in sorted(files)]
-
-
-def directories_of(paths: Iterable[str]) -> set[str]:
-    found: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in found:
-            found.add(path)
-    return found
 
 
 def venv_links(python: str, interpreter: Interpreter) -> dict[str, str]:

@@ -72,7 +72,7 @@ class Repository:
 
     def files(self) -> list[str]:
         """List the files that Pants can see, and the user's own settings for it."""
-        tracked, untracked = list_files(str(self.root), os.environ)
+        tracked, untracked, _ = list_files(str(self.root), os.environ)
         names = sorted({*tracked, *untracked, ".pants.rc"})
         return [name for name in names if os.path.lexists(self.root / name)]
 

@@ -16,7 +16,7 @@ from gusset.backend import engine, layer_records, processes
 from gusset.backend.dist import DistPaths
 from gusset.backend.goals.publish import destination_of, relatives_of
 from gusset.backend.images import prepare_image
-from gusset.backend.notices import post
+from gusset.backend.notices import post_now
 from gusset.backend.options import GussetOptions
 from gusset.backend.pexes import PexFields, build_pex
 from gusset.backend.project_builds import (
@@ -27,9 +27,11 @@ from gusset.backend.project_builds import (
 )
 from gusset.backend.projects import Projects, tree_of
 from gusset.backend.shipping import data_lines
-from gusset.backend.shipping_checks import check_origins
+from gusset.backend.shipping_checks import check_origins, check_whole
 from gusset.backend.targets.images import BaseField, ImageTagsField
 from gusset.backend.targets.projects import BuildField
+from gusset.backend.versions import Get
+from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
 from gusset.model import tags
 from gusset.model.images import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
@@ -62,9 +64,10 @@ class ProjectFieldSet(PackageFieldSet):
 async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltPackage:
     (project,) = await built([projects.by_directory[target.address.spec_path]])
     tree, environment = await tree_of(project.project), await build_environment(project.project)
-    tree = replace(tree, paths=tuple(path for path in tree.paths if path not in project.leftovers))
+    paths = {*tree.paths, *(await Get(WorkingTree)).files.keys() & project.contents.read}
+    tree = replace(tree, paths=tuple(sorted(paths - project.leftovers)))
     if fallback := await fallback_version(project):
-        await post(_FALLBACK, f"- {fallback}")
+        await post_now(_FALLBACK, f"- {fallback}")
     # Never cached, because it reads the working tree and git's history where they are.
     call = await processes.prepare(
         DistributionsRequest(tree, environment, await sandbox_to_compile(tree)),
@@ -73,6 +76,7 @@ async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltP
     )
     made, outputs = await processes.run_for_files(call)
     used = {*project.contents.read, *made.sources, *(path for _, path in project.contents.code)}
+    await check_whole(target.address, [project])
     await check_origins(target.address, used - project.leftovers, declared=())
     artifacts = tuple(map(BuiltPackageArtifact, made.names))
     return BuiltPackage(await engine.unprefixed(outputs, WHEEL), artifacts)
@@ -100,7 +104,7 @@ async def package_image(
     dist: DistDir,
     goals: Goals,
 ) -> BuiltPackage:
-    image = await prepare_image(target.address, options)
+    image = await prepare_image(target.address)
     place = DistPaths.of(target.address, root, dist)
     summary, sbom = place.stem + SUMMARY_SUFFIX, place.stem + SBOM_SUFFIX
     declared, destination = await engine.target(target.address, str(target.address)), None
@@ -115,7 +119,7 @@ async def package_image(
     for fallback in image.provenance.fallback_versions:
         if goals.publishes:
             raise GussetError(f"{target.address} cannot be published: {fallback}")
-        await post(_FALLBACK, f"- {fallback}")
+        await post_now(_FALLBACK, f"- {fallback}")
     # Never cached, because the layout in dist/ is a side effect: Pants can write only what passes
     # through its own store, and gigabytes should not. Gusset's store remembers the layers.
     call = await processes.prepare(

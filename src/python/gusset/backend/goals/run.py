@@ -60,7 +60,7 @@ async def _devices(address: Address, need: Need) -> tuple[tuple[str, ...], dict[
 
 @rule
 async def run_image(target: RunImageFieldSet, options: GussetOptions) -> RunRequest:
-    image = await prepare_image(target.address, options, only=host_platform())
+    image = await prepare_image(target.address, only=host_platform())
     on_a_vendors = isinstance(image.request.variants[0].base.source, Reference)
     need = Need(image.request.accelerator, 1, image_checks_driver=on_a_vendors)
     ids, variables = await _devices(target.address, need)

@@ -43,8 +43,8 @@ class MetadataFilesField(ListField):
     value: tuple[str, ...]
     help = (
         "Globs of files that the build reads, relative to the BUILD file. Gusset sees for itself "
-        "what a build opens. This is for a file above 10 MB outside the project's directory, and "
-        "for a module whose copy in the build's directory a native program reads."
+        "what a build opens. This is for an untracked or large file outside the project's "
+        "directory, and for a file of the wheel that a native program both copies and reads."
     )
 
 

@@ -6,9 +6,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from gusset import git
+from gusset.files import directories_of
 from gusset.model.pins import Environment
 from gusset.model.projects import ProjectTree
 from gusset.sandboxes.bubblewrap import Bubblewrap, Mount
@@ -26,6 +28,10 @@ class Checkout:
     top: Path  # Of its git repository.
     root: Path  # The copy of the build root.
     paths: list[str]
+
+    @cached_property
+    def directories(self) -> list[str]:
+        return ["", *sorted(directories_of(self.paths))]
 
 
 @contextmanager
@@ -54,7 +60,7 @@ def working_copy(
     with empty_build_directory(context, project.name, environment, fix, bubblewrap) as build:
         top = copy = build.project
         paths, sandbox = list(tree.paths), build.sandbox
-        listing = git.Listing(set(), set())
+        listing = git.Listing(set(), set(), set())
         with suppress(git.GitError):
             listing = git.list_files(str(root), environ)
         here = root / project.directory

@@ -11,16 +11,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# A .pth file that notes each file that Python opens to read, while the variable names a log.
-PYTHON_HOOK = (
-    "import os, sys; log = os.environ.get('GUSSET_OPENED'); "
-    "log and not hasattr(sys, '_gusset') and (setattr(sys, '_gusset', 1) or sys.addaudithook("
-    "lambda event, args, os=os, fd=os.open(log, os.O_WRONLY | os.O_APPEND): "
-    "event == 'open' and not isinstance(args[0], int) and not args[2] & os.O_WRONLY "
-    "and os.write(fd, os.fsencode(os.path.abspath(args[0])) + b'\\0')))\n"
-)
-LOG_VARIABLE = "GUSSET_OPENED"
-
 # From inotify(7). Closing is watched only because the kernel merges equal events in a row.
 _OPEN, _CLOSE, _OVERFLOW, _IS_DIRECTORY = 0x20, 0x18, 0x4000, 0x40000000
 _EVENT = struct.Struct("iIII")

@@ -7,14 +7,14 @@ import shlex
 import shutil
 import zipfile
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.files import contained, write_atomically
+from gusset.files import contained, directories_of, write_atomically
 from gusset.model import codec
 from gusset.model.projects import (
     GENERATED,
@@ -26,12 +26,12 @@ from gusset.model.projects import (
     fingerprint,
 )
 from gusset.sandboxes.bubblewrap import Bubblewrap
-from gusset.stacks.projects import tracing
+from gusset.stacks.projects import build_hook, tracing
 from gusset.stacks.projects.checkouts import Checkout, working_copy
 from gusset.stacks.projects.distributions import check_lock
 from gusset.stacks.small_wheels import write_wheel
 from gusset.store.context import Context
-from gusset.store.wheels import SCRIPT_GROUPS, directories_of
+from gusset.store.wheels import SCRIPT_GROUPS
 
 _RESULT = "result.json"
 
@@ -39,7 +39,7 @@ _RESULT = "result.json"
 def build_wheel(
     context: Context, request: ProjectWheelRequest, bubblewrap: Bubblewrap | None = None
 ) -> ProjectWheel:
-    inputs = {path: each for path, each in request.inputs if path != HISTORY and path[-1] != "/"}
+    inputs = {p: each for p, each in request.inputs if each and p != HISTORY and p[-1] != "/"}
 
     def kept_for(files: Mapping[str, str]) -> Path:
         key = codec.digest(replace(request, inputs=()), files)
@@ -50,7 +50,8 @@ def build_wheel(
         shutil.rmtree(kept)
         return codec.loads(ProjectWheel, Path(_RESULT).read_bytes())
 
-    root, tree, environment = Path(context.machine.build_root), request.tree, request.environment
+    root, environment = Path(context.machine.build_root), request.environment
+    tree = replace(request.tree, paths=tuple(sorted({*request.tree.paths, *inputs})))
     with working_copy(context, root, tree, environment, bubblewrap, at_nearest_tag=True) as copy:
         check_lock(copy.build, tree.project, environment)
         files = (path for path in copy.paths if not (copy.root / path).is_symlink())
@@ -68,89 +69,97 @@ def build_wheel(
     return result
 
 
-def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str]) -> ProjectWheel:
-    directories = ["", *sorted(directories_of(copy.paths))]
-    filename, opened, reread = _traced_build(copy, directories)
-    with zipfile.ZipFile(copy.build.output / filename) as wheel:
-        members = {contained(i.filename, filename): i for i in wheel.infolist() if not i.is_dir()}
+@dataclass(frozen=True)
+class _Trace:
+    filename: str  # Of the wheel.
+    opened: tracing.Opened
+    by_python: Counter[str]  # Paths from the build root, which may lead out of it.
 
-        def source_of(name: str) -> tuple[str, str] | None:
-            """Find the file of which a member is a copy: where Python looks, and behind links."""
+
+def _traced_build(copy: Checkout) -> _Trace:
+    build, log = copy.build, copy.build.output / "opened"
+    site = build.placeholders["site_packages"]
+    shutil.copy(build_hook.__file__, site / "_gusset_build.py")
+    (site / "_gusset_build.pth").write_text("import _gusset_build; _gusset_build.install()\n")
+    log.touch()
+    variables = {**build.variables, build_hook.VARIABLE: str(log)}
+    if not build.sandbox:  # There, all builds have the same paths anyway.
+        variables["CPPFLAGS"] = shlex.quote(f"-fdebug-prefix-map={build.output.parent}=/build")
+    watched = [(each, copy.root / each) for each in copy.directories]
+    if (copy.top / ".git").exists():
+        watched += [(each, copy.top / each) for each in (".git", TAGS)]
+    hooks = replace(build, variables=variables).hooks()
+    with tracing.watching(watched) as opened:
+        filename = hooks.build_wheel(build.inside(build.output))
+    root = build.inside(copy.root) if build.sandbox else copy.root.resolve()
+    notes = os.fsdecode(log.read_bytes()).split("\0")[:-1]
+    return _Trace(filename, opened, Counter(path.removeprefix(f"{root}/") for path in notes))
+
+
+def _read(
+    trace: _Trace, copy: Checkout, directory: str, sources: Mapping[str, str]
+) -> Iterator[str]:
+    """Yield the paths on which a build depended. `sources` has the file of each copied member."""
+    counts, own = trace.opened.counts, posixpath.join(directory, "")
+    if not trace.opened.is_complete:
+        yield from (*copy.paths, HISTORY, TAGS)
+        return
+    # A backend opens a file once to copy it, and then each copy once. Any more is to read it.
+    twice = (path.split("/") for path, count in trace.by_python.items() if count > 1)
+    reread = {"/".join(parts[at:]) for parts in twice for at in range(len(parts))}
+    copied = {
+        path for name, path in sources.items() if counts[path] == 1 and not {name, path} & reread
+    }
+    yield from (
+        path for path in (*copy.paths, HISTORY, TAGS) if counts[path] and path not in copied
+    )
+
+    # The key has the names of the project's own files, but not those of the others.
+    listed = {path for path in counts if path.endswith("/")}
+    listed.update(f"{posixpath.dirname(path)}/" for path in copied)
+    sought = {path.rstrip("/") for path in trace.by_python if not path.startswith(("/", own))}
+    missed = sought - {*copy.paths, *copy.directories}
+    others = (*listed, *missed, *(f"{path}/" for path in missed))
+    yield from (path for path in others if not path.startswith((own, ".git/")))
+
+
+def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str]) -> ProjectWheel:
+    trace, copies, sources, made = _traced_build(copy), {}, {}, {}
+    with zipfile.ZipFile(copy.build.output / trace.filename) as wheel:
+        members = {contained(i.filename, trace.filename): i for i in wheel.infolist()}
+        for name in sorted(name for name in members if not members[name].is_dir()):
+            content = wheel.read(members[name])
             for path in (posixpath.join(root, name) for root in request.source_roots):
                 real = os.path.relpath(os.path.realpath(copy.root / path), copy.root.resolve())
-                is_used = real in given and (opened.counts[real] or not opened.is_complete)
-                if is_used and given[real].startswith(
-                    sha256(wheel.read(members[name])).hexdigest()
-                ):
-                    return path, real
-            return None
-
-        sources = {name: source for name in members if (source := source_of(name))}
-        made = {name: wheel.read(members[name]) for name in sorted(members.keys() - sources.keys())}
+                is_used = trace.opened.counts[real] or not trace.opened.is_complete
+                if is_used and given.get(real, "").startswith(sha256(content).hexdigest()):
+                    copies[name], sources[name] = path, real
+                    break
+            else:
+                made[name] = content
         (info,) = {name.partition("/")[0] for name in made if name.endswith(".dist-info/WHEEL")}
         distribution = metadata.PathDistribution(zipfile.Path(wheel, f"{info}/"))
-        requires, entry_points = distribution.requires or (), distribution.entry_points
+        requires, points = distribution.requires or (), distribution.entry_points
 
-    copies = {name: path for name, (path, _) in sources.items()}
     _check_source_roots(request, copies, made)
     generated = _places(copies, made)
     installed = {n: _without_description(n, made[n]) for n in made if n not in generated}
     files = {Path(GENERATED, path): made[name] for name, path in generated.items()}
-    write_atomically({Path(WHEEL, filename): write_wheel(installed), **files})
+    write_atomically({Path(WHEEL, trace.filename): write_wheel(installed), **files})
     for name in (name for name in generated if members[name].external_attr >> 16 & 0o100):
         Path(GENERATED, generated[name]).chmod(0o755)
 
-    # A backend opens a file once to copy it, and then each copy once. Any more is to read it.
-    copied = {
-        real
-        for name, (_, real) in sources.items()
-        if opened.counts[real] == 1 and name not in reread
-    }
-    read = {path for path in given if opened.counts[path] or not opened.is_complete}
-    read -= copied if opened.is_complete else set()
-    # The key has the names of the project's own files already.
-    listed = {path for path in opened.counts if path.endswith("/")}
-    listed.update(f"{posixpath.dirname(path)}/" for path in copied)
-    own = posixpath.join(request.tree.project.directory, "")
-    read.update(path for path in listed if not path.startswith(own))
-    read.update(path for path in (HISTORY, TAGS) if opened.counts[path] or not opened.is_complete)
-    present = (
-        posixpath.join(directory, name)
-        for directory in directories
-        if (copy.root / directory).is_dir()
-        for name in os.listdir(copy.root / directory)
-    )
+    remaining = (each for each in copy.directories if (copy.root / each).is_dir())
+    present = {posixpath.join(d, name) for d in remaining for name in os.listdir(copy.root / d)}
     return ProjectWheel(
-        filename,
+        trace.filename,
         tuple(sorted((copies | generated).items())),
         tuple(installed),
         tuple(requires),
-        tuple(
-            each.module for each in entry_points if each.group in SCRIPT_GROUPS and not each.extras
-        ),
-        tuple(sorted(read)),
-        tuple(sorted({*present, *generated.values()} - {*copy.paths, *directories, ".git"})),
+        tuple(each.module for each in points if each.group in SCRIPT_GROUPS and not each.extras),
+        tuple(sorted(set(_read(trace, copy, request.tree.project.directory, sources)))),
+        tuple(sorted({*present, *generated.values()} - {*copy.paths, *copy.directories, ".git"})),
     )
-
-
-def _traced_build(copy: Checkout, directories: list[str]) -> tuple[str, tracing.Opened, set[str]]:
-    """Return the wheel's name, what was opened, and the endings of paths that Python reread."""
-    build, log = copy.build, copy.build.output / "opened"
-    (build.placeholders["site_packages"] / "gusset-opened.pth").write_text(tracing.PYTHON_HOOK)
-    log.touch()
-    variables = {**build.variables, tracing.LOG_VARIABLE: str(log)}
-    if not build.sandbox:  # There, all builds have the same paths anyway.
-        variables["CPPFLAGS"] = shlex.quote(f"-fdebug-prefix-map={build.output.parent}=/build")
-    watched = [(each, copy.root / each) for each in directories]
-    if (copy.top / ".git").exists():
-        watched += [(each, copy.top / each) for each in (".git", TAGS)]
-    with tracing.watching(watched) as opened:
-        filename = (
-            replace(build, variables=variables).hooks().build_wheel(build.inside(build.output))
-        )
-    counts = Counter(os.fsdecode(log.read_bytes()).split("\0"))
-    twice = (path.split("/") for path, count in counts.items() if count > 1)
-    return filename, opened, {"/".join(parts[at:]) for parts in twice for at in range(len(parts))}
 
 
 def _places(copies: Mapping[str, str], made: Mapping[str, bytes]) -> dict[str, str]:

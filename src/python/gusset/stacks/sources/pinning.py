@@ -121,7 +121,7 @@ def overridden(context: Context, tree: SourceTree, value: str) -> SourceTree:
 
 def _snapshot(context: Context, directory: Path) -> str:
     """Store the files that git does not ignore, as they are now, and return the blob's hash."""
-    tracked, untracked = list_files(str(directory), context.machine.client_environ())
+    tracked, untracked, _ = list_files(str(directory), context.machine.client_environ())
 
     def normalised(info: tarfile.TarInfo) -> tarfile.TarInfo:
         mode = 0o755 if info.mode & 0o100 else 0o644
