@@ -169,10 +169,10 @@ def test_without_git(adopt):
     files = {"setup.py": setup, "value.txt": "VALUE = 1", "go.py": "import lab.made"}
     lab = adopt(files | {"src/lab/.gitignore": "local.py", "src/lab/local.py": ""}, "pass")
     lab.program("git", "exit 127")
-    lab.pants("run", "toy/lab/go.py")
-    lab.write({"toy/lab/value.txt": "VALUE = 2"})
     code = "import lab.made, os; print(lab.made.VALUE, 'local.py' in os.listdir(lab.__path__[0]))"
     try:
+        lab.pants("run", "toy/lab/go.py")
+        lab.write({"toy/lab/value.txt": "VALUE = 2"})
         assert in_the_pex(lab, code) == "2 False\n"
     finally:
         (lab.bin / "git").unlink()

@@ -67,9 +67,14 @@ def test_only_what_changed_is_fetched_and_the_digest_is_a_full_builds(
     native = {"one.abi3.so": shared_object(tmp_path, "one", "libabsent.so.1")}
     index.add(large("one", "1.1", **native))
     repo.pants("--gusset-upgrade=one", "generate-lockfiles", "--resolve=cpu")
+    assert "libabsent.so.1: for one 1.1" in publish(fails=True) and not registry.tags("image")
+    build = repo.root / "toy/BUILD"
+    optional = "name='image', optional_libraries=['libabsent.*']"
+    build.write_text(build.read_text().replace("name='image'", optional))
     publish()
     repo.write({"toy/main.py": "import small  # Edited."})
-    assert "libabsent.so.1: for one 1.1" in publish()
+    publish()
+    assert [each["library"] for each in summary(repo)["missing_libraries"]] == ["libabsent.so.1"]
     assert made_here(repo) == [earlier.RECORD_LAYER, "own code"] and index.sent < 1_000_000
 
     index.add(large("two", "2.0"))

@@ -13,12 +13,12 @@ _STDLIB, _SITE = os.path.dirname(os.__file__), os.path.dirname(__file__)
 
 
 def _is_by_a_tool() -> bool:
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith((_STDLIB, "<frozen")):
+    frame = sys._getframe(1).f_back
+    while frame and frame.f_code.co_filename.startswith((_STDLIB, "<frozen")):
         if frame.f_globals.get("__name__") in ("shutil", "zipfile"):
             return True
         frame = frame.f_back
-    return frame.f_code.co_filename.startswith(_SITE)
+    return bool(frame and frame.f_code.co_filename.startswith(_SITE))
 
 
 def install() -> None:
