@@ -4,7 +4,7 @@ from gusset.inference import repository_files
 def test_tests_documents_locks_and_the_settings_of_tools_stay_out():
     ships = [
         *("configs/base.json", ".project-root", ".hydra/config.yaml", "prompts/system.md"),
-        *("doc_index/a.json", "rag_docs/a.txt"),
+        *("doc_index/a.json", "rag_docs/a.txt", "settings/conf.py", "prompts/index.md"),
         *("LICENSE.md", "data/test/0.png", "examples/train.py", "lab/docs/template.txt"),
     ]
     stays = [
@@ -16,6 +16,7 @@ def test_tests_documents_locks_and_the_settings_of_tools_stay_out():
             "docs/conf.py",
             "a.ipynb",
         ),
+        *("docs_v2/conf.py", "docs_v2/index.rst", "docs_v2/guides/a.png"),
         *("tests/a.json", "test/b.json", "test/test_b.py", "lab/a_test.py", "lab/conftest.py"),
         *("uv.lock", "pylock.toml", ".gitignore", ".github/workflows/ci.yml", "lab/CHANGELOG.md"),
     ]

@@ -1,7 +1,7 @@
 """Which of the repository's files an image gets with `repository_files`, told by their names."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from gusset.inference import data
 from gusset.inference.paths import ancestors, parent
@@ -32,11 +32,14 @@ _TOKEN = re.compile(
 
 
 def for_programs(
-    paths: Iterable[str], tests: Collection[str], projects: Collection[str]
+    paths: Collection[str], tests: Collection[str], projects: Collection[str]
 ) -> list[str]:
     """Drop tests, documents, locks and the settings of git, editors and CI."""
     # Another directory of this name may be a data set's split.
     suites = {each for path in tests for each in ancestors(path) if f"/{each}".endswith("/test")}
+    configured = {parent(path) for path in paths if path.endswith("/conf.py")}
+    indexed = {parent(path) for path in paths if path.endswith(("/index.rst", "/index.md"))}
+    sphinx_sources = (configured & indexed).difference(projects)
     return [
         path
         for path in paths
@@ -44,7 +47,9 @@ def for_programs(
             path in tests
             or any(kind.search(path) for kind in (_FOR_TOOLS, _TESTS, _DOCUMENT, data.LOCK))
             or any(
-                each in suites or ((not each or each in projects) and _is_a_document_of(each, path))
+                each in suites
+                or each in sphinx_sources
+                or ((not each or each in projects) and _is_a_document_of(each, path))
                 for each in ancestors(path)
             )
         )
