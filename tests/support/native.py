@@ -36,7 +36,7 @@ def chained_wheels(directory):
     return wheels
 
 
-def shared_object(directory, soname, *needed):
+def shared_object(directory, soname, *needed, flags=()):
     """The bytes of an empty library that needs others by these names."""
     command = [
         require("gcc"),
@@ -46,6 +46,7 @@ def shared_object(directory, soname, *needed):
         "/dev/null",
         "-xnone",
         "-Wl,--no-as-needed",
+        *flags,
     ]
     for name, inputs in [*((name, ()) for name in needed), (soname, needed)]:
         subprocess.run(

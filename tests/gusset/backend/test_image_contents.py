@@ -87,3 +87,14 @@ def test_a_missing_library_is_named_with_its_wheel_and_its_package(repo, package
         files = {f"{directory}/libxcb.so.1": "toy/lib:xcb"}
         output = package(viewer, extra_files=files, fails=not is_found)
         assert ("lacks libraries" not in output) == is_found
+
+
+def test_a_library_that_gusset_loads_ahead_is_not_missing(repo, package, tmp_path):
+    runpath = ["-Wl,--enable-new-dtags,-rpath,$ORIGIN"]  # It hides the interpreter's directory.
+    content = shared_object(tmp_path, "_XLAC", "libpython3.12.so.1.0", flags=runpath)
+    files = {"_XLAC.abi3.so": content}
+    assert "libpython3.12.so.1.0: for other" in package(wheel("other", files=files), fails=True)
+    package(wheel("torch_xla", files=files))
+    code = "try: import _XLAC\nexcept ImportError as error: print(error)"
+    error = images.run(unpack(repo, tmp_path), "python", "-c", code).stdout
+    assert "does not define module export function" in error  # So it was loaded.

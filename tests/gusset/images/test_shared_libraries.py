@@ -81,3 +81,12 @@ def test_a_plugin_counts_only_if_python_loads_it(missing, tmp_path, code, count)
     plugin = shared_object(tmp_path, "libplugin.so", "libmpi.so.40")
     files = {"a/libplugin.so": plugin, "a/__init__.py": code}
     assert len(missing(wheel("a", files=files))) == count
+
+
+@pytest.mark.parametrize("name", ["libops_{}.so", f"MPI.{{}}.{MODULE}"])
+def test_one_of_a_wheels_builds_for_different_systems_is_enough(missing, tmp_path, name):
+    names = {name.format(kind): f"lib{kind}.so.1" for kind in ("cuda", "rocm")}
+    files = {f"a/{each}": shared_object(tmp_path, each, needed) for each, needed in names.items()}
+    built = wheel("a", files={**files, "a/__init__.py": f"CHOICES = {list(names)}"})
+    assert [library for library, *_ in missing(built)] == list(names.values())
+    assert not missing(built, system=["libcuda.so.1"])

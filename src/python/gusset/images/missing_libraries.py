@@ -17,6 +17,7 @@ from gusset.model.bases import DebianPins
 from gusset.model.images import ImageRequest, Variant
 from gusset.model.pins import Environment
 from gusset.model.platforms import PLATFORMS
+from gusset.stacks.preloads import preloaded_libraries
 from gusset.store.context import Context
 from gusset.store.installs import installed_files
 from gusset.store.interpreters import ensure_interpreter
@@ -47,6 +48,10 @@ def check_libraries(
             system.add(name)
     python = ensure_interpreter(context, request.compiler)
     beside_python = () if base.preinstalled else os.listdir(python.parents[1] / "lib")
+    preloaded = preloaded_libraries(
+        {pin.name for pin in environment.packages}, environment.interpreter
+    )
+    system.update(name for name in preloaded if name in beside_python)
     drivers = [pattern for vendor in DEVICE_VENDORS for pattern in vendor.driver_libraries]
     own = [
         File(str(path.relative_to(tree)), path.read_bytes())

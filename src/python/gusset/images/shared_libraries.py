@@ -35,6 +35,15 @@ def _objects_in(files: Sequence[File], readers: Mapping[str, elf.Reader] = {}) -
     return tuple((name, each) for name, each in found if each)
 
 
+def _family(package: Package, path: str) -> tuple[Package, str, str]:
+    """Group the builds of which a wheel loads one, such as liba_cuda.so and liba_rocm.so."""
+    directory, name = posixpath.split(path)
+    if _EXTENSION_MODULE.fullmatch(name) or package is _OWN_CODE:
+        return package, directory, name
+    stem = name.partition(".")[0]
+    return package, directory, stem.rpartition("_")[0] or stem
+
+
 @dataclass(frozen=True)
 class Wheels:
     """What wheels' shared objects need. A wheel is opened only if the store has no record of it."""
@@ -83,11 +92,13 @@ class Wheels:
             return found
 
         lacking = {key: names for key, each in objects.items() if (names := list(lacks(each)))}
+        roots = objects if lacking else ()
+        failing = {root: [key for key in loaded_with(root) if key in lacking] for root in roots}
+        working = {_family(*root) for root in roots if not failing[root]}
         found: dict[tuple[str, Package], Missing] = {}
-        for root in objects if lacking else ():
-            failing = [key for key in loaded_with(root) if key in lacking]
-            if failing and self._is_loaded_by_python(*root):
-                for package, path in failing:
+        for root in roots:
+            if _family(*root) not in working and self._is_loaded_by_python(*root):
+                for package, path in failing[root]:
                     for name in lacking[package, path]:
                         entry = Missing(name, str(package), path.partition("-packages/")[2] or path)
                         found.setdefault((name, package), entry)

@@ -41,6 +41,12 @@ _NAME = "gusset_preload"
 _INFO = f"{_NAME}-1.dist-info"
 
 
+def preloaded_libraries(names: Collection[str], python: Interpreter) -> list[str]:
+    """Name the libraries that are loaded ahead for these packages."""
+    paths = (path for name, row in PRELOADS.items() if name in names for path in row.libraries)
+    return [Path(path.format(python=python.minor_version)).name for path in paths]
+
+
 def preload_wheel(names: Collection[str], python: Interpreter) -> tuple[Package, bytes] | None:
     """Make the wheel that preloads libraries for these packages, if any of them needs it."""
     users = {name: row for name, row in PRELOADS.items() if name in names}
