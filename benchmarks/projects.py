@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import statistics
 import tarfile
+import time
 from collections.abc import Sequence
 
 from adoption import OPTAX
@@ -44,8 +45,8 @@ def _ignored(repo: Checkout, directories: int) -> None:
     (outside / ".gitignore").write_text("*\n")
 
     def after_a_new_file() -> float:
-        (inside if inside.exists() else outside).joinpath("new").touch()
-        return after_editing(CASE, *TEST, CASE)(repo)
+        (inside if inside.exists() else outside).joinpath(f"{time.time_ns()}.log").touch()
+        return repo.run(*TEST, CASE)  # It is cached, or its own time would drown the difference.
 
     costs = []
     for _ in range(3):
@@ -54,7 +55,7 @@ def _ignored(repo: Checkout, directories: int) -> None:
         costs.append(median(after_a_new_file, 7) - without)
         inside.rename(outside)
     shutil.rmtree(outside)
-    name = f"{IGNORED:,} ignored files, {IGNORED // directories:,} to a directory, add to a test"
+    name = f"{IGNORED:,} ignored files, {IGNORED // directories:,} to a directory, add to a run"
     row(name, statistics.median(costs), at_most=0.1)
 
 
