@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gusset.files import write_atomically
 from gusset.launcher.install import outside_pants
-from gusset.model import lockfile, own_locks
+from gusset.model.stacks import lockfile, own_locks
 from gusset.stacks.conda import solve_program
 
 owner = own_locks.LOCKS["valkey"]

@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 from uv import find_uv_bin
 
 from gusset.launcher.install import outside_pants
-from gusset.model.pins import Package
+from gusset.model.stacks.pins import Package
 from harness import Checkout, row
 
 # Between them: four build backends, flat and src layouts, a uv.lock, entry points, a version

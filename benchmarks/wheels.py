@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from gusset.model.lockfile import Lock
 from gusset.model.platforms import AMD64
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Lockable
 from harness import Checkout
 
 

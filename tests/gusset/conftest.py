@@ -25,4 +25,4 @@ def store(tmp_path):
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("gusset.store.http.RETRY_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("gusset.store.network.http.RETRY_PAUSES", (0, 0, 0))

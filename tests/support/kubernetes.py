@@ -12,8 +12,8 @@ from pathlib import Path
 
 from gusset.files import sha256_of
 from gusset.model import codec
-from gusset.model.pins import Interpreter
-from gusset.store.interpreters import link_conda
+from gusset.model.stacks.pins import Interpreter
+from gusset.store.install.interpreters import link_conda
 from tests.support.stores import OUTER, context_for
 from tests.support.tools import require, unavailable, wait_for
 

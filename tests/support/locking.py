@@ -1,10 +1,10 @@
 """Locking toy stacks without Pants."""
 
-from gusset.model import lockfile
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, ARM64
-from gusset.model.stacks import Stack
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.generate import generate
 from tests.support.stores import PYTHON
 

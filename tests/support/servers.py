@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
-from gusset.model.pins import canonical_name
+from gusset.model.stacks.pins import canonical_name
 
 
 class _Server(ThreadingHTTPServer):

@@ -4,15 +4,15 @@ import os
 import sys
 from pathlib import Path
 
-from gusset.model.lockfile import Lock
 from gusset.model.machine import network_variables
-from gusset.model.pins import Environment
 from gusset.model.platforms import AMD64
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Lockable
 from gusset.store.context import Context
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from tests.support.wheels import Wheel
 

@@ -5,8 +5,8 @@ import posixpath
 import tarfile
 
 from gusset.images import oci
-from gusset.images.layers import Entry, write_layers
 from gusset.images.layouts import write_layout
+from gusset.layers.layer import Entry, write_layers
 from gusset.model.platforms import AMD64
 
 

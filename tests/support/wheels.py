@@ -6,7 +6,7 @@ import io
 import zipfile
 from dataclasses import dataclass
 
-from gusset.model.pins import Package, canonical_name
+from gusset.model.stacks.pins import Package, canonical_name
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Fetches a modern Python and the libraries of `store/` by hash, and runs launcher/install.py.
 
 Usage: bootstrap.py LOCK_DIRECTORY RUNTIME. It runs on the machine's Python, 3.9 or later, and
-imports nothing of Gusset. Keep the settings that it reads in step with store/machine.py.
+imports nothing of Gusset. Keep the settings that it reads in step with store/network/machine.py.
 """
 
 import base64

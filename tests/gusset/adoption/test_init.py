@@ -9,7 +9,7 @@ import tomllib
 from gusset.adoption import pants_toml, project, release
 from gusset.cli import installed
 from gusset.cli.main import parser
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 from tests.support.adoption import snapshot, targets
 from tests.support.repo import copy_gusset
 from tests.support.stores import OUTER

@@ -9,8 +9,8 @@ import pytest
 
 from gusset import bootstrap
 from gusset.cli.main import main
-from gusset.model import own_locks
-from gusset.store.interpreters import ensure_interpreter
+from gusset.model.stacks import own_locks
+from gusset.store.install.interpreters import ensure_interpreter
 from tests.support.repo import Repo
 from tests.support.stores import OUTER, context_for, real_wheel, runner_wheels
 from tests.support.wheels import Wheel, wheel

@@ -15,7 +15,7 @@ import pytest
 from uv import find_uv_bin
 
 from gusset.adoption.release import ARCHIVE
-from gusset.model.own_locks import LOCKS
+from gusset.model.stacks.own_locks import LOCKS
 from tests.support.repo import Result, copy_gusset, use_the_chosen_pants
 from tests.support.stores import OUTER
 

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 from tests.support import images
 from tests.support.hubs import Hub
 from tests.support.repo import BASE

@@ -8,8 +8,8 @@ import uuid
 import pytest
 
 from gusset.images import earlier, oci
-from gusset.images.layers import Entry, write_layers
 from gusset.images.layouts import write_layout
+from gusset.layers.layer import Entry, write_layers
 from gusset.model.platforms import AMD64
 from tests.support import engines, images
 from tests.support.native import shared_object

@@ -12,7 +12,7 @@ import pytest
 
 from gusset.model import sandboxes
 from gusset.model.bases import DebianPins
-from gusset.model.lockfile import Lock
+from gusset.model.stacks.lockfile import Lock
 from tests.support.gpus import driver_library, gpus, nvidia_smi
 from tests.support.projects import sdist
 from tests.support.stores import OUTER, own_wheels

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from gusset.images import oci
-from gusset.images.layers import Layer
 from gusset.images.layouts import write_layout
 from gusset.images.record import RECORD_PATH
+from gusset.layers.layer import Layer
 from gusset.model.platforms import AMD64, ARM64
 from tests.support import engines, images
 from tests.support.projects import Upstream, project

@@ -10,7 +10,7 @@ import pytest
 
 from gusset.files import remove
 from gusset.model import codec
-from gusset.model.images import CODE, Base, ImageRequest, Stage, Variant
+from gusset.model.images.image import CODE, Base, ImageRequest, Stage, Variant
 from gusset.model.references import Reference
 from tests.support import images
 from tests.support.registries import Registry

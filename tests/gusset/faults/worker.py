@@ -20,13 +20,13 @@ from gusset.images.layouts import Layout, write_layout
 from gusset.images.registry.push import push
 from gusset.model import codec
 from gusset.model.bases import PushRequest
-from gusset.model.images import ImageRequest
+from gusset.model.images.image import ImageRequest
 from gusset.model.references import Reference
 from gusset.store import cleanup, parallel
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from gusset.store.repairs import repairing
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from gusset.images import oci
+from gusset.debian import mirror, releases, rootfs
+from gusset.images import debian_layers, oci
 from gusset.images.cache import LayerCache
-from gusset.images.debian import lock, mirror, releases, rootfs
 from gusset.images.layouts import write_layout
 from gusset.model.bases import DebianBase
 from gusset.model.platforms import AMD64
+from gusset.stacks import debian_locks as lock
 from tests.support.stores import OUTER, context_for
 from tests.support.tools import require, unavailable
 
@@ -114,9 +115,9 @@ def roots(tmp_path_factory):
     directory = tmp_path_factory.mktemp("roots")
 
     cache = LayerCache(context, f"test {directory} {os.getpid()}", 2 * 10**9)
-    layers = [*rootfs.base_layers(cache, pins)]
+    layers = [*debian_layers.base_layers(cache, pins)]
     for count in (1, 2):
-        layers += rootfs.added_layers(cache, pins, STAGES[:count])
+        layers += debian_layers.added_layers(cache, pins, STAGES[:count])
     image = oci.Image(AMD64, tuple(layers), {})
     layout = write_layout(OUTER, [image], "image", directory / "layout").directory
     unpack = [require("umoci"), "raw", "unpack", "--image", f"{layout}:image", directory / "ours"]

@@ -14,11 +14,11 @@ from gusset.errors import GussetError
 from gusset.images import record
 from gusset.images.build import MAX_LAYERS, build
 from gusset.images.grouping import group_chain
-from gusset.images.layers import Entry
 from gusset.images.layouts import write_layout
-from gusset.model.images import Base, ImageRequest, PackageOrigin, Settings, Stage, Variant
-from gusset.model.pins import Environment
+from gusset.layers.layer import Entry
+from gusset.model.images.image import Base, ImageRequest, PackageOrigin, Settings, Stage, Variant
 from gusset.model.references import Reference
+from gusset.model.stacks.pins import Environment
 from tests.support import images
 from tests.support.stores import PYTHON
 from tests.support.toy_images import glibc, installed, system_python, toy_layout

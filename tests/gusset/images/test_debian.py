@@ -4,12 +4,13 @@ import subprocess
 
 import pytest
 
+from gusset.debian import control, indexes, mirror
 from gusset.errors import GussetError
-from gusset.images.debian import control, indexes, lock, mirror
 from gusset.model.bases import DebianBase, DebianPackage, DebianPins
-from gusset.model.lockfile import Lock, render_json
 from gusset.model.locking import Policy
-from gusset.store.machine import Machine
+from gusset.model.stacks.lockfile import Lock, render_json
+from gusset.stacks import debian_locks as lock
+from gusset.store.network.machine import Machine
 from tests.support.debian import publish
 from tests.support.stores import context_for
 from tests.support.tools import require

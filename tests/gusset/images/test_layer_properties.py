@@ -14,9 +14,9 @@ from installer.sources import WheelFile
 
 from gusset.files import walk
 from gusset.images.bases.sites import Site
-from gusset.images.layers import write_layers
 from gusset.images.packages import installed_entry
-from gusset.store import wheels
+from gusset.layers.layer import write_layers
+from gusset.store.install import wheels
 from tests.support.properties import examples
 from tests.support.stores import PYTHON
 from tests.support.wheels import wheel

@@ -13,8 +13,8 @@ from backports import zstd
 
 from gusset.errors import GussetError
 from gusset.images import grouping
-from gusset.images.layers import Entry, write_layers
-from gusset.store import zips
+from gusset.layers.layer import Entry, write_layers
+from gusset.store.install import zips
 from tests.support.wheels import wheel
 
 TEXT = "".join(f"line {number * number}\n" for number in range(50_000)).encode()

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
-from gusset.images.layers import Entry
 from gusset.images.registry import pull
+from gusset.layers.layer import Entry
 from gusset.model.bases import RegistryBase, RegistryPin
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, ARM64
 from gusset.model.references import Reference
+from gusset.model.stacks.lockfile import Lock
 from tests.support import images
 from tests.support.registries import PASSWORD, USER, Proxy, docker_config
 from tests.support.stores import seeded_store

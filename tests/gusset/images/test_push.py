@@ -8,8 +8,8 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.images import oci
-from gusset.images.layers import Entry
 from gusset.images.registry.push import push
+from gusset.layers.layer import Entry
 from gusset.model.bases import PushRequest
 from gusset.model.platforms import AMD64, ARM64
 from gusset.model.references import Reference

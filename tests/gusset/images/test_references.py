@@ -1,7 +1,7 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model import tags
+from gusset.model.images import tags
 from gusset.model.references import DEFAULT_REGISTRY, Reference, local_name
 
 DIGEST = "sha256:" + "ab" * 32

@@ -10,8 +10,8 @@ from gusset.errors import GussetError
 from gusset.images import oci, runtimes
 from gusset.images.build import Built
 from gusset.images.containers import Container, Mount, Runtime, command_line
-from gusset.images.layers import Entry, write_layers
 from gusset.images.layouts import write_archive, write_layout
+from gusset.layers.layer import Entry, write_layers
 from gusset.model.platforms import AMD64, ARM64
 from gusset.model.references import Reference
 from gusset.vendors.registry import KINDS

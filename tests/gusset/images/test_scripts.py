@@ -4,13 +4,13 @@ import subprocess
 
 import pytest
 
-from gusset.images.debian.debs import Unpacked
-from gusset.images.debian.installer import Installer
-from gusset.images.debian.scripts.calls import Call
-from gusset.images.debian.scripts.programs import PROGRAMS
-from gusset.images.debian.scripts.shell import Shell
-from gusset.images.debian.tree import Tree
-from gusset.images.layers import Entry
+from gusset.debian.debs import Unpacked
+from gusset.debian.installer import Installer
+from gusset.debian.scripts.calls import Call
+from gusset.debian.scripts.programs import PROGRAMS
+from gusset.debian.scripts.shell import Shell
+from gusset.debian.tree import Tree
+from gusset.layers.layer import Entry
 from tests.support.tools import require
 
 SCRIPTS = [

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from gusset.images import elf
 from gusset.images.cache import LayerCache
 from gusset.images.shared_libraries import Wheels
-from gusset.store.installs import installed_files
+from gusset.layers import elf
+from gusset.store.install.installs import installed_files
 from tests.support.native import shared_object
 from tests.support.stores import PYTHON
 from tests.support.tools import require

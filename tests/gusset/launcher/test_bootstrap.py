@@ -9,7 +9,7 @@ import pytest
 
 from gusset import bootstrap
 from gusset.model.machine import network_variables
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from tests.support.tools import require_namespaces
 from tests.support.wheels import wheel
 

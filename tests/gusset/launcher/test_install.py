@@ -12,11 +12,11 @@ import pytest
 
 from gusset import bootstrap
 from gusset.files import remove, sha256_of, walk
-from gusset.model.lockfile import Lock
-from gusset.model.own_locks import LIBRARIES
 from gusset.model.platforms import AMD64
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.own_locks import LIBRARIES
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Lockable
 from gusset.store import integrity
 from tests.support.kills import SEED, kills_of
 from tests.support.repo import copy_gusset

@@ -8,9 +8,9 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.files import sha256_of, walk
-from gusset.model.pexes import PexRequest
+from gusset.model.images.pexes import PexRequest
 from gusset.pexes.build import build
-from gusset.store.interpreters import ensure_interpreter
+from gusset.store.install.interpreters import ensure_interpreter
 from gusset.store.repairs import repairing
 from tests.support.damage import rotten
 from tests.support.native import chained_wheels

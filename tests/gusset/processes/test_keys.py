@@ -3,7 +3,7 @@
 import pytest
 
 from gusset.backend import code
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 
 TESTS, BUILDS = "gusset.processes.run_tests", "gusset.stacks.builds.wheel"
 
@@ -35,8 +35,8 @@ def moves(monkeypatch, module, path):
 @pytest.mark.parametrize(
     "path",
     [
-        *("store/http.py", "store/index.py", "store/machine.py", "store/cleanup.py"),
-        *("devices/leases.py", "model/images.py", "images/build.py", "adoption/release.py"),
+        *(f"store/network/{name}.py" for name in ("http", "index", "machine")),
+        *("store/cleanup.py", "devices/leases.py", "images/build.py", "adoption/release.py"),
     ],
 )
 def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, path):
@@ -48,7 +48,8 @@ def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, pa
     [
         *((TESTS, f"testing/{name}.py") for name in ("pytest_checks", "lookup_hook", "verdicts")),
         *((TESTS, f"vendors/{name}.py") for name in ("cpu", "nvidia", "tpu")),
-        *((each, f"store/{n}.py") for each in (TESTS, BUILDS) for n in ("wheels", "interpreters")),
+        *((each, "store/install/wheels.py") for each in (TESTS, BUILDS)),
+        *((each, "store/install/interpreters.py") for each in (TESTS, BUILDS)),
         ("gusset.processes.run_workload", "workloads/agent_main.py"),
     ],
 )

@@ -10,10 +10,10 @@ from gusset import model
 from gusset.model import codec
 from gusset.model.hardware import Hardware
 from gusset.model.requests import Request
-from gusset.model.results import Outcome
-from gusset.model.workloads import KubernetesCluster, SlurmCluster
+from gusset.model.tests.results import Outcome
+from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 
-for each in pkgutil.iter_modules(model.__path__, "gusset.model."):
+for each in pkgutil.walk_packages(model.__path__, "gusset.model."):
     importlib.import_module(each.name)
 
 

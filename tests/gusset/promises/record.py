@@ -35,7 +35,7 @@ _DEBIAN = {
 # A bump leaves this file only if it is cut off, so the release's own class writes it.
 _SAVE_TRIALS = """
 from pathlib import Path
-from gusset.model.results import Outcome
+from gusset.model.tests.results import Outcome
 from gusset.upgrades.trials import Journal, Result
 failed = Result(Outcome.FAILED, "a log", ("test_it",), 2, True, ("app",))
 Journal(Path("trials.json"), "toy").add({"old": Result(Outcome.PASSED), "new": failed})

@@ -11,7 +11,7 @@ from gusset import quoting
 from gusset.cli.main import main
 from gusset.model import codec
 from gusset.model.findings import Series
-from gusset.model.results import Outcome, Record, Run
+from gusset.model.tests.results import Outcome, Record, Run
 from gusset.reports import lanes
 
 CPU = Record("a.py", "jax", "cpu", outcome=Outcome.PASSED, seconds=100, cache="local")

@@ -11,9 +11,9 @@ import yaml
 from rattler.package_streaming import extract
 
 from gusset.images.registry import credentials
-from gusset.model.pins import CondaPackage
 from gusset.model.references import Reference
-from gusset.store.machine import Machine
+from gusset.model.stacks.pins import CondaPackage
+from gusset.store.network.machine import Machine
 from tests.support.stores import OUTER, context_for
 
 ACTIONLINT = CondaPackage(

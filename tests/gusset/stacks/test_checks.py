@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.lock_rules import COMMON_RULES, ResolvedLock
-from gusset.model.pins import Interpreter, Package
 from gusset.model.platforms import AMD64, ARM64
+from gusset.model.stacks.lock_rules import COMMON_RULES, ResolvedLock
+from gusset.model.stacks.pins import Interpreter, Package
 from gusset.stacks import checks
 from gusset.stacks.resolver import NewestPossible
 from gusset.stacks.uv import ResolverInput, Uv

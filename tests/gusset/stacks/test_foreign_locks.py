@@ -1,9 +1,9 @@
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.sources import PINS_FILE
-from gusset.model.stacks import GitSource
-from gusset.stacks.foreign_locks import read_pins
+from gusset.model.stacks.sources import PINS_FILE
+from gusset.model.stacks.stack import GitSource
+from gusset.stacks.reading.foreign_locks import read_pins
 from tests.support.locking import lock, stack, versions
 from tests.support.projects import Upstream, project
 from tests.support.stores import context_for

@@ -5,11 +5,11 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.files import walk
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, ARM64
+from gusset.model.stacks.lockfile import Lock
 from gusset.stacks.generate import generate
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from tests.support.locking import lock, pins, stack, versions
 from tests.support.stores import PYTHON, context_for, environment, seeded_store
 from tests.support.tools import free_port

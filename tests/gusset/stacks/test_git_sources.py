@@ -6,10 +6,10 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.files import walk
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
-from gusset.model.sources import PINS_FILE, Archive, GitPins, SourceTree
-from gusset.model.stacks import GitSource, Patch
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.sources import PINS_FILE, Archive, GitPins, SourceTree
+from gusset.model.stacks.stack import GitSource, Patch
 from gusset.stacks.sources.pinning import pin_source
 from gusset.stacks.sources.trees import check_out
 from gusset.store.repairs import repairing

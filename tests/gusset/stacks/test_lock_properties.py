@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from packaging.requirements import Requirement
 
 from gusset.errors import GussetError
-from gusset.model.lockfile import Lock, render_packages
-from gusset.model.pins import FOR_TESTS, REQUIRED, Package
 from gusset.model.platforms import AMD64
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Stack
+from gusset.model.stacks.lockfile import Lock, render_packages
+from gusset.model.stacks.pins import FOR_TESTS, REQUIRED, Package
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Stack
 from tests.support.properties import examples
 
 STACK = Stack("3rdparty", "toy", "cpu", "3.12", ("app",))

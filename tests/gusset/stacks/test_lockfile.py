@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.lockfile import Lock, render_packages
 from gusset.model.platforms import AMD64
-from gusset.model.stacks import Stack
-from gusset.stacks.requirements import normalise
+from gusset.model.stacks.lockfile import Lock, render_packages
+from gusset.model.stacks.stack import Stack
+from gusset.stacks.reading.requirements import normalise
 from tests.support.wheels import wheel
 
 STACK = Stack("3rdparty", "toy", "cpu", "3.12", ("app",))

@@ -5,9 +5,9 @@ from urllib.parse import quote
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.slices import Slicer
-from gusset.stacks.requirements import declared_requirement
-from gusset.store.environments import ensure_environment
+from gusset.model.stacks.slices import Slicer
+from gusset.stacks.reading.requirements import declared_requirement
+from gusset.store.install.environments import ensure_environment
 from tests.support.locking import lock, pins, stack
 from tests.support.stores import context_for, environment, seeded_store
 from tests.support.wheels import wheel

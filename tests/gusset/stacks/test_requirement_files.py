@@ -2,9 +2,9 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.model.platforms import ARM64
-from gusset.stacks import pyprojects
-from gusset.stacks.foreign_locks import read_pins
-from gusset.stacks.requirement_files import included_files, parse_text
+from gusset.stacks.reading import pyprojects
+from gusset.stacks.reading.foreign_locks import read_pins
+from gusset.stacks.reading.requirement_files import included_files, parse_text
 
 TEXT = """\
 # A remark

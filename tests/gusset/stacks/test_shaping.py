@@ -7,11 +7,11 @@ import piptools
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model.inheritance import check_pins, inherit
-from gusset.model.lockfile import Lock
 from gusset.model.platforms import AMD64
-from gusset.model.slices import Slicer
-from gusset.model.stacks import GitSource
+from gusset.model.stacks.inheritance import check_pins, inherit
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import GitSource
 from tests.support.locking import lock, pins, stack, versions
 from tests.support.projects import Upstream, project
 from tests.support.stores import OUTER, OWN_LOCK, PYTHON, context_for

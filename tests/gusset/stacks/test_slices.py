@@ -1,5 +1,5 @@
-from gusset.model.pins import FOR_TESTS, REQUIRED
-from gusset.model.slices import Slicer
+from gusset.model.stacks.pins import FOR_TESTS, REQUIRED
+from gusset.model.stacks.slices import Slicer
 from tests.support.wheels import wheel
 
 GRAPH = {

@@ -7,7 +7,7 @@ import tomllib
 from packaging.pylock import Pylock
 
 from gusset.errors import GussetError
-from gusset.model import lockfile
+from gusset.model.stacks import lockfile
 from tests.support.locking import lock, pins, stack
 from tests.support.stores import context_for, environment
 from tests.support.wheels import wheel

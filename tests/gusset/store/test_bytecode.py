@@ -2,7 +2,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from gusset.store import compile_main
+from gusset.store.install import compile_main
 
 
 def test_the_compiler_is_the_one_that_made_the_bytecode_in_released_stores():

@@ -4,7 +4,8 @@ import sys
 import threading
 
 from gusset.model import codec
-from gusset.store import cleanup, environments, users
+from gusset.store import cleanup, users
+from gusset.store.install import environments
 from gusset.store.layout import Store
 from tests.support.stores import environment, leftovers
 from tests.support.wheels import wheel
@@ -12,8 +13,12 @@ from tests.support.wheels import wheel
 # In other processes, because what a process has used stays until it exits.
 USE = f"""
 import pathlib, subprocess, sys
-from gusset.model import codec, pins
-from gusset.store import context, layout, machine, progress
+from gusset.model import codec
+from gusset.model.stacks import pins
+from gusset.store import context
+from gusset.store import layout
+from gusset.store.network import machine
+from gusset.store import progress
 from {environments.__name__} import ensure_environment
 store = layout.Store(pathlib.Path(sys.argv[1]))
 context = context.Context(store, machine.Machine((), sys.argv[2]), progress.Progress(len))

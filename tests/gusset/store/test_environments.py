@@ -14,7 +14,7 @@ from installer.sources import WheelFile
 
 from gusset.errors import GussetError, explained_os_errors
 from gusset.files import walk
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from tests.support.native import chained_wheels
 from tests.support.stores import PYTHON, context_for, environment, leftovers, seeded_store
 from tests.support.wheels import wheel

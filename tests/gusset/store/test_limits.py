@@ -14,17 +14,19 @@ from pathlib import Path
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model import limits, lockfile
-from gusset.store import tars, wheels
+from gusset.model import limits
+from gusset.model.stacks import lockfile
+from gusset.store.install import tars, wheels
 from tests.support.stores import PYTHON, context_for, leftovers
 from tests.support.wheels import wheel
 
 PRELUDE = f"""
 import pathlib, sys, tarfile
 from gusset.errors import GussetError
-from gusset.model import pins
-from gusset.model.stacks import Lockable
-from gusset.store import http, machine
+from gusset.model.stacks import pins
+from gusset.model.stacks.stack import Lockable
+from gusset.store.network import http
+from gusset.store.network import machine
 from {lockfile.__name__} import Lock
 from {tars.__name__} import bounded_headers
 from {wheels.__name__} import plan

@@ -4,7 +4,7 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.model.machine import network_variables, store_root
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 
 
 def machine(option="", **variables):

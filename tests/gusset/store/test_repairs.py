@@ -8,13 +8,14 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, ZipFile, ZipI
 
 import pytest
 
+from gusset.debian import debs
 from gusset.errors import GussetError
 from gusset.files import sha256_of, walk
-from gusset.images.debian import debs
-from gusset.model.sources import Archive, SourceTree
+from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.stacks.sources.trees import check_out
-from gusset.store import hashes, zips
-from gusset.store.interpreters import link_conda
+from gusset.store import hashes
+from gusset.store.install import zips
+from gusset.store.install.interpreters import link_conda
 from gusset.store.layout import Store
 from gusset.store.repairs import repairing
 from tests.support.damage import flip_unseen, rotten

@@ -2,15 +2,15 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from gusset.execution import jit
 from gusset.model import codec
-from gusset.testing import jit
 from tests.support.stores import environment
 
 BUILD_AND_HANG = f"""
 import pathlib, sys, time
 from gusset.model import codec
 from gusset.store.layout import Store
-from gusset.model.pins import Environment
+from gusset.model.stacks.pins import Environment
 from {jit.__name__} import claim_extensions_directory as claim
 directory = claim(Store(pathlib.Path(sys.argv[1])), codec.loads(Environment, sys.argv[2]))
 (directory / "op").mkdir(exist_ok=True)

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from gusset.testing.secrets import Masker
+from gusset.execution.secrets import Masker
 
 SECRET = 'hf_Zq8/wK3&x"Lm7+Rt5uVb2Nc9Ye4Ha6'
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gusset.testing import supervise
+from gusset.execution import supervise
 
 DAEMON = "setsid sleep 600 >/dev/null 2>&1 & echo $!"
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from gusset.model.lockfile import Lock
 from gusset.model.platforms import AMD64
 from gusset.model.queries import Batch
-from gusset.model.results import Outcome
-from gusset.model.slices import Slicer
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.slices import Slicer
+from gusset.model.tests.results import Outcome
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import bisect
 from gusset.upgrades.bumping import bump

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from gusset.model.results import Outcome
-from gusset.model.stacks import GitSource
+from gusset.model.stacks.stack import GitSource
+from gusset.model.tests.results import Outcome
 from gusset.upgrades.bisecting import EndpointError, FlakyError
 from gusset.upgrades.culprits import Culprit
 from gusset.upgrades.trials import Result

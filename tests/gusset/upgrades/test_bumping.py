@@ -1,11 +1,11 @@
 import itertools
 import re
 
-from gusset.model.inheritance import check_pins, inherit
-from gusset.model.lockfile import Lock
 from gusset.model.platforms import ARM64
-from gusset.model.results import Outcome
-from gusset.model.stacks import GitSource, Patch, Stack
+from gusset.model.stacks.inheritance import check_pins, inherit
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.stack import GitSource, Patch, Stack
+from gusset.model.tests.results import Outcome
 from gusset.upgrades import description
 from gusset.upgrades.trials import Result
 from tests.support.locking import stack

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from gusset.model import lockfile
 from gusset.model.platforms import AMD64
+from gusset.model.stacks import lockfile
 from gusset.upgrades.pins import marked_fresh
 from tests.support.locking import stack
 from tests.support.stores import PYTHON

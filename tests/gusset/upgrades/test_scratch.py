@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from gusset.model.queries import Batch
-from gusset.model.results import Outcome
+from gusset.model.tests.results import Outcome
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.scratch import scratch_copy
 from gusset.upgrades.trials import Result

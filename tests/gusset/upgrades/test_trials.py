@@ -1,5 +1,5 @@
 from gusset.model.findings import Cases
-from gusset.model.results import Outcome, Record
+from gusset.model.tests.results import Outcome, Record
 from gusset.upgrades.trials import Result
 
 

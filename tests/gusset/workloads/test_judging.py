@@ -7,7 +7,7 @@ import pytest
 from tensorboardX import SummaryWriter
 
 from gusset.errors import GussetError
-from gusset.model.checks import Checks, Metric
+from gusset.model.workloads.checks import Checks, Metric
 from gusset.workloads.judging import baselines
 from gusset.workloads.judging.verdict import judge
 from gusset.workloads.logs import log_of, output_of

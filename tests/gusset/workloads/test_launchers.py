@@ -11,12 +11,12 @@ import pytest
 
 from gusset.devices.host import Host
 from gusset.errors import GussetError
-from gusset.model import workloads
-from gusset.model.checks import Checks
+from gusset.execution.secrets import Masker
 from gusset.model.references import DEFAULT_REGISTRY, Reference
+from gusset.model.workloads import workload as workloads
+from gusset.model.workloads.checks import Checks
 from gusset.reaper import reaping
 from gusset.store.progress import Progress
-from gusset.testing.secrets import Masker
 from gusset.workloads.judging.network import problems
 from gusset.workloads.launchers import kubernetes, slurm, waiting
 from gusset.workloads.launchers.interface import Client, Job, unique_name

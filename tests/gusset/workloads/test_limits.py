@@ -12,7 +12,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import masked_crc32c
 
 from gusset.errors import GussetError
-from gusset.model.checks import MAX_BASELINE_BYTES, Checks, Metric
+from gusset.model.workloads.checks import MAX_BASELINE_BYTES, Checks, Metric
 from gusset.workloads import results
 from gusset.workloads.judging import baselines, series
 from gusset.workloads.judging.verdict import judge

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from gusset.model import workloads
-from gusset.model.checks import Checks
+from gusset.model.workloads import workload as workloads
+from gusset.model.workloads.checks import Checks
 from gusset.workloads.launchers.interface import Job, unique_name
 
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gusset.errors import GussetError
-from gusset.model.mesh import AXES, split
+from gusset.model.workloads.mesh import AXES, split
 
 repeatable = settings(derandomize=True, database=None, deadline=None)
 factors = st.fixed_dictionaries({axis: st.integers(1, 12) for axis in AXES})

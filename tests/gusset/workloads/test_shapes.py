@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gusset.errors import GussetError
-from gusset.model import mesh, tpu_slices
-from gusset.model.rows import filled_in
+from gusset.model.workloads import mesh, tpu_slices
+from gusset.model.workloads.rows import filled_in
 from gusset.workloads.launchers.interface import unique_name
 
 

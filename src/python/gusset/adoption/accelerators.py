@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from packaging.requirements import Requirement
 
-from gusset.model.pins import name_of
+from gusset.model.stacks.pins import name_of
 from gusset.vendors.registry import DEVICE_VENDORS
 
 # As minor versions of torch 2.

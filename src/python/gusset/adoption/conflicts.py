@@ -9,8 +9,8 @@ from packaging.version import InvalidVersion, Version
 
 from gusset.adoption.members import Member
 from gusset.errors import GussetError
-from gusset.model.pins import canonical_name, name_of
-from gusset.stacks.requirement_files import applies
+from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.stacks.reading.requirement_files import applies
 
 _FIX = (
     "One stack cannot have both. Choose with --extra for what ships, and with --test-group for "

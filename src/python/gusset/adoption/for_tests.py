@@ -13,7 +13,7 @@ from gusset.adoption.pythons import allows
 from gusset.adoption.reader import Reader
 from gusset.errors import GussetError
 from gusset.files import decode_text
-from gusset.model.pins import canonical_name
+from gusset.model.stacks.pins import canonical_name
 
 _TEST = r"(tests?|testing|unit-?tests?)"
 _DEV = r"(dev|devel|develop|development)"

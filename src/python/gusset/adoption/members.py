@@ -15,10 +15,10 @@ from typing import Any
 
 from gusset import git
 from gusset.files import decode_text
-from gusset.model.pins import canonical_name
-from gusset.stacks import poetry, pyprojects
-from gusset.stacks.pyprojects import Declared
-from gusset.stacks.toml_files import entry, parse_toml
+from gusset.model.stacks.pins import canonical_name
+from gusset.stacks.reading import poetry, pyprojects
+from gusset.stacks.reading.pyprojects import Declared
+from gusset.stacks.reading.toml_files import entry, parse_toml
 
 _NOT_SOURCE = re.compile(r"\..*|__pycache__|build|dist|node_modules")
 _NO_PACKAGE = re.compile(r"[._].*|bin|benchmarks?|ci|docs?|examples?|scripts|tests?|tools|utils?")

@@ -9,9 +9,9 @@ from typing import Any
 
 from gusset.adoption.members import Member
 from gusset.adoption.reader import Reader
-from gusset.model.pins import canonical_name
-from gusset.stacks import poetry
-from gusset.stacks.requirement_files import applies
+from gusset.model.stacks.pins import canonical_name
+from gusset.stacks.reading import poetry
+from gusset.stacks.reading.requirement_files import applies
 
 
 @dataclass

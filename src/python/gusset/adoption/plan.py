@@ -13,7 +13,7 @@ from gusset.adoption.project import Choices, Found
 from gusset.errors import GussetError
 from gusset.files import decode_text
 from gusset.model import pants_versions
-from gusset.stacks.toml_files import entry
+from gusset.stacks.reading.toml_files import entry
 
 _IGNORED = ("/.pants.d/", "/.pids/", "/.pants.workdir.file_lock*", "/dist/")
 # core.autocrlf would change the bytes of these, whose hashes are pinned.

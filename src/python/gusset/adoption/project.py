@@ -16,13 +16,13 @@ from gusset.adoption.origins import Origins, find_origins
 from gusset.adoption.pythons import choose_python
 from gusset.adoption.reader import Reader
 from gusset.errors import GussetError, choices
-from gusset.model.pins import canonical_name, name_of
 from gusset.model.platforms import AMD64
 from gusset.model.projects import Project, ProjectTree
-from gusset.model.stacks import GitSource
-from gusset.stacks import poetry
-from gusset.stacks.foreign_locks import ForeignPins, read_pins
-from gusset.stacks.requirement_files import marker_environment
+from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.stacks.stack import GitSource
+from gusset.stacks.reading import poetry
+from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
+from gusset.stacks.reading.requirement_files import marker_environment
 
 # For a repository whose projects list nothing. The first that has any requirement is taken.
 _FILES = (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from gusset.stacks.requirement_files import logical_lines
+from gusset.stacks.reading.requirement_files import logical_lines
 
 _PYTHONS = ("3.12", "3.13", "3.11", "3.10", "3.9", "3.14")  # In order of preference.
 

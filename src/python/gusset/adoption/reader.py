@@ -10,11 +10,11 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 from gusset.errors import GussetError
-from gusset.model.pins import name_of
-from gusset.model.stacks import GitSource
-from gusset.stacks import requirement_files
-from gusset.stacks.pyprojects import Declared, Expander
-from gusset.stacks.requirements import declared_requirement, normalise
+from gusset.model.stacks.pins import name_of
+from gusset.model.stacks.stack import GitSource
+from gusset.stacks.reading import requirement_files
+from gusset.stacks.reading.pyprojects import Declared, Expander
+from gusset.stacks.reading.requirements import declared_requirement, normalise
 from gusset.urls import has_credentials, redact
 
 _GIT = re.compile(

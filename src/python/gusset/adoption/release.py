@@ -12,12 +12,12 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import walk
 from gusset.git import git_paths
-from gusset.model import own_locks
 from gusset.model.bases import debian_pins_file
-from gusset.model.lockfile import interpreter_file, packages_file
-from gusset.model.own_locks import PACKAGE
 from gusset.model.platforms import AMD64
 from gusset.model.sandboxes import BUBBLEWRAP_FILE
+from gusset.model.stacks import own_locks
+from gusset.model.stacks.lockfile import interpreter_file, packages_file
+from gusset.model.stacks.own_locks import PACKAGE
 
 # Not in the package's __init__.py, which is in every cache key.
 VERSION = "0.1.0"

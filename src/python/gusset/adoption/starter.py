@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from gusset.adoption.project import Found
-from gusset.model.pins import name_of
 from gusset.model.projects import Project
+from gusset.model.stacks.pins import name_of
 from gusset.vendors.registry import ACCELERATORS
 
 _JAX_TEST = """\

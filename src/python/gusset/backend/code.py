@@ -4,20 +4,21 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from gusset.model import codec, own_locks
+from gusset.model import codec
+from gusset.model.stacks import own_locks
 
 # These modules, and what only they import, cannot change a result. So they are in no cache key.
 _OUTSIDE_KEYS = re.compile(
     r"gusset\.("
     # They fetch or send bytes that are then checked against a hash.
-    r"urls|model\.machine|store\.(context|hashes|http|index|machine)|images\.debian\.mirror"
+    r"urls|model\.machine|store\.(context|hashes|network\.\w+)|debian\.mirror"
     r"|images\.registry\.(credentials|push|repository|session|transport)"
     # They keep the store's books, and clean up.
     r"|store\.(cleanup|layout|parallel|progress|repairs|users)|reaper"
     # They find and lease devices, whose model and driver are in the request.
     r"|devices\.\w+|vendors\.nvidia_smi|processes\.hosts|model\.handoff"
     # Vendors import it for rules that run only when a stack is locked, which is never cached.
-    r"|model\.lock_rules)"
+    r"|model\.stacks\.lock_rules)"
 )
 # Not by `ast`, since the processes may use newer syntax than this Python's.
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from ([\w.]+) )?import (\([^)]*\)|.*)")

@@ -21,11 +21,11 @@ from pants.engine.target import (
 from pants.engine.unions import UnionRule
 
 from gusset.backend import engine
-from gusset.backend.inference import code_of
-from gusset.backend.pytest_config import pytest_config_for
+from gusset.backend.images.runnable import own_image
+from gusset.backend.inputs.inference import code_of
+from gusset.backend.inputs.pytest_config import pytest_config_for
+from gusset.backend.inputs.shadows import namesakes_of
 from gusset.backend.references import address_in
-from gusset.backend.runnable_images import own_image
-from gusset.backend.shadows import namesakes_of
 from gusset.backend.targets import images, stacks, workloads
 from gusset.backend.targets.fields import StackField, TestImageField, is_gussets
 from gusset.backend.targets.pexes import PexEntryPointField

@@ -44,7 +44,7 @@ def rules() -> list[object]:
     names = (each.name for each in pkgutil.walk_packages(backend.__path__, "gusset.backend."))
     modules = [importlib.import_module(name) for name in names if ".versions." not in name]
     for module in modules:
-        if module.__name__.startswith("gusset.backend.patches."):
+        if module.__name__.startswith("gusset.backend.pants."):
             module.apply()
     extra = (rule for module in modules for rule in getattr(module, "EXTRA_RULES", ()))
     return versions.linked([*collect_rules(*modules), *extra])

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 
 logger = logging.getLogger(__name__)
 

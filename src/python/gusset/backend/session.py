@@ -38,9 +38,10 @@ from gusset.backend.options import GussetOptions
 from gusset.backend.runtime import ensure_runtime
 from gusset.errors import explained_os_errors
 from gusset.files import write_atomically
-from gusset.model import codec, handoff, own_locks
+from gusset.model import codec, handoff
 from gusset.model.handoff import SLOTS
 from gusset.model.machine import MachineSettings, container_variables, network_variables, store_root
+from gusset.model.stacks import own_locks
 from gusset.store import users
 
 logger = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ from gusset.files import decode_text, directories_of
 from gusset.inference.paths import ancestors, is_utf8, parent
 from gusset.model.projects import placed_files
 
-_pants_ignore = GlobalOptions.compute_pants_ignore  # As it is before `patches/ignores.py`.
+_pants_ignore = GlobalOptions.compute_pants_ignore  # As it is before `pants/ignores.py`.
 # Some file systems count in whole seconds, so a file this new can change again and look the same.
 TOO_NEW_NS = 2 * 10**9
 _EVERYTHING = (["*"], ["*", "!.gitignore"])

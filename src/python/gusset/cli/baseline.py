@@ -8,9 +8,9 @@ from pathlib import Path
 from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.files import contained, write_atomically
-from gusset.model.checks import check_baseline_size
-from gusset.model.results import DIRECTORY, Outcome
-from gusset.model.workloads import RESULT
+from gusset.model.tests.results import DIRECTORY, Outcome
+from gusset.model.workloads.checks import check_baseline_size
+from gusset.model.workloads.workload import RESULT
 from gusset.pants_program import pants_of
 from gusset.reports import inputs
 from gusset.workloads import results

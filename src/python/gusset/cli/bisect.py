@@ -9,7 +9,7 @@ from gusset.cli.upgrading import claimed, declare_flags
 from gusset.errors import GussetError
 from gusset.files import Files
 from gusset.model import codec
-from gusset.model.stacks import Stack
+from gusset.model.stacks.stack import Stack
 from gusset.quoting import first_few, printable
 from gusset.upgrades import pins
 from gusset.upgrades.bisecting import Diagnosis, EndpointError, FlakyError, bisect

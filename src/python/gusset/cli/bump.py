@@ -11,10 +11,10 @@ import gusset
 from gusset.cli.upgrading import claimed, declare_flags
 from gusset.errors import GussetError, choices
 from gusset.files import read_directory, write_atomically
-from gusset.model.lockfile import Lock
-from gusset.model.pins import canonical_name
 from gusset.model.platforms import PLATFORMS
-from gusset.model.stacks import Stack
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.stack import Stack
 from gusset.upgrades import description, lock_transaction, pins
 from gusset.upgrades.bumping import Bump, bump
 from gusset.upgrades.newest import UpgradeScope, kinds

@@ -18,12 +18,12 @@ from gusset.cli import arguments, cache_services
 from gusset.errors import GussetError
 from gusset.files import size_text, write_atomically
 from gusset.launcher import install
-from gusset.model import own_locks
-from gusset.model.lockfile import Lock
-from gusset.model.pins import CondaPackage
+from gusset.model.stacks import own_locks
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import CondaPackage
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
-from gusset.store.interpreters import ensure_program
+from gusset.store.install.environments import ensure_environment
+from gusset.store.install.interpreters import ensure_program
 from gusset.store.layout import Store
 
 _INSTANCE = "main"

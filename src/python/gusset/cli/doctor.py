@@ -23,7 +23,7 @@ from gusset.model.machine import container_variables, network_variables
 from gusset.model.queries import DoctorInputs
 from gusset.pants_program import pants_of
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.urls import redact
 from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
 

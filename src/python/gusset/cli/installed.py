@@ -12,7 +12,7 @@ from pathlib import Path
 from gusset.adoption import release
 from gusset.cli import init
 from gusset.errors import GussetError, exit_status
-from gusset.model.own_locks import PACKAGE
+from gusset.model.stacks.own_locks import PACKAGE
 
 IN_A_REPOSITORY = {
     "doctor": "Describe this machine, with a fix for each problem.",

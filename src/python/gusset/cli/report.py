@@ -10,7 +10,7 @@ from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.files import write_atomically
 from gusset.model import codec
-from gusset.model.results import DIRECTORY, Outcome
+from gusset.model.tests.results import DIRECTORY, Outcome
 from gusset.quoting import printable
 from gusset.reports import inputs, lanes, markdown, page, status
 from gusset.reports.merge import Report, merge

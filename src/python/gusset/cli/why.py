@@ -10,9 +10,9 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import size_text
 from gusset.model import codec
-from gusset.model.pins import name_of
 from gusset.model.platforms import host_platform
 from gusset.model.queries import Reasons, WhyInputs
+from gusset.model.stacks.pins import name_of
 from gusset.pants_program import pants_of
 
 _CHAINS_SHOWN = 10

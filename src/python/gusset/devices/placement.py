@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gusset.model.hardware import Device, Hardware, Inventory, Need
 from gusset.model.platforms import version_tuple
-from gusset.model.workloads import KubernetesCluster, SlurmCluster
+from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import KINDS, vendor_of
 

@@ -14,19 +14,19 @@ from gusset.images.bases import sites
 from gusset.images.bases.base_files import scan
 from gusset.images.bases.prepared_base import PreparedBase, prepare
 from gusset.images.cache import LayerCache
-from gusset.images.debian.rootfs import added_layers
+from gusset.images.debian_layers import added_layers
 from gusset.images.earlier import RECORD_LAYER, RECORD_PATH, EarlierImages, LayerRecord
-from gusset.images.layers import Entry, Layer
 from gusset.images.missing_libraries import check_libraries
 from gusset.images.shared_libraries import Missing
+from gusset.layers.layer import Entry, Layer
 from gusset.model import codec
 from gusset.model.bases import DebianPins
-from gusset.model.images import APP, CODE, DATA, FILES, INPUTS, ImageRequest, Stage, Variant
-from gusset.model.pins import Environment, check_glibc
+from gusset.model.images.image import APP, CODE, DATA, FILES, INPUTS, ImageRequest, Stage, Variant
 from gusset.model.platforms import PLATFORMS
+from gusset.model.stacks.pins import Environment, check_glibc
 from gusset.store import parallel
 from gusset.store.context import Context
-from gusset.store.own_code import warn_of_syntax_errors
+from gusset.store.install.own_code import warn_of_syntax_errors
 
 MAX_LAYERS = 120
 SUMMARY_FORMAT = 1

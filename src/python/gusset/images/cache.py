@@ -6,8 +6,8 @@ from itertools import groupby
 from pathlib import Path
 
 from gusset.images.earlier import EarlierImages, LayerRecord
-from gusset.images.layers import Entry, Layer, write_layers
 from gusset.images.oci import hex_of
+from gusset.layers.layer import Entry, Layer, write_layers
 from gusset.model import codec
 from gusset.store.context import Context
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.cache import LayerCache
-from gusset.images.layers import Entry, Layer
-from gusset.model.downloads import FILES, Download
-from gusset.model.images import APP
+from gusset.layers.layer import Entry, Layer
+from gusset.model.images.image import APP
+from gusset.model.stacks.downloads import FILES, Download
 from gusset.store import downloads, hashes
 
 ROOT = "opt/huggingface"

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.images import oci
-from gusset.images.layers import Layer
 from gusset.images.registry.repository import Repository
+from gusset.layers.layer import Layer
 from gusset.model import codec, limits
 from gusset.model.codec import Pairs
 from gusset.model.references import DIGEST, Reference

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 
-from gusset.model.pins import Package
+from gusset.model.stacks.pins import Package
 
 LARGE = 16_000_000
 # Runtimes refuse images of more than about 127 layers, and a base needs some of those.

@@ -10,7 +10,7 @@ from typing import Any
 
 from gusset.files import link_or_copy, remove, write_atomically
 from gusset.images import oci
-from gusset.images.layers import Entry, header
+from gusset.layers.layer import Entry, header
 from gusset.store import integrity
 from gusset.store.layout import Store
 

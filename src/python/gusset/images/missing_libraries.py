@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from gusset.debian import contents
 from gusset.errors import GussetError
 from gusset.files import walk
 from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.cache import LayerCache
-from gusset.images.debian import contents
 from gusset.images.shared_libraries import NAME, Missing, Wheels
 from gusset.model.bases import DebianPins
-from gusset.model.images import ImageRequest, Variant
-from gusset.model.pins import Environment
+from gusset.model.images.image import ImageRequest, Variant
 from gusset.model.platforms import PLATFORMS
+from gusset.model.stacks.pins import Environment
 from gusset.stacks.preloads import preloaded_libraries
 from gusset.store.context import Context
-from gusset.store.installs import installed_files
-from gusset.store.interpreters import ensure_interpreter
-from gusset.store.wheels import File
+from gusset.store.install.installs import installed_files
+from gusset.store.install.interpreters import ensure_interpreter
+from gusset.store.install.wheels import File
 from gusset.vendors.registry import DEVICE_VENDORS
 
 _LOADERS_OWN = re.compile(r"(usr/)?lib(64)?(/\w+-linux-gnu)?")

@@ -3,9 +3,9 @@
 import posixpath
 from collections.abc import Iterator
 
+from gusset.debian.rootfs import UNREPRODUCED
 from gusset.images.bases.prepared_base import PreparedBase
-from gusset.images.debian.rootfs import UNREPRODUCED
-from gusset.model.images import Variant
+from gusset.model.images.image import Variant
 
 
 def notes(variant: Variant, base: PreparedBase) -> Iterator[str]:

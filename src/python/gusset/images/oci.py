@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from gusset.errors import GussetError
-from gusset.images.layers import GZIP_LAYER, MODIFIED, ZSTD_LAYER, Layer
+from gusset.layers.layer import GZIP_LAYER, MODIFIED, ZSTD_LAYER, Layer
 from gusset.model.platforms import Platform
 
 INDEX = "application/vnd.oci.image.index.v1+json"

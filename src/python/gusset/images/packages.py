@@ -8,20 +8,22 @@ from dataclasses import replace
 from itertools import chain
 
 from gusset.errors import GussetError
-from gusset.images import elf, grouping, shared_libraries
+from gusset.images import grouping, shared_libraries
 from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.bases.sites import Site
 from gusset.images.cache import LayerCache
-from gusset.images.layers import Entry, Layer
-from gusset.model.contents import ContentsRequest
-from gusset.model.images import Variant
-from gusset.model.pins import Environment, Interpreter, Package
+from gusset.layers import elf
+from gusset.layers.layer import Entry, Layer
+from gusset.model.images.image import Variant
 from gusset.model.platforms import Platform
+from gusset.model.stacks.contents import ContentsRequest
+from gusset.model.stacks.pins import Environment, Interpreter, Package
 from gusset.stacks.listings import list_contents
-from gusset.store import hashes, overlaps, parallel, wheels
+from gusset.store import hashes, parallel
 from gusset.store.context import large_ones_first
-from gusset.store.installs import installed_files
-from gusset.store.wheels import File
+from gusset.store.install import overlaps, wheels
+from gusset.store.install.installs import installed_files
+from gusset.store.install.wheels import File
 
 
 @contextmanager

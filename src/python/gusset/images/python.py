@@ -9,14 +9,14 @@ from gusset.files import walk
 from gusset.images.bases.prepared_base import PreparedBase
 from gusset.images.bases.sites import PYTHON, VENV
 from gusset.images.cache import LayerCache
-from gusset.images.layers import Entry, Layer
+from gusset.layers.layer import Entry, Layer
 from gusset.model.codec import Pairs
-from gusset.model.images import APP
-from gusset.model.pins import Interpreter
-from gusset.store import own_code, wheels
-from gusset.store.environments import first_on_the_path, venv_config
-from gusset.store.interpreters import ensure_interpreter, link_packages, stdlib_bytecode
-from gusset.store.wheels import File
+from gusset.model.images.image import APP
+from gusset.model.stacks.pins import Interpreter
+from gusset.store.install import own_code, wheels
+from gusset.store.install.environments import first_on_the_path, venv_config
+from gusset.store.install.interpreters import ensure_interpreter, link_packages, stdlib_bytecode
+from gusset.store.install.wheels import File
 
 SCRIPTS = ("gusset.images.account_hook",)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
+from gusset.debian import control
 from gusset.images.bases.prepared_base import PreparedBase
-from gusset.images.debian import control
 from gusset.model.bases import DebianPins
-from gusset.model.images import ImageRequest, Variant
-from gusset.model.pins import Environment
+from gusset.model.images.image import ImageRequest, Variant
 from gusset.model.platforms import PLATFORMS
 from gusset.model.references import Reference
+from gusset.model.stacks.pins import Environment
 
 FORMAT = 1
 RECORD_PATH = "/usr/share/gusset/contents.json"

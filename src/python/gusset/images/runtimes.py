@@ -22,11 +22,11 @@ from gusset.images.registry.push import push, pushing_early
 from gusset.images.registry.repository import mirrored
 from gusset.images.registry.transport import is_plain_http_allowed
 from gusset.model.bases import PushRequest
-from gusset.model.images import INPUTS, RunnableImage
+from gusset.model.images.image import INPUTS, RunnableImage
 from gusset.model.platforms import host_platform
 from gusset.model.references import Reference, local_name
 from gusset.store.context import Context
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 
 _NAMESPACE = "localhost/gusset"
 

@@ -6,9 +6,9 @@ from typing import Any
 from gusset.errors import GussetError, choices
 from gusset.images import downloads, users
 from gusset.images.bases.prepared_base import DEFAULT_PATH, PreparedBase, variables_of
-from gusset.model.downloads import hub_variables
-from gusset.model.images import APP, ImageRequest, Variant
+from gusset.model.images.image import APP, ImageRequest, Variant
 from gusset.model.references import Reference
+from gusset.model.stacks.downloads import hub_variables
 from gusset.vendors.registry import ACCELERATORS
 
 _BUNDLE = "/etc/ssl/certs/ca-certificates.crt"

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from gusset.images import elf
 from gusset.images.cache import LayerCache
+from gusset.layers import elf
 from gusset.model import codec
-from gusset.model.pins import Package
-from gusset.store.wheels import File
+from gusset.model.stacks.pins import Package
+from gusset.store.install.wheels import File
 
 NAME = re.compile(r"\.so(\.[\d.]+)?$")
 _EXTENSION_MODULE = re.compile(r"\w+\.(cpython-[\w-]+|abi3)\.so")

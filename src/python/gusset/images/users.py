@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from gusset.errors import GussetError, choices
 from gusset.images.bases.base_files import BaseFiles
-from gusset.images.layers import Entry
-from gusset.model.images import ImageRequest
+from gusset.layers.layer import Entry
+from gusset.model.images.image import ImageRequest
 
 
 def accounts(request: ImageRequest, files: BaseFiles) -> list[list[str]]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from types import SimpleNamespace
 
-from gusset.model.imports import Import, Module, Runs
+from gusset.model.images.imports import Import, Module, Runs
 
 _STANDARD = {*sys.stdlib_module_names, "__main__", "annotationlib", "compression"}
 _CATCHES = re.compile(r"\b(ImportError|ModuleNotFoundError|Exception|BaseException)\b")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from gusset.inference.mentions import Mentions
 from gusset.inference.paths import ancestors, parent, within
-from gusset.model.contents import outermost_modules, prefixes
+from gusset.model.stacks.contents import outermost_modules, prefixes
 
 
 class Modules:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gusset.files import directories_of
-from gusset.model.contents import prefixes
-from gusset.model.imports import Import, Module, Runs
+from gusset.model.images.imports import Import, Module, Runs
+from gusset.model.stacks.contents import prefixes
 
 _FOR_TESTS = re.compile(r"(^|[/_])(tests?|testing|conftest)([/_]|\.py$)")
 

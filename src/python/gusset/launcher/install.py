@@ -14,15 +14,15 @@ if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from gusset.errors import GussetError, exit_status
-from gusset.model import own_locks
 from gusset.model.machine import network_variables
-from gusset.model.pins import Environment
+from gusset.model.stacks import own_locks
+from gusset.model.stacks.pins import Environment
 from gusset.store import integrity, parallel
 from gusset.store.context import Context, large_ones_first
-from gusset.store.environments import ensure_environment
-from gusset.store.interpreters import ensure_interpreter
+from gusset.store.install.environments import ensure_environment
+from gusset.store.install.interpreters import ensure_interpreter
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from gusset.store.repairs import repairing
 

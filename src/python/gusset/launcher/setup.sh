@@ -1,7 +1,7 @@
 # Sourced with `root` and `package` set. Installs the runtime if it is missing or damaged.
 
 launcher=$package/launcher
-# Keep this in step with `home` in model/own_locks.py.
+# Keep this in step with `home` in model/stacks/own_locks.py.
 locks=$package/3rdparty/locks
 [ -d "$locks" ] || locks=$package/../../../3rdparty/locks
 
@@ -12,7 +12,7 @@ fi
 
 GUSSET_CACHE=${GUSSET_CACHE:-${XDG_CACHE_HOME:-${HOME:-$(cd ~ && pwd)}/.cache}/gusset}
 case $GUSSET_CACHE in /*) ;; *) GUSSET_CACHE=$PWD/$GUSSET_CACHE ;; esac
-name=$(cat "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" "$package/model/own_locks.py" \
+name=$(cat "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" "$package/model/stacks/own_locks.py" \
   2>/dev/null | sha256sum)
 name=${name%% *}
 # A repository that has a Pants of its own needs none from Gusset.

@@ -12,7 +12,7 @@ from gusset.linting.tools import install_tool, run_tool
 from gusset.model import codec
 from gusset.model.linting import MypyRun, ToolOutput
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from gusset.testing import lookups
 
 # Named, not imported: it needs mypy, which Gusset's own environment lacks.

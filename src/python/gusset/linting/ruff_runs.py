@@ -7,7 +7,7 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.linting.tools import install_tool, run_tool
 from gusset.model.linting import RuffFiles, RuffFilesRequest, RuffRun, ToolOutput
-from gusset.model.pins import Environment
+from gusset.model.stacks.pins import Environment
 from gusset.store.context import Context
 
 _CONFIGS = {".ruff.toml": b"", "ruff.toml": b"", "pyproject.toml": b"tool.ruff"}

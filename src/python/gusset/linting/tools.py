@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from gusset.model import own_locks
 from gusset.model.linting import ToolOutput
-from gusset.model.pins import Environment, Package
+from gusset.model.stacks import own_locks
+from gusset.model.stacks.pins import Environment, Package
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from gusset.urls import HttpError
 
 _EMPTY_HOME = ".gusset/home"

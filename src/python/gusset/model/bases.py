@@ -10,7 +10,7 @@ from gusset.model.codec import Pairs
 from gusset.model.platforms import Platform
 from gusset.model.references import Reference
 from gusset.model.requests import Request
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.stack import Lockable
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Optional
 
 from gusset.model.codec import Pairs
-from gusset.model.pins import Environment, Package
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
-from gusset.model.sources import SourceTree
+from gusset.model.stacks.pins import Environment, Package
+from gusset.model.stacks.sources import SourceTree
 
 # Where a process finds this repository's projects, and where it leaves the wheel.
 LOCAL_SOURCES = "sources"

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from gusset.model.codec import Pairs
-from gusset.model.downloads import Download
-from gusset.model.pins import Environment, Interpreter, Package
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
-from gusset.model.sources import SourceTree
+from gusset.model.stacks.downloads import Download
+from gusset.model.stacks.pins import Environment, Interpreter, Package
+from gusset.model.stacks.sources import SourceTree
 
 
 @dataclass(frozen=True)

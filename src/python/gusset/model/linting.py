@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from gusset.model.pins import Environment
 from gusset.model.requests import Request
+from gusset.model.stacks.pins import Environment
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Optional
 
 from gusset.model.bases import DebianBase, RegistryBase
-from gusset.model.download_locks import HubRepo, RemoteFile
 from gusset.model.projects import ProjectTree
 from gusset.model.requests import Request
-from gusset.model.stacks import Stack
+from gusset.model.stacks.download_locks import HubRepo, RemoteFile
+from gusset.model.stacks.stack import Stack
 
 # Where the process leaves the new locks, by their paths from the build root.
 NEW_LOCKS = "locks"

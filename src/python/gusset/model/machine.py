@@ -65,7 +65,7 @@ class MachineSettings:
     indexes_option: tuple[tuple[str, str], ...] = ()
     build_root: str = ""
     artifact_url_option: str = ""
-    gusset_home: str = ""  # See `gusset.model.own_locks`.
+    gusset_home: str = ""  # See `gusset.model.stacks.own_locks`.
     handoff: str = ""  # The private directory of this run of Pants.
     container_variables: tuple[tuple[str, str], ...] = ()
     container_runtime_option: str = ""

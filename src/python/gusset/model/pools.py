@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Optional, Union
 
 from gusset.model.findings import Findings
-from gusset.model.images import RunnableImage
+from gusset.model.images.image import RunnableImage
 from gusset.model.references import Reference
 from gusset.model.requests import Request
-from gusset.model.tests import PytestRun
-from gusset.model.workloads import KubernetesCluster, SlurmCluster
+from gusset.model.tests.run import PytestRun
+from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Optional
 
 from gusset.model.codec import Pairs
-from gusset.model.downloads import Download
-from gusset.model.pins import Environment
 from gusset.model.requests import Request
+from gusset.model.stacks.downloads import Download
+from gusset.model.stacks.pins import Environment
 
 # Names the directory of the launcher's descriptors, if it offers to start the program itself.
 HANDOVER = "GUSSET_HANDOVER"

@@ -10,10 +10,10 @@ from typing import Optional
 
 from gusset.files import sha256_of
 from gusset.model.codec import Pairs
-from gusset.model.pins import Environment
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.stack import Lockable
 
 # Where a process leaves what it makes of a project.
 WHEEL = "metadata"

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Optional
 
-from gusset.model.chains import Chain
 from gusset.model.codec import Pairs
 from gusset.model.hardware import Need
 from gusset.model.machine import MachineSettings
-from gusset.model.pins import Package
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Obstacle
-from gusset.model.stacks import Stack
+from gusset.model.stacks.chains import Chain
+from gusset.model.stacks.pins import Package
+from gusset.model.stacks.stack import Stack
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from gusset.model.bases import DebianBase, DebianPackage
-from gusset.model.pins import CondaPackage
 from gusset.model.requests import Request
+from gusset.model.stacks.pins import CondaPackage
 
 LOCK_NAME = "gusset-sandbox"
 BUBBLEWRAP_FILE = "bubblewrap-linux-amd64.json"

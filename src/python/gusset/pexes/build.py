@@ -29,13 +29,14 @@ from pex.venv.bin_path import BinPath
 from gusset.errors import GussetError
 from gusset.files import link_or_copy, size_text, walk, write_atomically
 from gusset.model import codec
-from gusset.model.pexes import CODE_DIRECTORY, PexLayout, PexRequest
-from gusset.model.pins import Package, canonical_name
-from gusset.store import hashes, overlaps, parallel, wheels, zips
+from gusset.model.images.pexes import CODE_DIRECTORY, PexLayout, PexRequest
+from gusset.model.stacks.pins import Package, canonical_name
+from gusset.store import hashes, parallel
 from gusset.store.context import Context
-from gusset.store.installs import planned_files
+from gusset.store.install import overlaps, wheels, zips
+from gusset.store.install.installs import planned_files
+from gusset.store.install.own_code import warn_of_syntax_errors
 from gusset.store.layout import Store
-from gusset.store.own_code import warn_of_syntax_errors
 
 FORMAT = 1
 # Larger zip files use an extension that Python could not import from before 3.13.

@@ -1,6 +1,5 @@
 """Builds wheels, each in its sandbox if it has one."""
 
-from gusset.images import sandbox_roots
 from gusset.model.builds import BuildRequest
 from gusset.model.projects import (
     Distributions,
@@ -9,6 +8,7 @@ from gusset.model.projects import (
     ProjectWheelRequest,
 )
 from gusset.model.sandboxes import Sandbox
+from gusset.sandboxes import roots
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.stacks.builds.wheel import build_wheel
 from gusset.stacks.projects import wheels
@@ -29,4 +29,4 @@ def distributions(context: Context, request: DistributionsRequest) -> Distributi
 
 
 def _prepared(context: Context, sandbox: Sandbox | None) -> Bubblewrap | None:
-    return sandbox_roots.prepare(context, sandbox) if sandbox else None
+    return roots.prepare(context, sandbox) if sandbox else None

@@ -15,7 +15,7 @@ from gusset.images.registry.push import pushing_early
 from gusset.model import codec
 from gusset.model.bases import PushRequest, ResolveRequest
 from gusset.model.codec import Pairs
-from gusset.model.images import (
+from gusset.model.images.image import (
     LAYER_RECORDS,
     PARTIAL_SUFFIX,
     SBOM_SUFFIX,

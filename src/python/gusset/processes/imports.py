@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gusset.files import read_directory
 from gusset.inference.import_statements import parse
-from gusset.model.imports import MODULES, ImportsRequest, Module
+from gusset.model.images.imports import MODULES, ImportsRequest, Module
 from gusset.store.context import Context
 
 

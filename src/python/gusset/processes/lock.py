@@ -5,14 +5,14 @@ from pathlib import Path
 
 from gusset.errors import GussetError, choices
 from gusset.files import write_atomically
-from gusset.images.debian import lock as debian
 from gusset.images.registry import pull
 from gusset.model.bases import DebianBase, RegistryBase
-from gusset.model.download_locks import HubRepo, RemoteFile
-from gusset.model.lockfile import Lock
 from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
 from gusset.model.projects import ProjectTree
-from gusset.model.stacks import Lockable, Stack
+from gusset.model.stacks.download_locks import HubRepo, RemoteFile
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.stack import Lockable, Stack
+from gusset.stacks import debian_locks as debian
 from gusset.stacks import download_locks
 from gusset.stacks.generate import generate
 from gusset.stacks.lock_updates import GeneratedLock

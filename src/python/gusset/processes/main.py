@@ -19,7 +19,7 @@ from gusset.model import codec, handoff
 from gusset.model.requests import BUILT_WHEELS, RESULT_FILE, START_AGAIN, StartAgain
 from gusset.store.context import Context
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from gusset.store.repairs import repairing
 

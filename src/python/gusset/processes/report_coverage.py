@@ -6,7 +6,7 @@ from pathlib import Path
 import coverage
 
 from gusset.errors import GussetError
-from gusset.model.coverage import (
+from gusset.model.tests.coverage import (
     COVERAGE_INPUTS,
     COVERAGE_REPORTS,
     CoverageRequest,

@@ -10,21 +10,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gusset.devices.host import Host
+from gusset.execution.jit import JIT
+from gusset.execution.virtualenvs import OF_THE_STORE
 from gusset.files import remove
 from gusset.model import codec
 from gusset.model.findings import Findings
 from gusset.model.hardware import Device, Inventory
-from gusset.model.images import APP
+from gusset.model.images.image import APP
 from gusset.model.pools import ClusterTestRequest, PoolRequest
-from gusset.model.tests import COVERAGE_DATA, EXTRA_OUTPUT
+from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT
 from gusset.processes.hosts import host_of
 from gusset.reaper import Reaper
 from gusset.store.context import Context
-from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
+from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
 from gusset.testing import lookups
-from gusset.testing.jit import JIT
 from gusset.testing.runner import Invocation, Location, run_pytest
-from gusset.testing.virtualenvs import OF_THE_STORE
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import vendor_of
 from gusset.workloads.pools.connection import Connection

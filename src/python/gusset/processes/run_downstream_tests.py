@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.model.findings import Findings
-from gusset.model.tests import EXTRA_OUTPUT
-from gusset.model.tests_elsewhere import DownstreamRequest
+from gusset.model.tests.elsewhere import DownstreamRequest
+from gusset.model.tests.run import EXTRA_OUTPUT
 from gusset.processes.hosts import host_of
 from gusset.processes.run_sandboxed_tests import run_in_sandbox
 from gusset.stacks.sources.trees import check_out

@@ -5,17 +5,17 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from gusset.execution.jit import JIT
+from gusset.execution.virtualenvs import OF_THE_STORE
 from gusset.images import runtimes
 from gusset.images.containers import Container, Mount, command_line
 from gusset.model.findings import Findings
-from gusset.model.tests_elsewhere import ImageTestRequest
+from gusset.model.tests.elsewhere import ImageTestRequest
 from gusset.processes.hosts import host_of
 from gusset.reaper import Reaper
 from gusset.store.context import Context
-from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
-from gusset.testing.jit import JIT
+from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
 from gusset.testing.runner import Invocation, Location, run_pytest
-from gusset.testing.virtualenvs import OF_THE_STORE
 from gusset.vendors.registry import vendor_of
 
 _THE_IMAGES_OWN = (MOUNTED_VENV, MOUNTED_PYTHON, JIT)

@@ -2,13 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from gusset.images import sandbox_roots
 from gusset.model.findings import Findings
 from gusset.model.requests import StartAgain
 from gusset.model.sandboxes import Sandbox
-from gusset.model.tests import PytestRun
-from gusset.model.tests_elsewhere import SandboxedTestRequest
+from gusset.model.tests.elsewhere import SandboxedTestRequest
+from gusset.model.tests.run import PytestRun
 from gusset.processes.hosts import host_of
+from gusset.sandboxes import roots
 from gusset.sandboxes.bubblewrap import Devices
 from gusset.store.context import Context
 from gusset.testing.runner import Location, run_pytest
@@ -22,12 +22,12 @@ def run(context: Context, request: SandboxedTestRequest) -> Findings:
 
 def run_in_sandbox(context: Context, run: PytestRun, sandbox: Sandbox, inner: Location) -> Findings:
     # As with its virtualenv, a CPU test does not wait for the search for damage.
-    prepared = sandbox_roots.prepare(context, sandbox, check=run.interactive or bool(run.hardware))
+    prepared = roots.prepare(context, sandbox, check=run.interactive or bool(run.hardware))
     is_intact = ThreadPoolExecutor(1).submit(context.store.holds, "roots", prepared.root.name)
     host = host_of(context)
     location = Sandboxed(prepared, Devices.of(vendor_of(run.need), host.environ), inner)
     findings = run_pytest(context, host, run, location)
     if not is_intact.result():
-        sandbox_roots.prepare(context, sandbox)
+        roots.prepare(context, sandbox)
         raise StartAgain
     return findings

@@ -1,7 +1,7 @@
 """Runs pytest."""
 
 from gusset.model.findings import Findings
-from gusset.model.tests import PytestRun
+from gusset.model.tests.run import PytestRun
 from gusset.processes.hosts import host_of
 from gusset.store.context import Context
 from gusset.testing.runner import Location, run_pytest

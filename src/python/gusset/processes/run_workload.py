@@ -1,7 +1,7 @@
 """Runs a workload."""
 
 from gusset.model.findings import Findings
-from gusset.model.workloads import DryRunRequest, Workload
+from gusset.model.workloads.workload import DryRunRequest, Workload
 from gusset.processes.hosts import host_of
 from gusset.store.context import Context
 from gusset.workloads.run import describe_workload, run_workload

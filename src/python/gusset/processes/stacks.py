@@ -6,8 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gusset.files import link_or_copy, remove
-from gusset.images import sandbox_roots
-from gusset.model import codec, lockfile
+from gusset.model import codec
 from gusset.model.builds import ToolchainRequest
 from gusset.model.codec import Pairs
 from gusset.model.environments import (
@@ -16,20 +15,26 @@ from gusset.model.environments import (
     InterpreterRequest,
     PyprojectRequest,
 )
-from gusset.model.pins import canonical_name
 from gusset.model.projects import GENERATED
 from gusset.model.requests import BUILT_WHEELS
-from gusset.model.sources import OverrideRequest, SourceTree
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.sources import OverrideRequest, SourceTree
 from gusset.processes.virtualenvs import place_generated_files
-from gusset.stacks import pyprojects
+from gusset.sandboxes.roots import prepare as prepare_sandbox
 from gusset.stacks.builds import toolchain
+from gusset.stacks.reading import pyprojects
+from gusset.stacks.reading.toml_files import parse_toml
 from gusset.stacks.sources.pinning import overridden
 from gusset.stacks.sources.trees import check_out
-from gusset.stacks.toml_files import parse_toml
 from gusset.store import downloads, parallel
 from gusset.store.context import Context
-from gusset.store.environments import create_environment, ensure_environment, first_on_the_path
-from gusset.store.interpreters import ensure_interpreter
+from gusset.store.install.environments import (
+    create_environment,
+    ensure_environment,
+    first_on_the_path,
+)
+from gusset.store.install.interpreters import ensure_interpreter
 from gusset.testing import lookups
 
 
@@ -60,7 +65,7 @@ def fetch(context: Context, request: FetchRequest) -> None:
     for mounted in {False, bool(request.sandboxes)}:
         ensure_environment(context, request.environment, additions, mounted=mounted)
     for sandbox in request.sandboxes:
-        sandbox_roots.prepare(context, sandbox)
+        prepare_sandbox(context, sandbox)
     for download in request.downloads:
         downloads.fetch(context, download)
     for tree in request.trees:

@@ -16,12 +16,12 @@ if __name__ == "__main__":
 from gusset.devices import placement
 from gusset.devices.host import Host
 from gusset.errors import GussetError, exit_status
+from gusset.execution.jit import claim_extensions_directory
+from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.model import codec
 from gusset.model.hardware import Need
 from gusset.model.programs import DESCRIPTOR, Program
 from gusset.store.layout import Store
-from gusset.testing.jit import claim_extensions_directory
-from gusset.testing.virtualenvs import virtualenv_variables
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import ACCELERATORS
 

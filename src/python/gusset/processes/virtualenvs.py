@@ -9,7 +9,7 @@ from gusset.model.programs import DownloadsRequest, VirtualenvRequest
 from gusset.model.projects import GENERATED, PLACED, placed_files
 from gusset.store.context import Context
 from gusset.store.downloads import ensure_downloads
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from gusset.testing import lookups
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gusset.errors import GussetError
-from gusset.model import codec, results
+from gusset.model import codec
+from gusset.model.tests import results
 
 _IMAGE_FORMAT = 1
 # These directories of `dist` hold other people's JSON.

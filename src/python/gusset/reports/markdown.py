@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from gusset.files import size_text
-from gusset.model.results import Outcome
+from gusset.model.tests.results import Outcome
 from gusset.quoting import block, table, text
 from gusset.reports.merge import Report, Status, Tally, duration, hardware_of
 

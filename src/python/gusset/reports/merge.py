@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
-from gusset.model.results import Outcome, Record, Run
+from gusset.model.tests.results import Outcome, Record, Run
 from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
 from gusset.vendors.cpu import CPU

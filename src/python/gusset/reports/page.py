@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 
 from gusset.files import size_text
-from gusset.model.results import Outcome, Record
+from gusset.model.tests.results import Outcome, Record
 from gusset.quoting import Markup, element
 from gusset.reports.merge import Report, Status, Tally, duration, hardware_of
 from gusset.reports.plots import plot

@@ -5,7 +5,7 @@ from typing import Any
 
 from gusset.files import size_text
 from gusset.model import codec
-from gusset.model.results import Outcome
+from gusset.model.tests.results import Outcome
 from gusset.reports.merge import Report, Status, Tally, hardware_of
 from gusset.vendors.registry import KINDS
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gusset.model.pins import CondaPackage
 from gusset.model.sandboxes import Obstacle, SandboxProbeRequest
+from gusset.model.stacks.pins import CondaPackage
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.store.context import Context
-from gusset.store.interpreters import ensure_program
+from gusset.store.install.interpreters import ensure_program
 
 
 def ensure_bubblewrap(context: Context, pins: Sequence[CondaPackage]) -> Path:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from gusset.errors import GussetError, Problem
-from gusset.model.lock_rules import LockRule, ResolvedLock
-from gusset.model.pins import REQUIRED
+from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
+from gusset.model.stacks.pins import REQUIRED
 from gusset.vendors.registry import DEVICE_VENDORS
 
 FRAMEWORKS = ("jax", "jaxlib", "libtpu", "tensorflow", "tensorflow-cpu", "torch", "torch-xla")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.model.stacks import Lockable
+from gusset.model.stacks.stack import Lockable
 
 # ENOSPC, EDQUOT and EFBIG as these clients print them: they give Python no error number.
 _FULL_DISK = ("No space left on device", "Disk quota exceeded", "File too large")

@@ -6,9 +6,9 @@ from datetime import datetime
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.model.pins import CondaPackage, Interpreter
 from gusset.model.platforms import AMD64, Platform
-from gusset.model.stacks import Lockable, Stack
+from gusset.model.stacks.pins import CondaPackage, Interpreter
+from gusset.model.stacks.stack import Lockable, Stack
 from gusset.stacks.client_caches import client_cache, refuse_full_disk
 from gusset.store.context import Context
 

@@ -5,9 +5,16 @@ from fnmatch import fnmatchcase
 
 from gusset.errors import GussetError, choices
 from gusset.files import contained, size_text
-from gusset.model import limits, lockfile
-from gusset.model.download_locks import PINS_FILE, DownloadPins, HubRepo, PinnedFile, RemoteFile
+from gusset.model import limits
 from gusset.model.locking import Policy
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.download_locks import (
+    PINS_FILE,
+    DownloadPins,
+    HubRepo,
+    PinnedFile,
+    RemoteFile,
+)
 from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
 from gusset.store.context import Context
 from gusset.store.hub import Hub

@@ -5,31 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.model import lockfile
 from gusset.model.builds import LOCAL_SOURCES, requirements_file
-from gusset.model.inheritance import binding_pins
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
-from gusset.model.pins import Interpreter, Package, canonical_name
 from gusset.model.platforms import AMD64, PLATFORMS, Platform
-from gusset.model.sources import (
-    PINS_FILE,
-    GitPin,
-    GitPins,
-    InputDirectory,
-    SourceTree,
-)
-from gusset.model.stacks import GitSource, Stack
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.inheritance import binding_pins
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import Interpreter, Package, canonical_name
+from gusset.model.stacks.sources import PINS_FILE, GitPin, GitPins, InputDirectory, SourceTree
+from gusset.model.stacks.stack import GitSource, Stack
 from gusset.stacks.builds.metadata import MetadataReader
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
-from gusset.stacks.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.resolver import NewestPossible, Resolver
 from gusset.stacks.sources.pinning import PinnedSource, pin_source
 from gusset.stacks.uv import Uv
-from gusset.store import index, parallel
+from gusset.store import parallel
 from gusset.store.context import Context
+from gusset.store.network import index
 
 
 def generate(

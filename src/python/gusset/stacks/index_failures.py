@@ -8,10 +8,10 @@ from urllib.parse import unquote, urlsplit
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.model.pins import canonical_name
-from gusset.model.stacks import Stack
-from gusset.store import index
+from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.stack import Stack
 from gusset.store.context import Context
+from gusset.store.network import index
 
 
 def raise_if_named_index_failed(context: Context, stack: Stack, uv_output: str) -> None:

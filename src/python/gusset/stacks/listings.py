@@ -13,11 +13,18 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import directories_of
 from gusset.model import codec, limits
-from gusset.model.contents import Clash, Contents, ContentsRequest, Provider, outermost_modules
-from gusset.model.pins import Environment, Package
-from gusset.store import hashes, overlaps, parallel, wheels, zips
+from gusset.model.stacks.contents import (
+    Clash,
+    Contents,
+    ContentsRequest,
+    Provider,
+    outermost_modules,
+)
+from gusset.model.stacks.pins import Environment, Package
+from gusset.store import hashes, parallel
 from gusset.store.context import Context
-from gusset.store.installs import planned_files
+from gusset.store.install import overlaps, wheels, zips
+from gusset.store.install.installs import planned_files
 
 _BLOCK = 1 << 16
 _ENTRY_POINTS = re.compile(r"[^/]+\.dist-info/entry_points\.txt")

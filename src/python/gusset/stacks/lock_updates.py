@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from gusset.errors import GussetError
-from gusset.model.lockfile import MissingError, NewerFormatError
 from gusset.model.locking import Policy
+from gusset.model.stacks.lockfile import MissingError, NewerFormatError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
-from gusset.model.pins import Interpreter, Package
+from gusset.model.stacks.pins import Interpreter, Package
 from gusset.stacks.small_wheels import write_wheel
 
 

@@ -8,10 +8,10 @@ from functools import partial
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.model.lock_rules import ResolvedLock
-from gusset.model.pins import FOR_TESTS, Package, canonical_name, name_of
 from gusset.model.platforms import AMD64
-from gusset.model.stacks import Stack
+from gusset.model.stacks.lock_rules import ResolvedLock
+from gusset.model.stacks.pins import FOR_TESTS, Package, canonical_name, name_of
+from gusset.model.stacks.stack import Stack
 from gusset.stacks import checks, substitutes
 from gusset.stacks.builds.metadata import MetadataReader
 from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError

@@ -3,8 +3,8 @@
 from functools import partial
 
 from gusset.errors import GussetError
-from gusset.model.pins import Package
 from gusset.model.queries import Size, SizesRequest
+from gusset.model.stacks.pins import Package
 from gusset.store import parallel
 from gusset.store.context import Context
 

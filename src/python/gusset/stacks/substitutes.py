@@ -7,7 +7,7 @@ others put on it still count, and its place in the graph is known. It is then cu
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gusset.model.pins import Package, name_of
+from gusset.model.stacks.pins import Package, name_of
 from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
 
 Pins = dict[str, Package]

@@ -18,16 +18,23 @@ from uv import find_uv_bin
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.model.lockfile import parse_pins
-from gusset.model.pins import FOR_TESTS, REQUIRED, Interpreter, Package, canonical_name, filename_in
 from gusset.model.platforms import Platform
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Stack
+from gusset.model.stacks.lockfile import parse_pins
+from gusset.model.stacks.pins import (
+    FOR_TESTS,
+    REQUIRED,
+    Interpreter,
+    Package,
+    canonical_name,
+    filename_in,
+)
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.client_caches import refuse_full_disk
 from gusset.stacks.index_failures import raise_if_named_index_failed
 from gusset.stacks.wheel_choice import best_wheel
 from gusset.store.context import Context
-from gusset.store.interpreters import ensure_interpreter
+from gusset.store.install.interpreters import ensure_interpreter
 
 _FROM_SOURCES = "-r sources"
 

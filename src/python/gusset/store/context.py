@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 from gusset import urls
 from gusset.errors import GussetError
-from gusset.model.pins import CondaPackage, Package
+from gusset.model.stacks.pins import CondaPackage, Package
 from gusset.store import hashes, parallel
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from gusset.urls import HttpError
 
 # Most processes download nothing, so `http` and `index` are imported on first use.
 if TYPE_CHECKING:
-    from gusset.store.http import Client
+    from gusset.store.network.http import Client
 
 _ONE_CLIENT = threading.Lock()
 _WITHDRAWN = " If it was withdrawn, ./pants generate-lockfiles pins what has replaced it."
@@ -62,7 +62,7 @@ class Context:
 
     @cached_property
     def _client(self) -> "Client":
-        from gusset.store.http import Client
+        from gusset.store.network.http import Client
 
         return Client(self.machine)
 
@@ -125,7 +125,7 @@ class Context:
         return sha256
 
     def locate(self, package: Package) -> str:
-        from gusset.store import index
+        from gusset.store.network import index
 
         if self.built and (self.built / package.filename).exists():
             return (self.built / package.filename).absolute().as_uri()

@@ -7,7 +7,7 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import link_or_copy, remove
 from gusset.model import codec
-from gusset.model.downloads import FILES, Download
+from gusset.model.stacks.downloads import FILES, Download
 from gusset.store import hashes, integrity, parallel
 from gusset.store.context import Context
 

@@ -11,9 +11,9 @@ from typing import Any
 from gusset import urls
 from gusset.errors import GussetError
 from gusset.files import raise_if_disk_full, sha256_of
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 
 _SETTINGS = re.compile(r"HF_\w+|HUGGING_?FACE_\w+|XDG_CACHE_HOME")
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from gusset.errors import GussetError
-from gusset.model.collection import Collection, CollectionRequest
-from gusset.stacks.toml_files import entry, parse_toml
+from gusset.model.tests.collection import Collection, CollectionRequest
+from gusset.stacks.reading.toml_files import entry, parse_toml
 from gusset.store.context import Context
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gusset.model.findings import Lookups
-from gusset.model.pins import Environment
+from gusset.model.stacks.pins import Environment
 from gusset.testing import lookup_hook
 
 NOTES = ".gusset/lookups"

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from gusset.model.findings import Cases
-from gusset.model.junit import to_bytes
+from gusset.model.tests.junit import to_bytes
 
 _PASSED_ON_ATTEMPT = "gusset.passed_on_attempt"
 _LONGEST_FAILURE = 5000

@@ -11,19 +11,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gusset.devices.host import Host
-from gusset.model.downloads import hub_variables
+from gusset.execution import secrets, supervise
+from gusset.execution.jit import JIT, claim_extensions_directory
+from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.model.findings import Findings
 from gusset.model.requests import StartAgain
-from gusset.model.tests import COVERAGE_DATA, EXTRA_OUTPUT, PytestRun, secret_values
+from gusset.model.stacks.downloads import hub_variables
+from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, PytestRun, secret_values
 from gusset.reaper import Reaper, reaping
 from gusset.store import downloads
 from gusset.store.context import Context
-from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
-from gusset.store.watched import WatchedEnvironment
-from gusset.testing import configuration, lookups, reports, secrets, supervise, verdicts
-from gusset.testing.jit import JIT, claim_extensions_directory
+from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
+from gusset.store.install.watched import WatchedEnvironment
+from gusset.testing import configuration, lookups, reports, verdicts
 from gusset.testing.verdicts import Verdict
-from gusset.testing.virtualenvs import virtualenv_variables
 from gusset.vendors.registry import vendor_of
 
 # Named, not imported: they need pytest, which only the stack's environment has.

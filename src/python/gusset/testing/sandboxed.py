@@ -4,11 +4,11 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
+from gusset.execution.places import Places
 from gusset.model.sandboxes import REPOSITORY
 from gusset.reaper import Reaper
 from gusset.sandboxes import bubblewrap
 from gusset.sandboxes.bubblewrap import Bubblewrap, Devices
-from gusset.sandboxes.places import Places
 from gusset.testing.runner import Invocation, Location
 
 

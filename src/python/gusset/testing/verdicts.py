@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gusset.model import codec, junit
+from gusset.model import codec
 from gusset.model.codec import Pairs
 from gusset.model.findings import Findings
-from gusset.model.tests import PytestRun
+from gusset.model.tests import junit
+from gusset.model.tests.run import PytestRun
 from gusset.testing import reports
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import vendor_of

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from gusset.errors import GussetError
-from gusset.model import lockfile
 from gusset.model.platforms import AMD64, PLATFORMS, host_platform
 from gusset.model.queries import Batch
-from gusset.model.results import Outcome
+from gusset.model.stacks import lockfile
+from gusset.model.tests.results import Outcome
 from gusset.quoting import first_few
 from gusset.upgrades import pins, search
 from gusset.upgrades.culprits import Culprit, first_bad_commits, first_bad_release

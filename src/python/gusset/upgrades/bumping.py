@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from gusset.model.platforms import host_platform
 from gusset.model.queries import Batch
-from gusset.model.results import Outcome
-from gusset.model.slices import Slicer
-from gusset.model.stacks import Stack
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Stack
+from gusset.model.tests.results import Outcome
 from gusset.upgrades import pins, search
 from gusset.upgrades.mixes import Mixes
 from gusset.upgrades.newest import UpgradeScope, newest

@@ -7,10 +7,10 @@ from itertools import accumulate
 
 from gusset.errors import GussetError
 from gusset.files import size_text
-from gusset.model.pins import Package
 from gusset.model.platforms import host_platform
-from gusset.model.results import Outcome
-from gusset.model.slices import Slicer
+from gusset.model.stacks.pins import Package
+from gusset.model.stacks.slices import Slicer
+from gusset.model.tests.results import Outcome
 from gusset.quoting import block, cell, code, first_few, table
 from gusset.store import parallel
 from gusset.store.context import Context

@@ -8,13 +8,13 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from gusset.errors import GussetError
-from gusset.model.pins import Package, canonical_name
 from gusset.model.platforms import Platform
-from gusset.model.stacks import Stack
+from gusset.model.stacks.pins import Package, canonical_name
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.sources.git import Git, Mirror
 from gusset.stacks.wheel_choice import best_wheel
-from gusset.store import index
 from gusset.store.context import Context
+from gusset.store.network import index
 from gusset.urls import HttpError
 
 

@@ -13,15 +13,15 @@ from packaging.version import Version
 
 from gusset.errors import GussetError
 from gusset.files import Files
-from gusset.model import lockfile
 from gusset.model.builds import requirements_file
-from gusset.model.inheritance import binding_pins
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
-from gusset.model.pins import canonical_name, name_of
 from gusset.model.platforms import PLATFORMS, Platform
-from gusset.model.sources import PINS_FILE, GitPins
-from gusset.model.stacks import Stack
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.inheritance import binding_pins
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.stacks.sources import PINS_FILE, GitPins
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.generate import generate
 from gusset.store.context import Context
 from gusset.upgrades import pins

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from gusset.errors import GussetError
 from gusset.files import Files, decode_text
-from gusset.model.lockfile import Lock, parse_pins
 from gusset.model.locking import Policy
-from gusset.model.stacks import Stack
+from gusset.model.stacks.lockfile import Lock, parse_pins
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.generate import generate
 from gusset.store.context import Context
 from gusset.upgrades import pins

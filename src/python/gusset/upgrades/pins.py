@@ -10,13 +10,14 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from gusset.files import Files, decode_text
-from gusset.model import codec, lockfile
+from gusset.model import codec
 from gusset.model.builds import requirements_file
-from gusset.model.lockfile import Lock
-from gusset.model.pins import REQUIRED, Package, canonical_name
 from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
-from gusset.model.sources import PINS_FILE, GitPin, GitPins
-from gusset.model.stacks import Stack
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import REQUIRED, Package, canonical_name
+from gusset.model.stacks.sources import PINS_FILE, GitPin, GitPins
+from gusset.model.stacks.stack import Stack
 
 # The files of each lock, by its stack's name.
 Locks = Mapping[str, Files]

@@ -17,17 +17,18 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import Files, remove, replace_directories, sha256_of
 from gusset.git import git
-from gusset.model import codec, results
+from gusset.model import codec
 from gusset.model.builds import LOCAL_SOURCES
 from gusset.model.machine import network_variables
 from gusset.model.queries import Batch, UpgradeInputs
-from gusset.model.results import Outcome
+from gusset.model.tests import results
+from gusset.model.tests.results import Outcome
 from gusset.pants_program import pants_of
 from gusset.quoting import log_tail, printable
 from gusset.reaper import reaping
 from gusset.store.context import Context
 from gusset.store.layout import Store
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 from gusset.upgrades.repository import Repository
 from gusset.upgrades.trials import Journal, Result, Trials

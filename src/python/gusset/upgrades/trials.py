@@ -10,8 +10,8 @@ from typing import Self
 from gusset.files import Files, write_atomically
 from gusset.model import codec
 from gusset.model.queries import Batch
-from gusset.model.results import Outcome, Record
-from gusset.model.stacks import Stack
+from gusset.model.stacks.stack import Stack
+from gusset.model.tests.results import Outcome, Record
 from gusset.quoting import log_tail
 from gusset.store.context import Context
 from gusset.upgrades import pins

@@ -7,8 +7,8 @@ from typing import ClassVar
 
 from gusset.errors import Problem
 from gusset.model.hardware import Device, Inventory, Need
-from gusset.model.lock_rules import LockRule, ResolvedLock
-from gusset.model.pins import REQUIRED
+from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
+from gusset.model.stacks.pins import REQUIRED
 
 
 class Vendor:

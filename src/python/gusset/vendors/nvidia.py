@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gusset.errors import Problem
 from gusset.model.hardware import Device, Inventory, Need
-from gusset.model.lock_rules import LockRule, ResolvedLock
-from gusset.model.pins import Package
 from gusset.model.platforms import version_tuple
+from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
+from gusset.model.stacks.pins import Package
 from gusset.vendors import nvidia_smi
 from gusset.vendors.interface import Vendor, missing_runtimes
 

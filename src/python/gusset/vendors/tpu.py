@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gusset.errors import Problem
 from gusset.model.hardware import Device, Inventory, Need
-from gusset.model.lock_rules import LockRule, ResolvedLock
+from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
 from gusset.vendors.interface import Vendor, missing_runtimes
 
 _GOOGLE = "0x1ae0"

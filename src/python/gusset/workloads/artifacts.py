@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
-from gusset.model import own_locks
+from gusset.model.stacks import own_locks
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
+from gusset.store.install.environments import ensure_environment
 from gusset.urls import redact
 
 # The clouds' libraries are large, so each is installed only when it is first used.

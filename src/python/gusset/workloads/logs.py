@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from gusset.execution.secrets import Masker
 from gusset.files import CHUNK
-from gusset.testing.secrets import Masker
 
 _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) ")
 _ESCAPE = re.compile(rb"\x1b\[[\d;:?]*[A-Za-z]")  # Colours, and moves of the cursor.

@@ -9,27 +9,28 @@ from pathlib import Path
 
 from gusset.devices.host import Host
 from gusset.errors import GussetError
+from gusset.execution import secrets
+from gusset.execution.jit import JIT, claim_extensions_directory
+from gusset.execution.places import Places
+from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.files import remove, write_atomically
-from gusset.images import sandbox_roots
-from gusset.model import codec, junit
-from gusset.model.downloads import hub_variables
+from gusset.model import codec
 from gusset.model.findings import Cases, Findings, Series
-from gusset.model.pins import Environment
 from gusset.model.references import Reference
 from gusset.model.sandboxes import REPOSITORY
-from gusset.model.tests import EXTRA_OUTPUT, secret_values
-from gusset.model.workloads import RESULT, SOURCES, SlurmCluster, Workload
+from gusset.model.stacks.downloads import hub_variables
+from gusset.model.stacks.pins import Environment
+from gusset.model.tests import junit
+from gusset.model.tests.run import EXTRA_OUTPUT, secret_values
+from gusset.model.workloads.workload import RESULT, SOURCES, SlurmCluster, Workload
+from gusset.sandboxes import roots
 from gusset.sandboxes.bubblewrap import Devices
 from gusset.sandboxes.networks import shared_network
-from gusset.sandboxes.places import Places
 from gusset.store import downloads
 from gusset.store.context import Context
-from gusset.store.environments import ensure_environment
-from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV, ensure_interpreter
-from gusset.store.watched import WatchedEnvironment
-from gusset.testing import secrets
-from gusset.testing.jit import JIT, claim_extensions_directory
-from gusset.testing.virtualenvs import virtualenv_variables
+from gusset.store.install.environments import ensure_environment
+from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV, ensure_interpreter
+from gusset.store.install.watched import WatchedEnvironment
 from gusset.vendors.cpu import CPU
 from gusset.workloads.artifacts import Artifacts
 from gusset.workloads.judging import baselines, network
@@ -146,7 +147,7 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
         if isinstance(runs_in, Environment) and workload.sandbox and not job.dry_run:
             places = Places()
             places.add(directory, OUTPUTS, writable=True)
-            bubblewrap = sandbox_roots.prepare(context, workload.sandbox)
+            bubblewrap = roots.prepare(context, workload.sandbox)
             environ = _in_virtualenv(context, job, runs_in, sources, places)
             join = None
             if not (bubblewrap.network or job.vendor.needs_network):
@@ -218,8 +219,8 @@ def _in_virtualenv(
             root = share(downloads.ensure_downloads(context, workload.downloads), downloads.MOUNTED)
             downloads.link_files(workload.downloads, root, Path(SOURCES))
             variables |= hub_variables(workload.downloads, str(root))
-    system = sandbox_roots.key_of(workload.sandbox) if workload.sandbox else ""
+    system = roots.key_of(workload.sandbox) if workload.sandbox else ""
     jit = share(claim_extensions_directory(context.store, environment, system), JIT, writable=True)
     sources = share(sources, REPOSITORY, writable=True)
-    roots = [os.path.normpath(sources / root) for root in workload.source_roots]
-    return virtualenv_variables(environment, venv, jit, roots, variables)
+    source_roots = [os.path.normpath(sources / root) for root in workload.source_roots]
+    return virtualenv_variables(environment, venv, jit, source_roots, variables)

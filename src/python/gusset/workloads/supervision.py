@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gusset.errors import GussetError
-from gusset.model.workloads import Workload
+from gusset.model.workloads.workload import Workload
 from gusset.quoting import first_few
 from gusset.reaper import reaping
 from gusset.store.progress import Progress

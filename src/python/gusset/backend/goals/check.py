@@ -21,17 +21,17 @@ from pants.source.source_root import AllSourceRoots
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
-from gusset.backend.generated_files import with_generated_files
-from gusset.backend.locks import locked_stack
-from gusset.backend.mypy_config import nearest_configs
+from gusset.backend.inputs.generated_files import with_generated_files
+from gusset.backend.inputs.project_builds import built
+from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
-from gusset.backend.program_environments import environment_for
-from gusset.backend.project_builds import built
-from gusset.backend.projects import all_projects
-from gusset.backend.stack_choice import declared_stack, default_stack
-from gusset.backend.stacks import stack_at
-from gusset.backend.tool_options import MypyOptions, is_skipped
-from gusset.backend.tools import tool_of
+from gusset.backend.stacks.choice import declared_stack, default_stack
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.tools.environments import tool_of
+from gusset.backend.tools.mypy_config import nearest_configs
+from gusset.backend.tools.options import MypyOptions, is_skipped
+from gusset.backend.tools.program_environments import environment_for
 from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError
 from gusset.inference.paths import ancestors, parent

@@ -16,10 +16,10 @@ from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
 from gusset.backend.beside_pants import BesidePants
-from gusset.backend.closures import closure_of
-from gusset.backend.outcomes import BatchCoverage
-from gusset.backend.pytest_runs import coverage_config
-from gusset.model.coverage import COVERAGE_INPUTS, COVERAGE_REPORTS, CoverageRequest
+from gusset.backend.inputs.closures import closure_of
+from gusset.backend.tests.outcomes import BatchCoverage
+from gusset.backend.tests.pytest_runs import coverage_config
+from gusset.model.tests.coverage import COVERAGE_INPUTS, COVERAGE_REPORTS, CoverageRequest
 
 _FIRST_FILE = {"html": "htmlcov/index.html", "raw": ".coverage"}
 

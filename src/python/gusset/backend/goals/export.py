@@ -17,28 +17,23 @@ from pants.engine.unions import UnionRule
 from pants.source.source_root import AllSourceRoots
 
 from gusset.backend import engine, processes
-from gusset.backend.builds import installable_of
-from gusset.backend.environments import contents_of
-from gusset.backend.generated_files import for_the_working_tree
 from gusset.backend.goals.generate_lockfiles import by_resolve_name
-from gusset.backend.locks import locked_stack
+from gusset.backend.inputs.environments import contents_of
+from gusset.backend.inputs.generated_files import for_the_working_tree
+from gusset.backend.inputs.project_builds import BuiltProject, built, check_fit, with_metadata
+from gusset.backend.inputs.projects import all_projects
+from gusset.backend.inputs.shadows import announce, shadows_of
 from gusset.backend.notices import post
-from gusset.backend.project_builds import (
-    BuiltProject,
-    built,
-    check_fit,
-    with_metadata,
-)
-from gusset.backend.projects import all_projects
 from gusset.backend.session import Installation
-from gusset.backend.shadows import announce, shadows_of
-from gusset.backend.stacks import stack_at
+from gusset.backend.stacks.builds import installable_of
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.locks import locked_stack
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
 from gusset.model import codec, environments
-from gusset.model.pins import Environment
 from gusset.model.platforms import host_platform
 from gusset.model.requests import BUILT_WHEELS
+from gusset.model.stacks.pins import Environment
 
 _NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
 _KEPT = "A build rewrites these tracked files. As after `pip install -e`, the virtualenv has yours:"

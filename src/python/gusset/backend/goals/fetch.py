@@ -7,24 +7,24 @@ from pants.engine.target import AllTargets
 from pants.option.option_types import StrListOption
 
 from gusset.backend import processes
-from gusset.backend.builds import git_tree, installable_of
-from gusset.backend.closures import closure_of
-from gusset.backend.downloads import downloads_of
-from gusset.backend.locks import locked_stack, read_lock
+from gusset.backend.inputs.closures import closure_of
+from gusset.backend.inputs.project_builds import build_environment
+from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
-from gusset.backend.project_builds import build_environment
-from gusset.backend.projects import all_projects
-from gusset.backend.records import stack_name
-from gusset.backend.sandboxes import sandbox_of
-from gusset.backend.stacks import stack_at
+from gusset.backend.stacks.builds import git_tree, installable_of
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.downloads import downloads_of
+from gusset.backend.stacks.locks import locked_stack, read_lock
+from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import SkipTestsField
+from gusset.backend.tests.records import stack_name
 from gusset.errors import GussetError, choices
-from gusset.model.downloads import Download
 from gusset.model.environments import FetchRequest
 from gusset.model.platforms import host_platform
 from gusset.model.sandboxes import Sandbox
-from gusset.model.stacks import Stack
+from gusset.model.stacks.downloads import Download
+from gusset.model.stacks.stack import Stack
 
 
 class FetchOptions(GoalSubsystem):

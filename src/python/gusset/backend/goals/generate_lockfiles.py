@@ -22,13 +22,13 @@ from pants.engine.unions import UnionRule
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
-from gusset.backend.bases import debian_base_to_lock
-from gusset.backend.builds import local_sources
+from gusset.backend.images.bases import debian_base_to_lock
+from gusset.backend.inputs.projects import all_projects, tree_of
 from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions, SandboxMode
-from gusset.backend.projects import all_projects, tree_of
-from gusset.backend.sandboxes import sandbox_to_lock, wanted_packages
-from gusset.backend.stacks import stack_at
+from gusset.backend.stacks.builds import local_sources
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.sandboxes import sandbox_to_lock, wanted_packages
 from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
 from gusset.backend.targets.downloads import HuggingFaceRepo, RemoteFileTarget
 from gusset.backend.targets.fields import LockSourcesField
@@ -37,9 +37,9 @@ from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.files import replace_directories
 from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
-from gusset.model.pins import canonical_name
 from gusset.model.sandboxes import LOCK_NAME
-from gusset.model.stacks import Lockable, Stack
+from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.stack import Lockable, Stack
 
 
 class KnownNamesRequest(KnownUserResolveNamesRequest):

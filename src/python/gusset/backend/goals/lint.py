@@ -16,9 +16,10 @@ from pants.engine.rules import rule
 from pants.engine.unions import UnionMembership, UnionRule
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, processes, ruff_inputs
-from gusset.backend.tool_options import RuffOptions, is_skipped
-from gusset.backend.tools import tool_of
+from gusset.backend import engine, processes
+from gusset.backend.tools import ruff_inputs
+from gusset.backend.tools.environments import tool_of
+from gusset.backend.tools.options import RuffOptions, is_skipped
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.model.linting import RuffFiles, RuffFilesRequest, RuffRun, ToolOutput

@@ -12,29 +12,30 @@ from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, layer_records, processes
+from gusset.backend import engine, processes
 from gusset.backend.dist import DistPaths
 from gusset.backend.goals.publish import destination_of, relatives_of
-from gusset.backend.images import prepare_image
-from gusset.backend.notices import post_now
-from gusset.backend.options import GussetOptions
-from gusset.backend.pexes import PexFields, build_pex
-from gusset.backend.project_builds import (
+from gusset.backend.images import layer_records
+from gusset.backend.images.pexes import PexFields, build_pex
+from gusset.backend.images.requests import prepare_image
+from gusset.backend.images.shipping import data_lines
+from gusset.backend.images.shipping_checks import check_origins, check_whole
+from gusset.backend.inputs.project_builds import (
     build_environment,
     built,
     fallback_version,
     sandbox_to_compile,
 )
-from gusset.backend.projects import Projects, tree_of
-from gusset.backend.shipping import data_lines
-from gusset.backend.shipping_checks import check_origins, check_whole
+from gusset.backend.inputs.projects import Projects, tree_of
+from gusset.backend.notices import post_now
+from gusset.backend.options import GussetOptions
 from gusset.backend.targets.images import BaseField, ImageTagsField
 from gusset.backend.targets.projects import BuildField
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
-from gusset.model import tags
-from gusset.model.images import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
+from gusset.model.images import tags
+from gusset.model.images.image import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageRequest
 from gusset.model.projects import WHEEL, DistributionsRequest
 from gusset.model.references import local_name
 

@@ -23,18 +23,18 @@ from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
 
 from gusset.backend import engine, processes
-from gusset.backend.bases import chain_of
 from gusset.backend.dist import DistPaths
+from gusset.backend.images.bases import chain_of
 from gusset.backend.options import GussetOptions
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.bases import BaseImageTarget
 from gusset.errors import GussetError
 from gusset.git import git, head
-from gusset.model import tags
 from gusset.model.bases import PushRequest
-from gusset.model.images import PARTIAL_SUFFIX, SUMMARY_SUFFIX
+from gusset.model.images import tags
+from gusset.model.images.image import PARTIAL_SUFFIX, SUMMARY_SUFFIX
+from gusset.model.images.tags import Claims
 from gusset.model.references import Reference, local_name
-from gusset.model.tags import Claims
 
 
 class PublishImageRequest(PublishRequest):  # type: ignore[type-arg]

@@ -16,28 +16,29 @@ from pants.option.global_options import GlobalOptions
 from pants.option.option_types import StrOption
 from pants.util.logging import LogLevel
 
-from gusset.backend import engine, processes, sandboxes, versions
-from gusset.backend.batches import batches
+from gusset.backend import engine, processes, versions
 from gusset.backend.ci_options import CiOptions
-from gusset.backend.closures import closure_of
 from gusset.backend.goals.test import AcceleratorTestFieldSet
-from gusset.backend.hardware import need_of
-from gusset.backend.imports import imported_packages
+from gusset.backend.inputs.closures import closure_of
+from gusset.backend.inputs.imports import imported_packages
 from gusset.backend.options import GussetOptions, SandboxMode
-from gusset.backend.records import stack_name
 from gusset.backend.session import Installation
-from gusset.backend.stacks import stack_at, stack_of
+from gusset.backend.stacks import sandboxes
+from gusset.backend.stacks.declarations import stack_at, stack_of
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import StackField, TestImageField
 from gusset.backend.targets.images import BaseField
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.workloads import WorkloadRow
-from gusset.backend.workload_rows import shape_of
+from gusset.backend.tests.batches import batches
+from gusset.backend.tests.hardware import need_of
+from gusset.backend.tests.records import stack_name
+from gusset.backend.workloads.rows import shape_of
 from gusset.errors import GussetError
 from gusset.model import codec, handoff
-from gusset.model.contents import Contents
 from gusset.model.queries import Batch, CiTest, DoctorInputs, MatrixInputs, UpgradeInputs
-from gusset.model.stacks import Stack
+from gusset.model.stacks.contents import Contents
+from gusset.model.stacks.stack import Stack
 
 
 async def _all_stacks() -> tuple[Stack, ...]:

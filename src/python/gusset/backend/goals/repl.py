@@ -12,12 +12,17 @@ from pants.engine.target import Target
 from pants.engine.unions import UnionRule
 
 from gusset.backend import engine
-from gusset.backend.locks import locked_stack
 from gusset.backend.options import GussetOptions
-from gusset.backend.programs import ProgramRequest, command_for, with_pex
-from gusset.backend.stack_choice import DEFAULT_OPTION, declared_stack, default_stack, runs_with_pex
-from gusset.backend.stacks import stack_at
+from gusset.backend.stacks.choice import (
+    DEFAULT_OPTION,
+    declared_stack,
+    default_stack,
+    runs_with_pex,
+)
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.locks import locked_stack
 from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.tools.programs import ProgramRequest, command_for, with_pex
 from gusset.errors import GussetError
 from gusset.model.platforms import host_platform
 

@@ -12,16 +12,16 @@ from pants.engine.rules import rule
 
 from gusset.backend import engine, processes
 from gusset.backend.dist import DistPaths
-from gusset.backend.hardware import probed_devices
-from gusset.backend.images import prepare_image
+from gusset.backend.images.pexes import PexFields, build_pex
+from gusset.backend.images.requests import prepare_image
 from gusset.backend.options import GussetOptions
-from gusset.backend.pexes import PexFields, build_pex
-from gusset.backend.stacks import stack_of
+from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.images import BaseField
+from gusset.backend.tests.hardware import probed_devices
 from gusset.errors import GussetError
 from gusset.model.environments import InterpreterRequest
 from gusset.model.hardware import Need
-from gusset.model.images import LoadRequest
+from gusset.model.images.image import LoadRequest
 from gusset.model.platforms import host_platform
 from gusset.model.references import Reference
 from gusset.vendors.cpu import CPU

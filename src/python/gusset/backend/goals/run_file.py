@@ -20,10 +20,10 @@ from pants.engine.rules import rule
 from pants.engine.target import Target
 
 from gusset.backend import engine
-from gusset.backend.inference import FirstParty
+from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.options import GussetOptions
-from gusset.backend.programs import ProgramRequest, command_for, with_pex
-from gusset.backend.stack_choice import declared_stack, default_stack, runs_with_pex
+from gusset.backend.stacks.choice import declared_stack, default_stack, runs_with_pex
+from gusset.backend.tools.programs import ProgramRequest, command_for, with_pex
 from gusset.errors import GussetError
 from gusset.inference.paths import parent
 

@@ -26,9 +26,9 @@ from pants.util.dirutil import group_by_dir
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine
+from gusset.backend.inputs.pytest_config import collection_for
 from gusset.backend.notices import post
-from gusset.backend.pytest_config import collection_for
-from gusset.backend.stacks import stack_of
+from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests

@@ -18,16 +18,17 @@ from pants.util.filtering import and_filters, create_filters
 from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
-from gusset.backend import engine, records
-from gusset.backend.batches import batches
-from gusset.backend.execution import NotRun, execute, prepare
-from gusset.backend.hardware import placement_of, probed_devices
+from gusset.backend import engine
 from gusset.backend.notices import post
-from gusset.backend.outcomes import not_run, test_result
-from gusset.backend.pytest_runs import TestOptions
-from gusset.backend.records import Records
+from gusset.backend.run_options import TestOptions
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
+from gusset.backend.tests import records
+from gusset.backend.tests.batches import batches
+from gusset.backend.tests.execution import NotRun, execute, prepare
+from gusset.backend.tests.hardware import placement_of, probed_devices
+from gusset.backend.tests.outcomes import not_run, test_result
+from gusset.backend.tests.records import Records
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.vendors.registry import DEVICE_VENDORS

@@ -8,16 +8,16 @@ from pants.engine.rules import goal_rule
 from pants.option.option_types import StrListOption, StrOption
 
 from gusset.backend import processes
-from gusset.backend.locks import LockedStack, locked_stack
-from gusset.backend.stack_choice import known_stacks
-from gusset.backend.stacks import stack_at
+from gusset.backend.stacks.choice import known_stacks
+from gusset.backend.stacks.declarations import stack_at
+from gusset.backend.stacks.locks import LockedStack, locked_stack
 from gusset.errors import GussetError
 from gusset.model import codec
-from gusset.model.chains import chains_to
-from gusset.model.pins import name_of
 from gusset.model.platforms import PLATFORMS, host_platform
 from gusset.model.queries import Reasons, SizesRequest, WhyInputs
-from gusset.model.stacks import Stack
+from gusset.model.stacks.chains import chains_to
+from gusset.model.stacks.pins import name_of
+from gusset.model.stacks.stack import Stack
 
 
 class WhyQueryOptions(GoalSubsystem):

@@ -10,9 +10,9 @@ from pants.util.strutil import help_text
 
 from gusset.backend.targets.fields import invalid
 from gusset.errors import choices
-from gusset.model.pins import canonical_name
-from gusset.model.stacks import BuildSettings, GitSource
-from gusset.stacks.requirements import normalise
+from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.stack import BuildSettings, GitSource
+from gusset.stacks.reading.requirements import normalise
 
 _LISTS = ("requires", "against", "command", "sources", "tools", "dependencies")
 _KINDS = {

@@ -17,7 +17,7 @@ from pants.engine.target import (
 )
 
 from gusset.backend.targets.fields import Checked, DataField, ListField
-from gusset.model.workloads import KubernetesCluster, SlurmCluster
+from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 from gusset.vendors.registry import KINDS
 
 

@@ -15,7 +15,7 @@ from gusset.backend.targets.fields import (
     PatternField,
     invalid,
 )
-from gusset.model.download_locks import HubRepo, RemoteFile
+from gusset.model.stacks.download_locks import HubRepo, RemoteFile
 
 
 class RepoField(PatternField):

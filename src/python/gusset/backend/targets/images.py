@@ -29,7 +29,7 @@ from gusset.backend.targets.fields import (
     StackField,
     invalid,
 )
-from gusset.model import tags
+from gusset.model.images import tags
 from gusset.model.references import local_name
 
 

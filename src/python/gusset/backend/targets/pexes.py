@@ -15,7 +15,7 @@ from gusset.backend.targets.fields import (
     StackField,
 )
 from gusset.backend.targets.images import EnvField
-from gusset.model.pexes import PexLayout
+from gusset.model.images.pexes import PexLayout
 from gusset.model.platforms import AMD64, PLATFORMS
 
 

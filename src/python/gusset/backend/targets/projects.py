@@ -7,7 +7,7 @@ from gusset.backend.targets.fields import ListField
 from gusset.backend.targets.stacks import PythonField
 from gusset.backend.targets.tests import SANDBOX_FIELDS
 from gusset.model.projects import Project
-from gusset.stacks.requirements import normalise
+from gusset.stacks.reading.requirements import normalise
 
 
 class BuildPythonField(PythonField):

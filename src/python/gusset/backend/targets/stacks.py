@@ -24,7 +24,7 @@ from gusset.backend.targets.fields import (
     invalid,
 )
 from gusset.errors import choices
-from gusset.model.lock_rules import COMMON_RULES
+from gusset.model.stacks.lock_rules import COMMON_RULES
 from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
 
 RULES = sorted({*COMMON_RULES, *(name for each in DEVICE_VENDORS for name in each.lock_rules())})

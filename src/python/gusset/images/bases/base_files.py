@@ -11,14 +11,14 @@ from typing import IO, Any
 from backports import zstd
 from isal import igzip, isal_zlib
 
+from gusset.debian.rootfs import UNREPRODUCED
 from gusset.errors import DamagedFile
 from gusset.files import contained
-from gusset.images import links
 from gusset.images.cache import LayerCache
-from gusset.images.debian.rootfs import UNREPRODUCED
-from gusset.images.layers import GZIP_LAYER, ZSTD_LAYER, Entry, Layer
+from gusset.layers import links
+from gusset.layers.layer import GZIP_LAYER, ZSTD_LAYER, Entry, Layer
 from gusset.model import limits
-from gusset.store import tars
+from gusset.store.install import tars
 
 _LIBC = re.compile(r"(usr/)?lib(64)?/((x86_64|aarch64)-linux-gnu/)?libc(\.so\.6|-2\.\d+\.so)")
 _TO_READ = re.compile(

@@ -15,13 +15,13 @@ from packaging.version import InvalidVersion, Version
 from gusset.errors import GussetError
 from gusset.images.bases.base_files import BaseFiles
 from gusset.images.bases.sites import Site
-from gusset.images.layers import Entry
+from gusset.layers.layer import Entry
 from gusset.model import limits
-from gusset.model.pins import REQUIRED, Environment, Package, canonical_name
 from gusset.model.platforms import Platform
-from gusset.model.slices import Slicer
-from gusset.stacks.requirement_files import marker_environment
-from gusset.store.wheels import File
+from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name
+from gusset.model.stacks.slices import Slicer
+from gusset.stacks.reading.requirement_files import marker_environment
+from gusset.store.install.wheels import File
 
 # A base has its own builds of these, so it does not need the dependencies of the index's builds.
 _FRAMEWORKS = re.compile(r"jax(lib|-cuda.*|-rocm.*)?|torch(-xla)?|tensorflow|transformer-engine.*")

@@ -9,11 +9,11 @@ from gusset.images.bases import sites
 from gusset.images.bases.base_files import BaseFiles, scan
 from gusset.images.bases.preinstalled import Preinstalled
 from gusset.images.cache import LayerCache
-from gusset.images.debian.rootfs import base_layers
-from gusset.images.layers import Layer
+from gusset.images.debian_layers import base_layers
 from gusset.images.registry.pull import pull
+from gusset.layers.layer import Layer
 from gusset.model.bases import DebianPins
-from gusset.model.images import ImageRequest, Variant
+from gusset.model.images.image import ImageRequest, Variant
 
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 

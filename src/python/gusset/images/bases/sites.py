@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gusset.errors import GussetError
 from gusset.images.bases.base_files import BaseFiles
-from gusset.model.pins import Interpreter
+from gusset.model.stacks.pins import Interpreter
 
 PYTHON = "opt/python"
 VENV = "opt/venv"

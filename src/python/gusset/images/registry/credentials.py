@@ -12,7 +12,7 @@ from typing import Any
 from gusset.errors import GussetError
 from gusset.files import decode_text
 from gusset.model.references import DEFAULT_REGISTRY, Reference, api_host
-from gusset.store.machine import Machine
+from gusset.store.network.machine import Machine
 
 _HELPER_SECONDS = 120
 

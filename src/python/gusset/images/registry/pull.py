@@ -12,14 +12,14 @@ from typing import Any
 from gusset.errors import GussetError
 from gusset.files import size_text
 from gusset.images import oci
-from gusset.images.layers import Layer
 from gusset.images.registry.repository import Repository
-from gusset.model import lockfile
+from gusset.layers.layer import Layer
 from gusset.model.bases import RegistryBase, RegistryPin, image_pin_file
 from gusset.model.locking import Policy
-from gusset.model.pins import canonical_name
 from gusset.model.platforms import PLATFORMS
 from gusset.model.references import DIGEST, Reference
+from gusset.model.stacks import lockfile
+from gusset.model.stacks.pins import canonical_name
 from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
 from gusset.store import parallel
 from gusset.store.context import Context

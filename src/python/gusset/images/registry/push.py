@@ -15,11 +15,12 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import remove, size_text, write_atomically
 from gusset.images import oci
-from gusset.images.layers import Layer
 from gusset.images.layouts import Layout
 from gusset.images.registry.repository import DamagedBlob, Repository
-from gusset.model import codec, tags
+from gusset.layers.layer import Layer
+from gusset.model import codec
 from gusset.model.bases import PushRequest
+from gusset.model.images import tags
 from gusset.model.references import Reference
 from gusset.store import parallel
 from gusset.store.context import Context

@@ -14,8 +14,8 @@ from gusset.images.registry.session import Denied, Session, with_query
 from gusset.model import limits
 from gusset.model.references import Reference
 from gusset.store.context import Context
-from gusset.store.http import Transient
-from gusset.store.machine import Machine
+from gusset.store.network.http import Transient
+from gusset.store.network.machine import Machine
 
 MAX_MANIFEST_BYTES = 8_000_000  # The specification asks clients to take 4 MB.
 _ACCEPT = {"Accept": ", ".join((*oci.INDEXES, *oci.MANIFESTS))}

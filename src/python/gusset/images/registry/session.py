@@ -19,8 +19,8 @@ from gusset.images.registry.transport import (
     is_plain_http_allowed,
 )
 from gusset.model.references import Reference, api_host
-from gusset.store.http import speaks_no_tls
-from gusset.store.machine import Machine
+from gusset.store.network.http import speaks_no_tls
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 
 _MAX_REDIRECTS = 10

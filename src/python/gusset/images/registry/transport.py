@@ -15,8 +15,8 @@ from urllib3 import BaseHTTPResponse
 from gusset import urls
 from gusset.errors import GussetError
 from gusset.files import size_text
-from gusset.store import http
-from gusset.store.machine import Machine
+from gusset.store.network import http
+from gusset.store.network.machine import Machine
 from gusset.store.progress import Progress
 
 # A registry may take minutes to answer the last byte of a large layer, while it checks the hash.

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from gusset.errors import GussetError
 from gusset.model.builds import Recipe
-from gusset.model.pins import REQUIRED, Environment, Package, canonical_name, name_of
-from gusset.model.slices import COMPANIONS, Slicer
-from gusset.model.sources import Archive, SourceTree
-from gusset.model.stacks import BuildSettings
+from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name, name_of
+from gusset.model.stacks.slices import COMPANIONS, Slicer
+from gusset.model.stacks.sources import Archive, SourceTree
+from gusset.model.stacks.stack import BuildSettings
 from gusset.stacks import substitutes
 from gusset.stacks.builds.wheel import BuildError, build_directory, build_system
-from gusset.stacks.requirements import normalise, refuse_urls
+from gusset.stacks.reading.requirements import normalise, refuse_urls
 from gusset.stacks.sources.trees import check_out
 from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
 

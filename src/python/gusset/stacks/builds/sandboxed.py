@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.sandboxes.bubblewrap import Bubblewrap, Mount
-from gusset.store.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
+from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
 
 _BUILD = "/gusset/build"
 

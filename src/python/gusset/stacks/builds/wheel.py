@@ -19,15 +19,15 @@ from gusset import urls
 from gusset.errors import GussetError
 from gusset.files import decode_text
 from gusset.model.builds import OUTPUT, BuildRequest, Recipe
-from gusset.model.pins import Environment, canonical_name
 from gusset.model.platforms import SYSTEM_PATH
+from gusset.model.stacks.pins import Environment, canonical_name
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.stacks.builds.sandboxed import BuildSandbox
+from gusset.stacks.reading.toml_files import entry, parse_toml
 from gusset.stacks.sources.trees import check_out
-from gusset.stacks.toml_files import entry, parse_toml
 from gusset.store.context import Context
-from gusset.store.environments import create_environment
-from gusset.store.interpreters import ensure_interpreter
+from gusset.store.install.environments import create_environment
+from gusset.store.install.interpreters import ensure_interpreter
 
 _DEFAULT_BACKEND = "setuptools.build_meta:__legacy__"
 _LOG_LINES_SHOWN = 60

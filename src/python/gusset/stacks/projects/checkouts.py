@@ -11,8 +11,8 @@ from pathlib import Path
 
 from gusset import git
 from gusset.files import directories_of
-from gusset.model.pins import Environment
 from gusset.model.projects import ProjectTree
+from gusset.model.stacks.pins import Environment
 from gusset.sandboxes.bubblewrap import Bubblewrap, Mount
 from gusset.stacks.builds.wheel import BuildDirectory, empty_build_directory
 from gusset.stacks.sources.git import Git

@@ -9,14 +9,14 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from gusset.errors import GussetError
-from gusset.model.pins import Environment, canonical_name
 from gusset.model.platforms import AMD64
 from gusset.model.projects import WHEEL, Distributions, DistributionsRequest, Project
+from gusset.model.stacks.pins import Environment, canonical_name
 from gusset.sandboxes.bubblewrap import Bubblewrap
 from gusset.stacks.builds.wheel import BuildDirectory, build_system
 from gusset.stacks.projects.checkouts import working_copy
-from gusset.stacks.requirement_files import applies, marker_environment
-from gusset.stacks.requirements import normalise
+from gusset.stacks.reading.requirement_files import applies, marker_environment
+from gusset.stacks.reading.requirements import normalise
 from gusset.store.context import Context
 
 

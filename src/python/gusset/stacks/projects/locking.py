@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.model import lockfile, own_locks
-from gusset.model.lockfile import Lock
 from gusset.model.locking import Policy
-from gusset.model.pins import Environment, Interpreter
 from gusset.model.platforms import AMD64
 from gusset.model.projects import Project, ProjectTree
-from gusset.model.stacks import Stack
+from gusset.model.stacks import lockfile, own_locks
+from gusset.model.stacks.lockfile import Lock
+from gusset.model.stacks.pins import Environment, Interpreter
+from gusset.model.stacks.stack import Stack
 from gusset.stacks.builds.wheel import BuildDirectory, build_system
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
 from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
 from gusset.stacks.projects.checkouts import working_copy
-from gusset.stacks.requirements import normalise
+from gusset.stacks.reading.requirements import normalise
 from gusset.stacks.uv import ResolverInput, Uv, UvError
 from gusset.store.context import Context
 

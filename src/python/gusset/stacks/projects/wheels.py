@@ -31,7 +31,7 @@ from gusset.stacks.projects.checkouts import Checkout, working_copy
 from gusset.stacks.projects.distributions import check_lock
 from gusset.stacks.small_wheels import write_wheel
 from gusset.store.context import Context
-from gusset.store.wheels import SCRIPT_GROUPS
+from gusset.store.install.wheels import SCRIPT_GROUPS
 
 _RESULT = "result.json"
 

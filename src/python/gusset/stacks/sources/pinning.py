@@ -11,7 +11,7 @@ from gusset.errors import GussetError
 from gusset.files import sha256_of
 from gusset.git import GitError, list_files
 from gusset.model.locking import Policy
-from gusset.model.sources import (
+from gusset.model.stacks.sources import (
     Archive,
     FrozenPatch,
     GitCommit,
@@ -20,7 +20,7 @@ from gusset.model.sources import (
     as_written,
     patch_text,
 )
-from gusset.model.stacks import GitSource
+from gusset.model.stacks.stack import GitSource
 from gusset.stacks.sources.git import Mirror
 from gusset.stacks.sources.trees import check_out
 from gusset.store.context import Context

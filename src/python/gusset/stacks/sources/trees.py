@@ -11,7 +11,7 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.git import GitError
 from gusset.model import codec, limits
-from gusset.model.sources import (
+from gusset.model.stacks.sources import (
     FILE_SUFFIXES,
     Archive,
     GitCommit,
@@ -20,8 +20,9 @@ from gusset.model.sources import (
     patch_bytes,
 )
 from gusset.stacks.sources.git import Git, Mirror
-from gusset.store import hashes, integrity, tars, zips
+from gusset.store import hashes, integrity
 from gusset.store.context import Context
+from gusset.store.install import tars, zips
 
 _FIX = "Pin another version."
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gusset.errors import GussetError
 from gusset.model import codec
-from gusset.model.checks import check_baseline_size
+from gusset.model.workloads.checks import check_baseline_size
 
 FORMAT = 1
 LEAST_RUNS = 2

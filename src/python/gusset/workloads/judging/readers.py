@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gusset.errors import GussetError
-from gusset.model.checks import Metric
+from gusset.model.workloads.checks import Metric
 
 FINITE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 NOT_FINITE = r"(?<![A-Za-z_])[-+]?(?i:nan|inf(?:inity)?)(?![A-Za-z_])"

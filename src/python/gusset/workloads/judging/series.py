@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.files import size_text
-from gusset.model.checks import Metric, MetricSource, Statistic
+from gusset.model.workloads.checks import Metric, MetricSource, Statistic
 from gusset.workloads.judging import tensorboard
 from gusset.workloads.judging.baselines import Baseline
 from gusset.workloads.judging.readers import JsonReader, PatternReader, Reading

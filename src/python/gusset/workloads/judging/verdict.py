@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.model.checks import BaselineKind, Checks, Direction, Metric, compiled
+from gusset.model.workloads.checks import BaselineKind, Checks, Direction, Metric, compiled
 from gusset.workloads.judging import baselines, series
 from gusset.workloads.judging.baselines import Baseline
 from gusset.workloads.judging.series import Measurement, mean, summarise

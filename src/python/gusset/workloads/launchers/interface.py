@@ -13,7 +13,7 @@ from typing import Protocol
 
 from gusset.errors import GussetError
 from gusset.model.hardware import Need
-from gusset.model.workloads import Workload
+from gusset.model.workloads.workload import Workload
 from gusset.reaper import Reaper
 from gusset.urls import redact
 from gusset.vendors.cpu import CPU

@@ -15,7 +15,7 @@ from threading import Event, Thread
 from typing import cast
 
 from gusset.errors import GussetError
-from gusset.model.workloads import KubernetesCluster
+from gusset.model.workloads.workload import KubernetesCluster
 from gusset.reaper import Reaper
 from gusset.workloads.launchers import manifests, pods, waiting
 from gusset.workloads.launchers.interface import (

@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from gusset.model.workloads import KubernetesCluster
+from gusset.model.workloads.workload import KubernetesCluster
 from gusset.vendors.registry import DEVICE_VENDORS
 from gusset.workloads.launchers.interface import IN_CONTAINERS, Job
 

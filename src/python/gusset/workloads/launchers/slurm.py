@@ -17,7 +17,7 @@ from gusset.errors import GussetError
 from gusset.files import CHUNK
 from gusset.images.containers import Container, Mount, Runtime, command_line
 from gusset.model.references import Reference, api_host
-from gusset.model.workloads import SOURCES, SlurmCluster
+from gusset.model.workloads.workload import SOURCES, SlurmCluster
 from gusset.reaper import Reaper
 from gusset.vendors.cpu import CPU
 from gusset.workloads.launchers.interface import (

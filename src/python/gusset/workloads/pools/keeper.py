@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import IO, cast
 
 from gusset.errors import GussetError
-from gusset.model.checks import Checks
+from gusset.execution import supervise
+from gusset.execution.secrets import Masker
 from gusset.model.platforms import SYSTEM_PATH
 from gusset.model.pools import PoolRequest
-from gusset.model.workloads import SOURCES, Shape, SlurmCluster, Workload
+from gusset.model.workloads.checks import Checks
+from gusset.model.workloads.workload import SOURCES, Shape, SlurmCluster, Workload
 from gusset.reaper import reaping
 from gusset.store.context import Context
-from gusset.testing import supervise
-from gusset.testing.secrets import Masker
 from gusset.urls import redact
 from gusset.workloads.launchers.interface import Client, Job, unique_name
 from gusset.workloads.launchers.kubernetes import Kubernetes

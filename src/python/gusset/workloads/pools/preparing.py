@@ -6,10 +6,10 @@ from pathlib import Path
 from gusset.images import runtimes
 from gusset.images.bases.sites import VENV
 from gusset.model import codec
-from gusset.model.images import FILES, ImageRequest
+from gusset.model.images.image import FILES, ImageRequest
 from gusset.model.pools import ClusterTestRequest, PoolRequest
 from gusset.model.references import Reference
-from gusset.model.workloads import KubernetesCluster
+from gusset.model.workloads.workload import KubernetesCluster
 from gusset.store.context import Context
 from gusset.testing import lookups
 from gusset.workloads.launchers.interface import Client

@@ -1,0 +1,1 @@
+"""From image and PEX targets to the requests that build them."""

@@ -1,0 +1,1 @@
+"""The first-party code, data and packages that a target needs."""

@@ -1,0 +1,1 @@
+"""From stack targets to their locks, built wheels, sandboxes and downloads."""

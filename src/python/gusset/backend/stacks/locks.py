@@ -1,0 +1,67 @@
+"""Reading locks. Nothing here uses the network."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from pants.engine.fs import Digest
+from pants.engine.rules import rule
+
+from gusset.backend import engine
+from gusset.backend.versions import Get
+from gusset.errors import GussetError
+from gusset.model.platforms import Platform
+from gusset.model.stacks.inheritance import check_pins
+from gusset.model.stacks.lockfile import Lock, check_size
+from gusset.model.stacks.pins import Interpreter
+from gusset.model.stacks.slices import Slicer
+from gusset.model.stacks.stack import Lockable, Stack
+
+
+@dataclass(frozen=True)
+class LockedStackRequest:
+    stack: Stack
+    platform: Platform
+
+
+@dataclass(frozen=True)
+class LockedStack:
+    """A fresh lock, parsed once for all the targets that use it."""
+
+    stack: Stack
+    platform: Platform
+    interpreter: Interpreter
+    lock_digest: Digest
+    slicer: Slicer = field(compare=False)
+
+
+async def locked_stack(stack: Stack, platform: Platform) -> LockedStack:
+    return await Get(LockedStack, LockedStackRequest(stack, platform))
+
+
+async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
+    digest = await engine.globbed([f"{owner.lock_directory}/**"])
+    for path, file in (await engine.file_digests(digest)).items():
+        check_size(owner, path, file.serialized_bytes_length)
+    files = await engine.contents(digest)
+    start = len(owner.lock_directory) + 1
+    return Lock(owner, {path[start:]: content for path, content in files.items()}), digest
+
+
+def require_platform(owner: Lockable, platforms: Iterable[str], platform: Platform) -> None:
+    if platform.name not in platforms:
+        raise GussetError(
+            f"{owner.address} is not locked for {platform.name}.\n"
+            f"Add it to the target's `platforms`, then run {owner.lock_command}"
+        )
+
+
+@rule
+async def read_locked_stack(request: LockedStackRequest) -> LockedStack:
+    stack, platform = request.stack, request.platform
+    require_platform(stack, stack.platforms, platform)
+    lock, digest = await read_lock(stack)
+    packages = lock.packages(platform)
+    if parent := stack.parent:
+        parent_lock, _ = await read_lock(parent)
+        check_pins(stack, packages, parent_lock.packages(platform))
+    return LockedStack(stack, platform, lock.interpreter(platform), digest, Slicer(packages))

@@ -1,0 +1,1 @@
+"""Selecting, planning, running and reporting tests."""

@@ -1,0 +1,1 @@
+"""The environments and settings of `run`, `repl`, `lint` and `check`."""

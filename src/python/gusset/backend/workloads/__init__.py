@@ -1,0 +1,1 @@
+"""From workload targets to the requests that run them."""

@@ -1,0 +1,1 @@
+"""What tests and workloads share: places, supervising, secrets and compilers' caches."""

@@ -1,0 +1,1 @@
+"""Stacks, their pins and their locks."""

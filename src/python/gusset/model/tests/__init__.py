@@ -1,0 +1,1 @@
+"""Runs of pytest, their verdicts and their records."""

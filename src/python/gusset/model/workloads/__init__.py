@@ -1,0 +1,1 @@
+"""Workloads, and the checks of a run."""

@@ -1,0 +1,1 @@
+"""Reading other tools' files: requirements, pyproject.toml and their locks."""

@@ -1,0 +1,1 @@
+"""Installing wheels, interpreters and environments into the store."""

@@ -1,0 +1,1 @@
+"""HTTP, package indexes, and this machine's mirrors."""
