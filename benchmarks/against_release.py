@@ -15,9 +15,15 @@ EDITED = "tests/part0/test_0.py"
 # Only the cache's answer matters for the other 4,999, and running them would take over an hour.
 CANNED = f"""
 _START = r'''[ "${{1%:run}}" != gusset.processes.run_tests ] || [ -e {EDITED} ] || {{
-  report=$(sed 's/.*"report": "\\([^"]*\\)".*/\\1/' .gusset/request.json)
-  echo '<testsuites><testsuite tests="1"><testcase/></testsuite></testsuites>' >"$report"
-  echo '{{"status": 0}}' >.gusset/result.json
+  xml='<testsuites><testsuite><testcase/></testsuite></testsuites>'
+  if report=$(grep -Po '"report": "\\K[^"]*' .gusset/request.json); then  # As released.
+    echo "$xml" >"$report"
+    echo '{{"status": 0}}' >.gusset/result.json
+  else
+    session='{{"ran": '$(grep -Po '"files": \\K[^]]*]' .gusset/request.json)'}}'
+    attempt='{{"status": 0, "report": "'$xml'", "session": '$session'}}'
+    echo '{{"attempts": ['"$attempt"']}}' >.gusset/result.json
+  fi
   exit
 }}; ''' + _START
 """

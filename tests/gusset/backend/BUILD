@@ -7,7 +7,7 @@ accelerator_tests(
         ("test_images.py", "test_shipping.py", "test_tests_in_images.py", "test_workloads.py"): {
             "batch_compatibility_tag": "shipping"
         },
-        ("test_own_code.py", "test_packages.py", "test_verdicts.py"): {
+        ("test_own_code.py", "test_packages.py", "test_verdicts.py", "test_widening.py"): {
             "batch_compatibility_tag": "inputs"
         },
         "test_todays_files.py": {"batch_compatibility_tag": "alone"},

@@ -25,12 +25,12 @@ def layer_of(repo, contents):
 
 
 def test_data_travels_with_tests(repo, tmp_path):
+    # Only native code can look without being given what it looks for.
     listing = """
-        import os, pathlib
+        import os
         def test_a():
-            here = pathlib.Path(__file__).parent
-            found = [os.path.join(d, n) for d, _, names in os.walk(here) for n in names]
-            pathlib.Path("extra-output/seen").write_text("\\n".join(found).replace(f"{here}/", ""))
+            os.environ["HERE"] = os.path.dirname(__file__)
+            assert os.system("find $HERE -type f -printf '%P\\\\n' >extra-output/seen") == 0
     """
     travels = ["a b.txt", "cert.pem", "configs/deep/é[1].yaml", "forced.log", "case/out.json"]
     stays = [".env", ".hidden/a", "README.md", "uv.lock", "id_rsa", "x.log", "nested/no.txt"]
@@ -61,10 +61,9 @@ def test_data_travels_with_tests(repo, tmp_path):
     with (tests / "big.bin").open("wb") as big:
         big.truncate(limits.DATA_FILE.value + 1)
 
-    result = repo.pants("test", "toy/tests/test_a.py")
-    seen = next(repo.root.glob("dist/test/*/seen")).read_text().split("\n")
+    repo.pants("test", "toy/tests/test_a.py")
+    seen = next(repo.root.glob("dist/test/*/seen")).read_text().splitlines()
     assert sorted(seen) == sorted([*travels, "absolute.txt", "link.txt", "test_a.py"])
-    assert "- toy/tests/big.bin" in result.output and "10.0 MB a file" in result.output
     repo.write({"toy/tests/README.md": "other", "toy/other/its_own.txt": "other"})
     assert "(memoized)" in repo.pants("test", "toy/tests/test_a.py").output
     repo.pants("list", "::")
@@ -72,28 +71,6 @@ def test_data_travels_with_tests(repo, tmp_path):
     # As in a CI container, where git refuses a checkout that another user owns.
     repo.pants("test", "toy/tests/test_a.py", GIT_TEST_ASSUME_DIFFERENT_OWNER="1")
     assert "no.txt" not in next(repo.root.glob("dist/test/*/seen")).read_text()
-
-
-def test_data_that_a_test_names_travels_and_other_data_is_missed_aloud(repo):
-    named = """
-        import pathlib
-        def test_a():
-            directory = pathlib.Path(__file__).parents[1].joinpath(
-                "configs",
-            )
-            for path in directory.glob("*.yaml"):
-                assert path.read_text() == "sound"
-    """
-    hidden = """
-        import glob
-        def test_b(): glob.glob("".join("toy/cnofigs".replace("no", "on")) + "/*.yaml")
-    """
-    files = {"tests/test_a.py": named, "tests/test_b.py": hidden, "configs/bad.yaml": "corrupt"}
-    files["tests/test_c.py"] = "def test_c(): open('lmay.dab/sgifnoc/yot'[::-1])"
-    repo.declare(files, targets="")
-    output = repo.pants("test", "toy/tests:", fails=True).output
-    assert "'corrupt' == 'sound'" in output and "lacked toy/configs/bad.yaml" in output
-    assert "The repository has toy/configs/bad.yaml, but the test did not get it" in output
 
 
 def test_modules_that_no_import_names(repo):
@@ -135,15 +112,11 @@ def test_modules_that_no_import_names(repo):
     }
     repo.declare(files, targets="")
     assert repo.pants("test", A).outcome(A) == "ran"
-    assert "unrelated" not in repo.pants("dependencies", "--transitive", A).stdout
+    found = repo.pants("dependencies", "--transitive", A).stdout
+    assert [name for name in names if f"app/{name}.py" not in found] == ["hidden", "unrelated"]
 
-    result = repo.pants("test", "--report", B, fails=True)
-    assert 'add "toy/src/app/hidden.py" to the test\'s `dependencies`' in result.output
-    assert [case.get("name") for case in repo.cases() if case.findall("error")] == [B]
-    for dependency, outcome in (("!", "not run"), ("", "ran")):
-        fields = f"stacks=['toy:cpu'], dependencies=['{dependency}toy/src/app/hidden.py']"
-        repo.write({"toy/tests/BUILD": f"accelerator_tests({fields})"})
-        assert repo.pants("test", B).outcome(B) == outcome
+    result = repo.pants("test", B)
+    assert result.outcome(B) == "ran" and f"- {B} needs toy/src/app/hidden.py" in result.output
 
 
 def test_own_code_comes_first_and_its_data_ships(repo, index):

@@ -112,31 +112,16 @@ def test_modules_are_read_from_wheels_and_the_lock_is_left_alone(repo, index, ra
     assert (repo.root / "toy/locks/cpu/linux-amd64.txt").read_bytes() == lock
 
 
-def test_tests_keep_running_on_a_stack_that_cannot_be_installed_whole(repo, index):
-    index.add(
-        wheel("cv", files={"cv2.py": "KIND = 'full'"}),
-        wheel("cv-headless", files={"cv2.py": "KIND = 'headless'"}),
-        wheel("albums", requires=["cv-headless"]),
-        wheel("toyopt"),
+def test_no_test_runs_on_part_of_a_stack(repo, index):
+    index.add(wheel("new", tag="py3-none-manylinux_2_99_x86_64"))
+    declared = (
+        "accelerator_stack(name='new', accelerator='cpu', requirements=['new'], glibc='2.99')"
     )
-    files = {
-        "requirements.txt": "cv",
-        "test_a.py": "import cv2\ndef test_a(): assert cv2.KIND == 'full' and __import__('toy'+'opt')",
-        "test_b.py": "def test_b(): pass",
-        "test_c.py": "import albums, cv2\ndef test_c(): pass",
-    }
-    targets = """
-        python_requirements(name="imports", module_mapping={"cv": ["cv2"]})
-        accelerator_tests(stacks=[":cpu"])
-    """
-    repo.declare(files, ["cv", "albums", "toyopt"], targets)
-    for expected in ("ran", "cached"):
-        result = repo.pants("test", A, B)
-        assert (result.outcome(A), result.outcome(B)) == (expected, expected)
-        assert "cannot be installed whole" in result.output and "cv-headless 1.0" in result.output
-    assert (
-        "different files at the same path" in repo.pants("test", "toy/test_c.py", fails=True).output
-    )
+    repo.write({"toy/BUILD": f"{declared}\naccelerator_tests(stacks=[':new'])"})
+    repo.write({"toy/test_a.py": "def test_a(): pass"})
+    repo.lock("new")
+    result = repo.pants("test", "toy:", fails=True)
+    assert result.outcome("toy/test_a.py@stack=new") == "failed" and "glibc" in result.output
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_every_leak_is_closed_and_has_its_hint(repo, serve, tmp_path):
     for hint in (
         "hides the checkout",
         "To let the test see this machine, set sandbox=False",
-        "no program `git`. Add the Debian package that has it to the test's `system_packages`",
+        "no program `git`. ./pants tailor :: adds the Debian package that has it",
         "has no libcurl-gnutls.so.4",
         "For a server on this machine, set network=True",
     ):
@@ -140,6 +140,23 @@ def test_a_skip_for_lack_of_a_program_is_pointed_out(repo):
     declare(repo, code)
     found = re.findall(rf"- {TEST}: The sandbox has no (.*?)\. ", repo.pants("test", TEST).output)
     assert found == ["/usr/bin/gcc", "libcurl-gnutls", "program `git`"]
+
+
+def test_tailor_writes_down_the_packages_that_a_failure_asked_for(repo):
+    code = """
+        import ctypes, platform, subprocess, pytest
+        def test_program(): subprocess.run(["jq", "--version"], check=True)
+        def test_library(): ctypes.CDLL("libaio.so.1")
+        def test_unrelated(): platform.architecture(); pytest.skip("no cuda")
+    """
+    declare(repo, code)
+    assert "`file`" not in repo.pants("test", TEST, fails=True).output
+    assert "generate-lockfiles --resolve=gusset-sandbox" in repo.pants("tailor", "toy::").output
+    assert re.search(
+        r'system_packages=\[\s+"jq",\s+"libaio1",', (repo.root / "toy/BUILD").read_text()
+    )
+    repo.pants("generate-lockfiles", "--resolve=gusset-sandbox")
+    assert repo.pants("test", TEST).outcome(TEST) == "ran"
 
 
 def test_a_timeout_shows_where_it_hung_and_debug_and_a_shell_work(repo):

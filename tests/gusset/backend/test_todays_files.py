@@ -13,6 +13,7 @@ import pytest
 from tests.support.repo import Repo
 from tests.support.servers import Index
 from tests.support.stores import runner_wheels
+from tests.support.tools import require_namespaces
 
 # Its sandbox and its request are all of a test's key that a repository decides.
 TEST = """
@@ -20,11 +21,11 @@ def never_called():
     {uses}
 
 def test_it():
-    import hashlib, os
-    seen = [open(".gusset/request.json").read()]
-    for directory, _, names in os.walk("yot"[::-1]):  # By name, all its data would travel.
-        for path in (os.path.join(directory, name) for name in names if "cache" not in directory):
-            seen.append(f"{{path}} {{os.access(path, os.X_OK)}} {{open(path).read()}}")
+    import hashlib, subprocess
+    # By way of a variable, or it would be given all that it looks at.
+    script = "find $D -type f -printf '%p %m ' -exec cat {{}} ';' -printf '\\\\0'"
+    listed = subprocess.check_output(script, shell=True, env={{"D": "toy"}})
+    seen = [open(".gusset/request.json", "rb").read(), *listed.split(bytes(1))]
     open("extra-output/key", "w").write(hashlib.sha256(str(sorted(seen)).encode()).hexdigest())
 """
 USES = {
@@ -37,7 +38,7 @@ FILES = {
     "BUILD": "accelerator_stack(name='cpu', accelerator='cpu')",
     "macros.txt": "def tests(): accelerator_tests(stacks=['toy:cpu'], timeout=100)",
     "tests/a/BUILD": "tests()",
-    "tests/b/BUILD": "tests()",
+    "tests/b/BUILD": "tests()\ntest_needs(name='n', tests=['test_next.py'], inputs=['toy/*/*.yaml'])",
     "tests/a/data one\u3000two.txt": "1",
     "src/lab/BUILD": "python_sources()",
     "src/lab/größe.py": "",
@@ -158,7 +159,9 @@ def moved(before, after):
 @pytest.fixture(scope="module")
 def toy(tmp_path_factory):
     repo, index = Repo(tmp_path_factory.mktemp("today")), Index(*runner_wheels())
+    require_namespaces()
     repo.reset(index)
+    repo.environ["PANTS_GUSSET_SANDBOX"] = "strict"
     repo.environ["PANTS_BUILD_FILE_PRELUDE_GLOBS"] = "['toy/macros.txt']"
     tests = {name: f"{TEST.format(uses=uses)}# {uuid.uuid4()}" for name, uses in USES.items()}
     repo.write({f"toy/{name}": text for name, text in {**FILES, **tests}.items()})
@@ -174,7 +177,7 @@ def test_selection_is_narrow_where_it_can_be(toy):
     for name, expected in {
         "src/lab/größe.py": {"toy.tests.a.test_größe.py"},
         "src/lab/next/conf/net.yaml": {"toy.tests.b.test_next.py"},
-        "other/x.yaml": {"toy.tests.b.test_configs.py"},
+        "other/x.yaml": {"toy.tests.b.test_configs.py", "toy.tests.b.test_next.py"},
         "tests/a/README.md": set(),
     }.items():
         toy.write({f"toy/{name}": "# Edited"})

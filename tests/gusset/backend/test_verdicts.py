@@ -13,7 +13,10 @@ import subprocess
 import textwrap
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.support.stores import own_wheels
+from tests.support.tools import require_namespaces
 
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
 FAILS, PASSES = "def test_bad(): assert 0\n", "def test_good(): pass\n"
@@ -91,8 +94,8 @@ SAMPLED = {
         {"tool/__init__.py": "", "tool/__main__.py": ""},
     ),
     "waived_import": (
-        PASSED,
-        f"try:\n    import toy.waived_import.heavy  # pants: no-infer-dep\nexcept ImportError:\n    pass\n{PASSES}",
+        FAILED,
+        f"try:\n    import toy.waived_import.heavy  # pants: no-infer-dep\nexcept ImportError:\n    pass\nelse:\n    {FAILS}{PASSES}",
         {"heavy.py": ""},
     ),
     "exit_after_a_pass": (PASSED, PASSES, {"conftest.py": EXIT}),
@@ -174,9 +177,9 @@ def worst(pairs):
     return dict(sorted(pairs, key=lambda pair: WORST_LAST.index(pair[1])))
 
 
-def bare(repo, directory, name):
+def bare(repo, directory, name, test="test_it.py"):
     (directory / "witness.py").write_text(WITNESS)
-    (log := directory / name).touch()
+    (log := directory / name).write_text("")
     python = repo.root / "dist/export/python/virtualenvs/cpu/bin/python"
     command = [
         python,
@@ -185,7 +188,7 @@ def bare(repo, directory, name):
         "pytest",
         "-pwitness",
         "-pno:cacheprovider",
-        f"toy/{name}/test_it.py",
+        f"toy/{name}/{test}",
     ]
     environ = {"PATH": os.defpath, "PYTHONPATH": str(directory), "WITNESS": str(log)}
     subprocess.run(command, cwd=repo.root, env=environ, capture_output=True)
@@ -203,7 +206,13 @@ def recorded(repo):
     return {each["target"]: each["outcome"] for each in json.loads(newest.read_text())["tests"]}
 
 
-def test_each_case_ends_as_under_bare_pytest(repo, index, tmp_path):
+@pytest.fixture
+def sandbox(repo, monkeypatch):
+    require_namespaces()
+    monkeypatch.setitem(repo.environ, "PANTS_GUSSET_SANDBOX", "strict")
+
+
+def test_each_case_ends_as_under_bare_pytest(repo, index, tmp_path, sandbox):
     count = min(len(SAMPLED), 6 * int(os.environ.get("GUSSET_EXAMPLES", 1)))
     sample = random.Random(os.environ.get("GUSSET_SEED", "0")).sample(sorted(SAMPLED), count)
     suites = {**ALWAYS, **{name: SAMPLED[name] for name in sample}}
@@ -245,6 +254,61 @@ def test_each_case_ends_as_under_bare_pytest(repo, index, tmp_path):
                 each for each in cases if re.fullmatch(r"test_\w+(\[.*\])?|.*\.f", str(each[0]))
             )
             assert ours == bare(repo, tmp_path, name), name
+
+
+# Each yields the texts that it finds far from its test. N spells a name that no guess can follow.
+REACHES = {
+    "open": ("far/a.txt", "[open(ROOT / N('far/a.txt')).read()] if os.path.exists(ROOT / N('far')) else []"),
+    "readme": ("README.md", "[p.read_text() for p in [ROOT / N('README.md')] if p.exists()]"),
+    "dotfile": (".project-root", "[p.read_text() for p in ROOT.glob(N('.project-root'))]"),
+    "spaces": ("eval configs/é.json", "[p.read_text() for p in ROOT.joinpath(N('eval configs')).glob(N('*.json'))]"),
+    "wildcard": ("far/a.json", "[p.read_text() for p in ROOT.glob(N('*/*.json'))]"),
+    "recursive": ("a/.b/c.lock", "[p.read_text() for p in ROOT.rglob(N('*.lock'))]"),
+    "glob": ("far/a.json", "[open(p).read() for p in glob.glob(str(ROOT) + N('/**/*.json'), recursive=True)]"),
+    "walk": ("far/b/c", "[open(f'{d}/{n}').read() for d, _, names in os.walk(ROOT / N('far')) for n in names]"),
+    "descent": ("a/b/c/d", "descend(ROOT, N('a/b/c/d').split('/'))"),
+    "copy": ("far/a", "[p.read_text() for p in shutil.copytree(ROOT / N('far'), tmp_path / 'x').iterdir()]"),
+    "archive": ("far/a", "[zipfile.ZipFile(shutil.make_archive(tmp_path / 'x', 'zip', ROOT / N('far'))).read('a').decode()]"),
+    "child": ("far/a", "[output(sys.executable, '-Ic', f'print(open({str(ROOT / N(\"far/a\"))!r}).read())')]"),
+    "program": ("far/a", "[output('cat', ROOT / N('far/a'))]"),
+    "shell": ("far/a", "[output('sh', '-c', N('cat far/*'), cwd=ROOT)]"),
+    "native": ("far/a", "[subprocess.run('cat $A', shell=True, env={'A': ROOT / N('far/a')}, check=True, stdout=-1, text=True).stdout]"),
+    "sys_path": ("far/value.py", "sys.path.insert(0, str(ROOT / N('far'))) or [m.loader.get_source(m.name) for m in [importlib.util.find_spec(N('value'))] if m]"),
+    "plugins": ("far/value.py", "[m.module_finder.find_spec(m.name).loader.get_source(m.name) for m in pkgutil.iter_modules([str(ROOT / N('far'))])]"),
+}  # fmt: skip
+REACHING = """
+import glob, importlib.util, os, pathlib, pkgutil, shutil, subprocess, sys, zipfile
+ROOT = pathlib.Path(__file__).parents[1]
+def N(name): return bytes.fromhex(name).decode()
+def output(*command, **options): return subprocess.run(command, stdout=-1, text=True, **options).stdout
+def descend(path, parts):
+    return descend(path / parts[0], parts[1:]) if parts and parts[0] in os.listdir(path) else [] if parts else [path.read_text()]
+def test_it(tmp_path): assert "corrupt" not in "".join({})
+"""
+
+
+def test_no_run_is_green_where_bare_pytest_is_red(repo, tmp_path, sandbox):
+    files = {}
+    for name, (path, code) in REACHES.items():
+        hidden = re.sub(
+            r"""N\((['"])(.*?)\1\)""", lambda m: f"N({m[1]}{m[2].encode().hex()}{m[1]})", code
+        )
+        files |= {f"{name}/tests/test_it.py": REACHING.format(hidden), f"{name}/{path}": "'sound'"}
+    repo.declare(files, targets="")
+    repo.pants("export", "--resolve=cpu")
+
+    def compare(text, *arguments):
+        repo.write({f"toy/{name}/{path}": text for name, (path, _) in REACHES.items()})
+        repo.start("./pants", *arguments).communicate()
+        ours = {target.split("/")[1]: outcome for target, outcome in recorded(repo).items()}
+        assert ours == {n: bare(repo, tmp_path, n, "tests/test_it.py")["test_it"] for n in REACHES}
+        return set(ours.values())
+
+    assert compare("'sound'", "test", "toy::") == {PASSED}
+    assert compare("'corrupt'", "test", "toy::") == {FAILED}
+    repo.pants("tailor", "toy::")
+    repo.commit()
+    assert compare("'mended'", "--changed-since=HEAD", "test") == {PASSED}
 
 
 def test_files_of_a_batch_that_run_no_case(repo):

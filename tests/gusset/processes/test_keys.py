@@ -46,7 +46,7 @@ def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, pa
 @pytest.mark.parametrize(
     ("module", "path"),
     [
-        *((TESTS, f"testing/{name}.py") for name in ("pytest_checks", "lookup_hook", "verdicts")),
+        *((TESTS, f"testing/{name}.py") for name in ("pytest_checks", "lookup_hook", "runner")),
         *((TESTS, f"vendors/{name}.py") for name in ("cpu", "nvidia", "tpu")),
         *((each, "store/install/wheels.py") for each in (TESTS, BUILDS)),
         *((each, "store/install/interpreters.py") for each in (TESTS, BUILDS)),

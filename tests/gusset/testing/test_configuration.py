@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from gusset.model.tests.collection import CollectionRequest
 from gusset.testing import configuration
 
 
@@ -11,6 +12,7 @@ from gusset.testing import configuration
     [
         ({}, "test_default"),
         ({"pyproject.toml": "[project]", "tox.ini": "[tox]"}, "test_default"),
+        ({"tox.ini": "[tox]\n# [pytest]"}, "test_default"),
         ({"tox.ini": "[pytest]\npython_functions = own_*"}, "own_choice"),
     ],
 )
@@ -26,3 +28,17 @@ def test_only_the_sandbox_configures_pytest(tmp_path, own, expected):
     command = [sys.executable, "-m", "pytest", "-q", "--collect-only", "test_it.py"]
     listed = subprocess.check_output(command, cwd=sandbox, text=True)
     assert listed.split("\n\n")[0] == f"test_it.py::{expected}"
+
+
+def test_the_first_file_with_settings_counts_and_its_comments_do_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/pyproject.toml").write_text("# [tool.pytest]")
+    (tmp_path / "pyproject.toml").write_text(
+        '[tool.pytest.ini_options]\n# lab.heavy\naddopts = "-ra -p lab.plugin --ignore=old"\n'
+        'filterwarnings = ["ignore:see lab.heavy:lab.errors.Old", "error"]'
+    )
+    request = CollectionRequest(("a/pyproject.toml", "pyproject.toml"), ("-plab.more",))
+    found = configuration.read_collection(None, request)
+    assert (found.root, found.ignored) == ("", ("old",))
+    assert found.modules == ("lab.plugin", "lab.more", "lab.errors.Old")

@@ -5,7 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
+from gusset.errors import GussetError
 from gusset.execution.secrets import Masker
+from gusset.model.secrets import credentials_among
 
 SECRET = 'hf_Zq8/wK3&x"Lm7+Rt5uVb2Nc9Ye4Ha6'
 
@@ -49,3 +51,26 @@ def test_files_are_masked_by_content_and_by_name(tmp_path):
         "output/latest",
     ]
     assert (root / "latest/log").read_bytes() == b"\0" * 3_000_000 + b"***\xff"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        *((name, "value", True) for name in ("HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD")),
+        ("AWS_SECRET_ACCESS_KEY", "value", True),
+        ("PIP_INDEX_URL", "https://user:word@example.com/simple", True),
+        ("ANY", "hf_" + "a" * 34, True),
+        *((name, "value", False) for name in ("MAX_TOKENS", "PAD_TOKEN", "CACHE_KEY", "PATH")),
+        ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", False),
+        ("PIP_INDEX_URL", "https://example.com:8080/simple", False),
+    ],
+)
+def test_a_variable_that_is_plainly_a_credential(name, value, expected):
+    assert bool(credentials_among("t", {name: value}, {name: value})) == expected
+
+
+def test_a_value_in_a_build_file_is_a_stand_in_unless_it_has_the_form_of_a_key():
+    assert not credentials_among("t", {"OPENAI_API_KEY": "test"}, {})
+    with pytest.raises(GussetError, match=r'secrets=\["HF_TOKEN"\]') as error:
+        credentials_among("t", {"HF_TOKEN": "hf_" + "a" * 34}, {})
+    assert "aaaa" not in str(error.value)

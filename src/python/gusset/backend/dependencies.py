@@ -22,7 +22,7 @@ from pants.engine.unions import UnionRule
 
 from gusset.backend import engine
 from gusset.backend.images.runnable import own_image
-from gusset.backend.inputs.inference import code_of
+from gusset.backend.inputs.inference import FirstParty, code_of
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import namesakes_of
 from gusset.backend.references import address_in
@@ -31,6 +31,7 @@ from gusset.backend.targets.fields import StackField, TestImageField, is_gussets
 from gusset.backend.targets.pexes import PexEntryPointField
 from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.tests import DownstreamTest, TestSourceField
+from gusset.backend.versions import Get
 
 _WITH_ONE_ADDRESS = (
     StackField,
@@ -70,7 +71,10 @@ async def _loaded_by_pytest(test: Target) -> list[Address]:
         ConftestDependenciesInferenceFieldSet(test.address, source, resolve)  # type: ignore[arg-type]
     )
     config = await pytest_config_for(os.path.dirname(source.file_path))
-    return [*(await engine.conftests(request)).include, *config.named]
+    ours, names = await Get(FirstParty), config.collection.modules
+    named = {path for name in names for path in ours.modules.named(name, source.file_path)}
+    plugins = (ours.owners[path] for path in sorted(named - ours.modules.tests))
+    return [*(await engine.conftests(request)).include, *plugins]
 
 
 async def _entry_point(target: Target) -> list[Address]:

@@ -30,9 +30,11 @@ from pants.backend.python.util_rules.python_sources import (
     PythonSourceFilesRequest,
     StrippedPythonSourceFiles,
 )
+from pants.base.specs import Specs
 from pants.build_graph.address import Address, AddressInput
 from pants.core.goals.repl import ReplRequest
 from pants.core.goals.run import RunDebugAdapterRequest, RunInSandboxRequest, RunRequest
+from pants.core.goals.tailor import AllOwnedSources
 from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
 from pants.core.util_rules.stripped_source_files import StrippedFileName, StrippedFileNameRequest
 from pants.engine.addresses import Addresses
@@ -53,9 +55,9 @@ from pants.engine.fs import (
     Paths,
     RemovePrefix,
     Snapshot,
+    SpecsPaths,
 )
-from pants.engine.internals.session import RunId
-from pants.engine.process import FallibleProcessResult, Process, ProcessResultMetadata
+from pants.engine.process import FallibleProcessResult, Process
 from pants.engine.target import (
     AllTargets,
     Dependencies,
@@ -65,7 +67,6 @@ from pants.engine.target import (
     HydrateSourcesRequest,
     InferredDependencies,
     MultipleSourcesField,
-    SingleSourceField,
     SourcesField,
     SourcesPaths,
     SourcesPathsRequest,
@@ -81,7 +82,6 @@ from pants.vcs.changed import ChangedAddresses, ChangedRequest, DependentsOption
 
 from gusset.backend import versions
 from gusset.backend.versions import Get, MultiGet
-from gusset.files import decode_text
 
 # Targets
 
@@ -137,6 +137,15 @@ async def changed_addresses(paths: tuple[str, ...], reach: DependentsOption) -> 
     return await Get(ChangedAddresses, ChangedRequest, versions.changed_request(paths, reach))
 
 
+async def owned_files() -> set[str]:
+    return set(await Get(AllOwnedSources))
+
+
+async def files_in(specs: Specs) -> tuple[str, ...]:
+    """List the files that the command line covers, whether or not targets own them."""
+    return (await Get(SpecsPaths, Specs, specs)).files
+
+
 async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
     paths = await Get(SourcesPaths, SourcesPathsRequest(field))
     return paths.files
@@ -145,11 +154,6 @@ async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:
 async def sources(field: SourcesField) -> Digest:
     hydrated = await Get(HydratedSources, HydrateSourcesRequest(field))
     return hydrated.snapshot.digest
-
-
-async def source_text(field: SingleSourceField) -> str:
-    files = await Get(DigestContents, Digest, await sources(field))
-    return "".join(decode_text(file.content) for file in files)
 
 
 # Python
@@ -164,11 +168,8 @@ async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
     return stripped.stripped_source_files.snapshot
 
 
-async def parsed_imports(source: SingleSourceField, text: str) -> dict[str, tuple[int, bool]]:
-    """Parse this text as if `source` held it. Gives each import's line, and if it is guarded."""
-    name = await Get(StrippedFileName, StrippedFileNameRequest(source.file_path))
-    digest = await Get(Digest, CreateDigest([FileContent(name.value, text.encode())]))
-    return await versions.imports_in(digest)
+async def path_from_source_root(path: str) -> str:
+    return (await Get(StrippedFileName, StrippedFileNameRequest(path))).value
 
 
 async def module_owners(
@@ -301,8 +302,3 @@ async def execute(process: Process) -> FallibleProcessResult:
 
 async def execute_all(processes: Iterable[Process]) -> tuple[FallibleProcessResult, ...]:
     return await MultiGet(Get(FallibleProcessResult, Process, each) for each in processes)
-
-
-async def has_just_run(result: FallibleProcessResult) -> bool:
-    """Whether a process ran in this run. Asking makes the calling rule run again each time."""
-    return result.metadata.source(await Get(RunId)) is ProcessResultMetadata.Source.RAN

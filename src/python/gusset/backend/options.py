@@ -92,7 +92,7 @@ class GussetOptions(Subsystem):
         "tests fails all the same. With `fail`, each such test fails.",
     )
     sandbox = EnumOption(
-        default=SandboxMode.OFF,
+        default=SandboxMode.AUTO,
         help="Whether tests, local workloads and source builds run in a sandbox, where they see a "
         "locked Debian base and nothing of this machine. Where namespaces are forbidden, `auto` "
         "runs without one and says so, and `strict` fails.",

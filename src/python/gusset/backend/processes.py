@@ -43,10 +43,6 @@ class Call(Generic[R]):
     process: Process
 
 
-def handler_of(request: Request[R]) -> str:
-    return f"gusset.{request.handler}"
-
-
 async def prepare(
     request: Request[R],
     description: str,
@@ -58,7 +54,7 @@ async def prepare(
     cache_scope: ProcessCacheScope = ProcessCacheScope.PER_SESSION,
     level: LogLevel = LogLevel.DEBUG,
 ) -> Call[R]:
-    handler = handler_of(request)
+    handler = f"gusset.{request.chosen_handler()}"
     keys = (code.key("gusset.processes.main"), code.key(handler.partition(":")[0]))
     request_file = await engine.created({REQUEST_FILE: codec.dumps(request).encode()})
     process = Process(

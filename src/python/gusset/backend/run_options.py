@@ -11,13 +11,18 @@ from pants.core.util_rules.distdir import DistDir
 from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import rule
 from pants.engine.target import Target
+from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
+from pants.vcs.changed import Changed
 
 from gusset.backend import engine
 from gusset.backend.alterations import ADDOPTS, Alteration, Alterations
+from gusset.backend.ci_options import CiOptions
 from gusset.backend.options import GussetOptions
 from gusset.backend.targets import tests as fields
 from gusset.errors import GussetError
+from gusset.model.codec import Pairs
+from gusset.model.secrets import credentials_among
 from gusset.vendors.registry import DEVICE_VENDORS
 
 
@@ -30,11 +35,22 @@ class TestOptions:
     variables: FrozenDict[str, str]
     dist: str
     alterations: Alterations
+    # In a lane or with --changed-since, where a test that needs more than is written down fails.
+    is_strict: bool
+    colors: bool
 
-    @property
-    def cache_scope(self) -> ProcessCacheScope:
-        forced = self.test.force or self.test.debug
-        return ProcessCacheScope.PER_SESSION if forced else ProcessCacheScope.SUCCESSFUL
+    def cache_scope(self, test: Target) -> ProcessCacheScope:
+        asked = test[fields.CacheField].value
+        is_cached = not test[fields.NetworkField].value if asked is None else asked
+        if is_cached and not (self.test.force or self.test.debug):
+            return ProcessCacheScope.SUCCESSFUL
+        return ProcessCacheScope.PER_SESSION
+
+
+@dataclass(frozen=True)
+class Variables:
+    plain: Pairs
+    secrets: tuple[str, ...]  # Their names.
 
 
 @rule
@@ -46,30 +62,43 @@ def collect_test_options(
     extra: TestExtraEnv,
     dist: DistDir,
     alterations: Alterations,
+    ci: CiOptions,
+    changed: Changed,
+    global_options: GlobalOptions,
 ) -> TestOptions:
     if gusset.shell and not test.debug:
         raise GussetError("--gusset-shell needs a terminal. Add --debug after `test`.")
-    return TestOptions(test, pytest, coverage, gusset, extra.env, str(dist.relpath), alterations)
+    is_strict = bool(ci.lane or changed.since or changed.diffspec)
+    return TestOptions(
+        test,
+        pytest,
+        coverage,
+        gusset,
+        extra.env,
+        str(dist.relpath),
+        alterations,
+        is_strict,
+        global_options.colors,
+    )
 
 
-def report_file(tests: list[Target]) -> str:
-    return f"{tests[0].address.path_safe_spec}{f'+{len(tests) - 1}' if tests[1:] else ''}.xml"
+async def _declared_variables(test: Target, options: TestOptions) -> dict[str, str]:
+    return {**options.variables, **await engine.variables(test[fields.ExtraEnvVarsField].sorted())}
 
 
-async def variables_of(test: Target, options: TestOptions) -> dict[str, str]:
-    variables = {
-        **options.variables,
-        **await engine.variables(test[fields.ExtraEnvVarsField].sorted()),
-    }
+async def variables_of(test: Target, options: TestOptions, more: Pairs = ()) -> Variables:
+    variables = {**await _declared_variables(test, options), **dict(more)}
+    declared = test[fields.SecretsField].value or ()
     # These get their values outside the key.
-    visibility = filter(None, (vendor.visibility_variable for vendor in DEVICE_VENDORS))
-    for name in (*(test[fields.SecretsField].value or ()), *visibility):
+    for name in (*declared, *filter(None, (each.visibility_variable for each in DEVICE_VENDORS))):
         variables.pop(name, None)
-    return variables
+    found = credentials_among(test.address.spec, variables, await engine.variables(variables))
+    plain = (item for item in sorted(variables.items()) if item[0] not in found)
+    return Variables(tuple(plain), tuple(sorted(found.union(declared))))
 
 
 async def alteration_of(test: Target, options: TestOptions) -> Alteration:
     names = (*options.variables, *test[fields.ExtraEnvVarsField].sorted())
     return options.alterations.of(
-        test, await variables_of(test, options) if ADDOPTS in names else {}
+        test, await _declared_variables(test, options) if ADDOPTS in names else {}
     )

@@ -12,11 +12,11 @@ import shutil
 import socket
 import sys
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
@@ -33,7 +33,7 @@ from pants.engine.streaming_workunit_handler import (
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 
-from gusset.backend import code
+from gusset.backend import code, watches
 from gusset.backend.options import GussetOptions
 from gusset.backend.runtime import ensure_runtime
 from gusset.errors import explained_os_errors
@@ -106,23 +106,37 @@ class Session(WorkunitsCallback):
             _copy_code(installation.code)
             self._user = users.User(Path(settings.store))
             self._user.add(users.EVERYTHING)
-            self._server = socket.socket(socket.AF_UNIX)
-            with handoff.socket_address(self._directory) as address:
-                self._server.bind(address)
-        self._server.listen(socket.SOMAXCONN)
-        threading.Thread(target=self._serve, args=(json.dumps(environ),), daemon=True).start()
+            variables = json.dumps(environ).encode()
+            self._servers = [
+                self._serve("variables", lambda _: variables),
+                self._serve(
+                    handoff.MISSES_SOCKET, lambda question: watches.answer(question.read())
+                ),
+            ]
 
-    def _serve(self, variables: str) -> None:
-        with self._server, suppress(OSError):  # Until it is shut down.
-            while True:
-                with self._server.accept()[0] as client, suppress(OSError):
-                    client.sendall(variables.encode())
+    def _serve(self, name: str, answer: Callable[[IO[bytes]], bytes]) -> socket.socket:
+        server = socket.socket(socket.AF_UNIX)
+        with handoff.socket_address(self._directory, name) as address:
+            server.bind(address)
+        server.listen(socket.SOMAXCONN)
+
+        def serve() -> None:
+            with server, suppress(OSError):  # Until it is shut down.
+                while True:
+                    client, _ = server.accept()
+                    # A client may be killed halfway through its question.
+                    with client, client.makefile("rb") as question, suppress(OSError, ValueError):
+                        client.sendall(answer(question))
+
+        threading.Thread(target=serve, daemon=True).start()
+        return server
 
     def close(self) -> None:
         self._progress.close()
         self._warnings.close()
         with suppress(OSError):
-            self._server.shutdown(socket.SHUT_RDWR)
+            for server in self._servers:
+                server.shutdown(socket.SHUT_RDWR)
             self._user.leave()
         shutil.rmtree(self._directory, ignore_errors=True)
 

@@ -22,7 +22,7 @@ def packages_with(
     def search(path: Path) -> None:
         names = "|".join(map(re.escape, libraries))
         pattern = re.compile(rf"/({names})\s+\S*/(\S+)$".encode())
-        with gzip.open(_index(context, suite, platform)) as index:
+        with gzip.open(index_of(context, suite, platform.architecture)) as index:
             lines = (line for line in index if b".so" in line and b"lib" in line[:7])
             found = [(line, match) for line in lines if (match := pattern.search(line))]
         # The one in the loader's own directories wins over those that others keep to themselves.
@@ -36,8 +36,8 @@ def packages_with(
         return {}
 
 
-def _index(context: Context, suite: str, platform: Platform) -> Path:
+def index_of(context: Context, suite: str, architecture: str) -> Path:
     root = urls.join(mirror.mirror_url(context.machine), f"dists/{suite}")
-    name = f"main/Contents-{platform.architecture}.gz"
+    name = f"main/Contents-{architecture}.gz"
     release = context.client.page(urls.join(root, "InRelease")).body.decode("latin-1")
     return indexes.download(context, root, release, name, mirror.SETTING)

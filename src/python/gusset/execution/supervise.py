@@ -14,7 +14,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 _prctl = ctypes.CDLL(None).prctl
@@ -32,10 +32,11 @@ def run(
     *,
     adopt: bool = True,
     depth: int = 0,
+    should_stop: Callable[[], bool] = lambda: False,
 ) -> int | None:
-    """Return the exit code, as a shell gives it, or None if the time ran out.
+    """Return the exit code, as a shell gives it, or None if it was stopped.
 
-    The process that is then told so is `depth` generations below the command.
+    The process that is told when the time has run out is `depth` generations below the command.
     """
     adopt_orphans(adopt)
     child = subprocess.Popen(
@@ -44,15 +45,18 @@ def run(
     exited = threading.Event()
     threading.Thread(target=_reap, args=(child, exited), daemon=True).start()
     parent, deadline = os.getppid(), time.monotonic() + (timeout or math.inf)
+    signals = [(TIMEOUT_SIGNAL, 0.5), (signal.SIGTERM, _GRACE_SECONDS)]
     # If Pants itself is killed, nobody wants the result, and the devices should be free.
     while not exited.is_set() and time.monotonic() < deadline and os.getppid() == parent:
-        exited.wait(0.1)
+        if not exited.wait(0.1) and should_stop():
+            signals = signals[1:]
+            break
     in_time = exited.is_set()
     if not in_time:
         pid = child.pid
         for _ in range(depth):
             pid = next(iter(_living_children(pid)), pid)
-        for number, seconds in ((TIMEOUT_SIGNAL, 0.5), (signal.SIGTERM, _GRACE_SECONDS)):
+        for number, seconds in signals:
             if not exited.is_set():
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, number)

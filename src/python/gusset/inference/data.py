@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gusset.inference.mentions import Mentions
 from gusset.inference.paths import ancestors, is_within, parent, within
 from gusset.model import limits
+from gusset.model.mentions import Mentions
 
 PYTHON = (".py", ".pyi")
 
@@ -26,11 +26,9 @@ _TEST = re.compile(r"/(test_[^/]*|[^/]*_test|tests)\.py$")
 
 
 def may_travel(path: str) -> bool:
-    return not (_NO_DATA.search(path) or is_lock_or_key(path) or is_gussets_own(path))
-
-
-def is_lock_or_key(path: str) -> bool:
-    return bool(LOCK.search(path) or KEY.search(path))
+    return not (
+        _NO_DATA.search(path) or LOCK.search(path) or KEY.search(path) or is_gussets_own(path)
+    )
 
 
 def is_gussets_own(path: str) -> bool:
@@ -56,7 +54,6 @@ class FileIndex:
     data: tuple[str, ...]  # Those that may travel, sorted.
     python: frozenset[str]
     links: tuple[tuple[str, str], ...] = ()  # With the path in the repository that each leads to.
-    kept_back: tuple[str, ...] = ()  # By their names, as locks or keys.
 
     @cached_property
     def _with_code(self) -> frozenset[str]:

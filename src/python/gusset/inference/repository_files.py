@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from gusset.inference import data
 from gusset.inference.paths import ancestors, parent
+from gusset.model import secrets
 
 _FOR_TOOLS = re.compile(
     r"(^|/)(\.(git(hub|lab|ea)|circleci|ci|buildkite|vscode|idea|devcontainer)|__pycache__)/"
@@ -24,11 +25,7 @@ _CREDENTIAL = re.compile(
     r"|(?i:\.?([\w-]*[_-])?(credentials?|secrets?|passwords?|api[_-]?keys?|token"
     r"|service[_-]account(_key)?)(\.(json|ya?ml|toml|ini|cfg|txt))?))$"
 )
-# Those of Hugging Face, GitHub, AWS, OpenAI and Anthropic.
-_TOKEN = re.compile(
-    rb"\b(hf_[A-Za-z0-9]{34}|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60,}|AKIA[A-Z2-7]{16}"
-    rb"|sk-(proj|ant)-[\w-]{40,})\b"
-)
+_TOKEN = re.compile(secrets.TOKEN.encode())
 
 
 def for_programs(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Optional
 
+from gusset.model import junit
 from gusset.model.codec import Pairs
 
 
@@ -13,17 +14,49 @@ from gusset.model.codec import Pairs
 class Lookups:
     """What a test, or any Python that it started, looked for."""
 
-    modules: tuple[str, ...] = ()  # And did not find.
+    # In the repository:
+    paths: tuple[str, ...] = ()  # That it opened or asked about, or that a failure named.
+    directories: tuple[str, ...] = ()  # That had only to exist, as for a new file in one.
+    globs: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()  # Where it sought a module, without the suffix.
+    collected: tuple[str, ...] = ()  # The directories that pytest listed.
+    # In the repository or the stack:
+    modules: tuple[str, ...] = ()  # That it did not find.
+    # In the stack:
     distributions: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()  # Of entry points.
-    # The installed packages whose content it listed, as dotted names. "" is all that is installed.
-    installed: tuple[str, ...] = ()
-    packages: tuple[str, ...] = ()  # The directories whose modules it listed.
-    globs: tuple[str, ...] = ()
-    # Only in a sandbox:
+    installed: tuple[str, ...] = ()  # The packages that it listed. "" is all that is installed.
+    # In the system:
     programs: tuple[str, ...] = ()  # That it did not find.
-    hosts: tuple[str, ...] = ()  # Other than this one.
     libraries: tuple[str, ...] = ()  # That `ctypes.util.find_library` did not find.
+    hosts: tuple[str, ...] = ()  # Other than this one.
+    # Why cases failed or skipped, for hints:
+    failures: tuple[str, ...] = ()
+    skips: tuple[str, ...] = ()
+    failed_imports: tuple[str, ...] = ()  # Each as "MODULE FILE:LINE".
+
+
+@dataclass(frozen=True)
+class Session:
+    """What became of the cases, as `testing/pytest_checks.py` saw it."""
+
+    selected: int = 0
+    unfinished: tuple[str, ...] = ()
+    failed: bool = False
+    interrupted: bool = False
+    ran: tuple[str, ...] = ()  # The files of which a case ran.
+    skipped: Pairs = ()  # Files and directories, each with its first reason.
+    only_looked: bool = False
+    fallbacks: tuple[str, ...] = ()  # To the CPU.
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One run of pytest, or of a workload."""
+
+    status: Optional[int]  # Its exit code, or None if it was stopped.
+    report: str = ""  # In JUnit's format. Empty unless it left a whole one.
+    session: Optional[Session] = None
 
 
 @dataclass(frozen=True)
@@ -39,35 +72,33 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Cases:
-    """What became of the cases of one process. A crash or a timeout has none."""
-
-    passed: int = 0
-    failed: tuple[str, ...] = ()
-    first_failure: str = ""  # The end of its text.
-
-
-@dataclass(frozen=True)
 class Findings:
-    status: int  # The verdict, as an exit code. The process's own says only whether to cache it.
-    not_run: Pairs = ()  # Files of which no case ran, and why.
-    missing_modules: Pairs = ()  # That made a case fail, each with the FILE:LINE of its import.
-    missing_files: tuple[str, ...] = ()  # That made a case fail.
+    """The evidence that `model/tests/verdicts.py` judges."""
+
+    attempts: tuple[Attempt, ...]  # All but the last failed, and `retries` allowed another.
     lookups: Lookups = Lookups()
+    # It lacked something, and was stopped or failed. It is cached for its lookups alone.
+    cut_short: bool = False
     changed: Optional[str] = None  # A file of the environment that changed during the run.
-    cases: Cases = Cases()
-    seconds: float = 0  # Without making the environment and waiting for devices.
-    attempts: int = 1
     series: tuple[Series, ...] = ()
 
     def rewritten(self, change: Callable[[str], str]) -> Findings:
         """Pass all that a test could have chosen through `change`."""
-        lookups = {name: tuple(map(change, each)) for name, each in vars(self.lookups).items()}
-        return replace(
-            self,
-            not_run=tuple((file, change(reason)) for file, reason in self.not_run),
-            missing_modules=tuple((change(a), change(b)) for a, b in self.missing_modules),
-            missing_files=tuple(map(change, self.missing_files)),
-            lookups=Lookups(**lookups),
-            changed=self.changed and change(self.changed),
+        lookups = {kind: tuple(map(change, notes)) for kind, notes in vars(self.lookups).items()}
+        # A path with a secret in it is masked with asterisks, and so still matches as a glob.
+        lookups["globs"] += tuple(
+            change(path) for path in self.lookups.paths if change(path) != path
         )
+        attempts = []
+        for attempt in self.attempts:
+            if session := attempt.session:
+                session = replace(
+                    session,
+                    unfinished=tuple(map(change, session.unfinished)),
+                    skipped=tuple((file, change(reason)) for file, reason in session.skipped),
+                    fallbacks=tuple(map(change, session.fallbacks)),
+                )
+            report = attempt.report and junit.rewritten(attempt.report, change)
+            attempts.append(Attempt(attempt.status, report, session))
+        changed = self.changed and change(self.changed)
+        return replace(self, attempts=tuple(attempts), lookups=Lookups(**lookups), changed=changed)

@@ -18,6 +18,7 @@ SETTINGS_FILE = "settings.json"
 PYTHON_FILE = "python"
 PROGRESS_FILE = "progress.log"
 WARNINGS_FILE = "warnings.log"
+MISSES_SOCKET = "misses"  # It answers whether a running test has looked for something it lacks.
 # The backend adds this to the user's variables, however the option was set.
 SLOTS = "PANTS_PROCESS_EXECUTION_LOCAL_PARALLELISM"
 

@@ -29,6 +29,9 @@ class Request(Generic[R]):
     def result_type(cls) -> Any:
         return typing.get_args(cls.__orig_bases__[0])[0]  # type: ignore[attr-defined]
 
+    def chosen_handler(self) -> str:
+        return self.handler
+
     def is_cacheable(self, result: R) -> bool:
         """Whether the process exits with 0, which lets Pants cache it."""
         return True

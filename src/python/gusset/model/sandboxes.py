@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gusset.model.bases import DebianBase, DebianPackage
+from gusset.model.codec import Pairs
 from gusset.model.requests import Request
 from gusset.model.stacks.pins import CondaPackage
 
@@ -51,3 +52,13 @@ class SandboxProbeRequest(Request[tuple[Obstacle, ...]]):
 
     def is_cacheable(self, result: tuple[Obstacle, ...]) -> bool:
         return not result
+
+
+@dataclass(frozen=True)
+class SuppliersRequest(Request[Pairs]):
+    """Find the Debian package of each of some programs, libraries or absolute paths."""
+
+    handler = "debian.suppliers:find_suppliers"
+
+    suite: str
+    names: tuple[str, ...]

@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,14 +17,15 @@ from gusset.model import codec
 from gusset.model.findings import Findings
 from gusset.model.hardware import Device, Inventory
 from gusset.model.images.image import APP
-from gusset.model.pools import ClusterTestRequest, PoolRequest
-from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT
+from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, OnCluster, PytestRun
+from gusset.model.workloads.pools import PoolRequest
 from gusset.processes.hosts import host_of
 from gusset.reaper import Reaper
 from gusset.store.context import Context
 from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
 from gusset.testing import lookups
-from gusset.testing.runner import Invocation, Location, run_pytest
+from gusset.testing.locations import Invocation, Location
+from gusset.testing.runner import run_pytest
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import vendor_of
 from gusset.workloads.pools.connection import Connection
@@ -47,9 +48,11 @@ class OnACluster(Location):
     has_the_hosts_system = False
 
     def __init__(
-        self, context: Context, request: ClusterTestRequest, host: Host, pool: Path, devices: int
+        self, context: Context, run: PytestRun, host: Host, pool: Path, devices: int
     ) -> None:
-        self._context, self._request, self._host = context, request, host
+        assert isinstance(run.place, OnCluster)
+        self._context, self._run, self._place, self._host = context, run, run.place, host
+        self.has_its_own_python = bool(run.place.image) and not run.place.is_made_for_it
         self._pool, self._devices, self._here = pool, devices, Path.cwd()
         self._numbers, self._has_sources = itertools.count(), False
         self._unsent: dict[Path, Path] = {}
@@ -59,22 +62,22 @@ class OnACluster(Location):
         def describe() -> PoolRequest:
             from gusset.workloads.pools import preparing  # Only a pool's first test needs it.
 
-            return preparing.pool_for(self._context, self._request, self._devices, venv)
+            return preparing.pool_for(self._context, self._run, self._place, self._devices, venv)
 
-        request, began = self._request, time.monotonic()
-        with self._host.wanting(request.run.name, request.cluster.address) as waiting:
+        address, began = self._place.cluster.address, time.monotonic()
+        with self._host.wanting(self._run.name, address) as waiting:
 
             def in_the_queue() -> None:
                 if time.monotonic() - began > _SECONDS_BEFORE_STEPPING_ASIDE:
                     waiting()
 
-            self._node = Connection(self._pool, request.cluster.address, describe, in_the_queue)
+            self._node = Connection(self._pool, address, describe, in_the_queue)
         self._there = self._node.root / self._node.number
-        self._pytest = venv / request.run.environment.interpreter.site_packages
+        self._pytest = venv / self._run.environment.interpreter.site_packages
 
     def share(self, path: Path, place: str, *, writable: bool = False) -> Path:
         is_the_nodes_own = place in (MOUNTED_VENV, MOUNTED_PYTHON, JIT)
-        sees_it = not self._request.image and path.is_relative_to(self._context.store.root)
+        sees_it = not self._place.image and path.is_relative_to(self._context.store.root)
         if is_the_nodes_own or sees_it:
             return path
         if not writable:
@@ -92,14 +95,17 @@ class OnACluster(Location):
         (scratch / "home").mkdir()
         self._unsent[scratch / "home"] = home = self._there / str(next(self._numbers))
         environ = {"HOME": str(home), "TMPDIR": str(home), "USER": "gusset", **environ}
-        if not self._request.image:
+        if not self._place.image:
             return command, environ
-        if not self._request.is_made_for_it:
+        if self.has_its_own_python:
             environ["GUSSET_PYTEST_SITE"] = str(self._node.tool(self._pytest))
         kept = {name: text for name, text in environ.items() if name not in OF_THE_STORE}
         return ["python3", *command[1:]], kept
 
-    def execute(self, invocation: Invocation, scratch: Path, timeout: int | None) -> int | None:
+    def execute(
+        self, invocation: Invocation, scratch: Path, timeout: int | None, stop: Callable[[], bool]
+    ) -> int | None:
+        """Run an attempt to its end, since its notes come back only then."""
         if not self._has_sources:
             own = (each for each in self._here.iterdir() if each.name != ".gusset")
             for path in (*own, self._here / lookups.NOTES):
@@ -131,16 +137,22 @@ class OnACluster(Location):
         return status
 
 
-def run(context: Context, request: ClusterTestRequest) -> Findings:
-    run, cluster, vendor = request.run, request.cluster, vendor_of(request.run.need)
+def run(context: Context, request: PytestRun) -> Findings:
+    assert isinstance(request.place, OnCluster)
+    run, place, cluster, vendor = (
+        request,
+        request.place,
+        request.place.cluster,
+        vendor_of(request.need),
+    )
     count = 0 if vendor is CPU else max(run.need.count, cluster.test_devices)
-    identity = (cluster, run.need.accelerator, count, request.image, run.environment.key)
+    identity = (cluster, run.need.accelerator, count, place.image, run.environment.key)
     here = host_of(context)
     pool = here.directory / f"pool-{codec.digest(identity)[:16]}"
-    devices = tuple(Device(vendor.kind, str(place), cluster.hardware) for place in range(count))
+    devices = tuple(Device(vendor.kind, str(n), cluster.hardware) for n in range(count))
     environ = {**here.environ, "GUSSET_LEASES": str(pool / "leases")}
     node = _Node(environ, here.directory, here.say, devices=devices)
-    if request.is_made_for_it:  # So this machine needs neither the packages nor the downloads.
+    if place.is_made_for_it:  # So this machine needs neither the packages nor the downloads.
         for path, _ in (pair for each in run.downloads if not each.snapshot for pair in each.files):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             remove(Path(path))

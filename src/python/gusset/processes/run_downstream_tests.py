@@ -5,35 +5,31 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.model.findings import Findings
-from gusset.model.tests.elsewhere import DownstreamRequest
-from gusset.model.tests.run import EXTRA_OUTPUT
-from gusset.processes.hosts import host_of
-from gusset.processes.run_sandboxed_tests import run_in_sandbox
+from gusset.model.tests.run import EXTRA_OUTPUT, PytestRun
+from gusset.processes.run_tests import run_here
 from gusset.stacks.sources.trees import check_out
 from gusset.store.context import Context
 from gusset.testing import downstream
-from gusset.testing.runner import Location, run_pytest
+from gusset.testing.locations import Location
 
 
 @dataclass(frozen=True)
 class InTheSource(Location):
     context: Context
-    request: DownstreamRequest
+    run: PytestRun
 
     def prepare(self, venv: Path) -> None:
-        request, run = self.request, self.request.run
-        if not request.package.source:
-            self.context.package(request.package)
-        project = check_out(self.context, request.tree, Path("source").absolute()).project
+        run, upstream = self.run, self.run.upstream
+        assert upstream
+        if not upstream.package.source:
+            self.context.package(upstream.package)
+        project = check_out(self.context, upstream.tree, Path("source").absolute()).project
         site_packages = venv / run.environment.interpreter.site_packages
-        downstream.prepare(run.name, project, request.path, site_packages)
+        downstream.prepare(run.name, project, upstream.path, site_packages)
         if not (project / EXTRA_OUTPUT).exists():
             (project / EXTRA_OUTPUT).symlink_to(os.path.relpath(EXTRA_OUTPUT, project))
         os.chdir(project)
 
 
-def run(context: Context, request: DownstreamRequest) -> Findings:
-    location = InTheSource(context, request)
-    if request.sandbox:
-        return run_in_sandbox(context, request.run, request.sandbox, location)
-    return run_pytest(context, host_of(context), request.run, location)
+def run(context: Context, request: PytestRun) -> Findings:
+    return run_here(context, request, InTheSource(context, request))

@@ -10,12 +10,13 @@ from gusset.execution.virtualenvs import OF_THE_STORE
 from gusset.images import runtimes
 from gusset.images.containers import Container, Mount, command_line
 from gusset.model.findings import Findings
-from gusset.model.tests.elsewhere import ImageTestRequest
+from gusset.model.tests.run import InImage, PytestRun
 from gusset.processes.hosts import host_of
 from gusset.reaper import Reaper
 from gusset.store.context import Context
 from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
-from gusset.testing.runner import Invocation, Location, run_pytest
+from gusset.testing.locations import Invocation, Location
+from gusset.testing.runner import run_pytest
 from gusset.vendors.registry import vendor_of
 
 _THE_IMAGES_OWN = (MOUNTED_VENV, MOUNTED_PYTHON, JIT)
@@ -26,15 +27,17 @@ _START = 'PYTHONPATH=$0${PYTHONPATH:+:$PYTHONPATH} exec python3 "$@"'
 class InAContainer(Location):
     owns_orphans = False  # They are podman's, which cannot remove a container without them.
     has_the_hosts_system = False
+    has_its_own_python = True
 
-    def __init__(self, context: Context, request: ImageTestRequest) -> None:
-        self._context, self._request = context, request
+    def __init__(self, context: Context, run: PytestRun) -> None:
+        assert isinstance(run.place, InImage)
+        self._context, self._run, self._place = context, run, run.place
         self._last_name = ""
         self._mounts = {"": Mount(os.getcwd(), os.getcwd())}
 
     def prepare(self, venv: Path) -> None:
-        self._pytest = (venv / self._request.run.environment.interpreter.site_packages).resolve()
-        self._loaded = runtimes.to_runtime(self._context, self._request.image)
+        self._pytest = (venv / self._run.environment.interpreter.site_packages).resolve()
+        self._loaded = runtimes.to_runtime(self._context, self._place.image)
 
     def share(self, path: Path, place: str, *, writable: bool = False) -> Path:
         if place not in _THE_IMAGES_OWN:
@@ -47,7 +50,7 @@ class InAContainer(Location):
         command, environ = super().invocation(plain, scratch, leased, reaper)
         self.share(scratch / "home", "home", writable=True)
         self.share(self._pytest, "pytest")
-        run = self._request.run
+        run = self._run
         machine, runtime = self._context.machine, self._loaded.runtime
         if self._last_name:  # An attempt that timed out must not keep its devices.
             runtimes.remove(machine, runtime, self._last_name)
@@ -65,7 +68,7 @@ class InAContainer(Location):
             variables=tuple(item for item in variables.items() if item[0] not in left_out),
             vendor=vendor_of(run.need),
             devices=tuple(leased),
-            shm_size=self._request.shm_size,
+            shm_size=self._place.shm_size,
             name=name,
             user=f"{os.getuid()}:{os.getgid()}",
             bypass_entrypoint=True,
@@ -75,5 +78,5 @@ class InAContainer(Location):
         return command_line(runtime, container), {**machine.container_environ, **secrets}
 
 
-def run(context: Context, request: ImageTestRequest) -> Findings:
-    return run_pytest(context, host_of(context), request.run, InAContainer(context, request))
+def run(context: Context, request: PytestRun) -> Findings:
+    return run_pytest(context, host_of(context), request, InAContainer(context, request))

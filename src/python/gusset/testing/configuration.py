@@ -1,23 +1,88 @@
-"""Keeping pytest from reading configuration outside its sandbox."""
+"""Reading pytest's settings, and keeping it from those outside the repository."""
 
+import argparse
+import configparser
 import os
+import posixpath
+import shlex
+import tomllib
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-# With what each must hold for pytest to stop climbing there.
-_CONFIGURATION = {
-    **dict.fromkeys(("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini"), b""),
-    "pyproject.toml": b"[tool.pytest",
-    "tox.ini": b"[pytest]",
-    "setup.cfg": b"[tool:pytest]",
-}
+from gusset.errors import GussetError
+from gusset.model.tests.collection import (
+    ONLY_FOR_PYTEST,
+    SETTINGS_FILES,
+    Collection,
+    CollectionRequest,
+)
+from gusset.store.context import Context
+
+_MALFORMED = (configparser.Error, argparse.ArgumentError, ValueError, TypeError, AttributeError)
 
 
-def hide_above(sandbox: Path) -> None:
-    """Stop pytest's search for settings at the sandbox, since anybody can write above it."""
-    above = (each / name for each in sandbox.parents for name in (*_CONFIGURATION, "setup.py"))
-    has_its_own = any(
-        (sandbox / name).is_file() and section in (sandbox / name).read_bytes()
-        for name, section in _CONFIGURATION.items()
+def hide_above(repository: Path) -> None:
+    """Stop pytest's search for settings at the test's copy, since anybody can write above that."""
+    above = (each / name for each in repository.parents for name in (*SETTINGS_FILES, "setup.py"))
+    own = filter(Path.is_file, map(repository.joinpath, SETTINGS_FILES))
+    with suppress(*_MALFORMED):  # Then pytest stops there too.
+        if any(map(os.path.lexists, above)) and all(_settings_in(path) is None for path in own):
+            (repository / "pytest.ini").touch()
+
+
+def read_collection(context: Context, request: CollectionRequest) -> Collection:
+    path = "[pytest].args"
+    try:
+        for path in request.paths:
+            if (settings := _settings_in(Path(path))) is not None:
+                return _collection(posixpath.dirname(path), settings, request.arguments)
+        return _collection("", {}, request.arguments)
+    except _MALFORMED as error:
+        raise GussetError(
+            f"pytest's settings in {path} are malformed: {error}. Correct them."
+        ) from None
+
+
+def _settings_in(path: Path) -> dict[str, Any] | None:
+    """Read a file's settings. Returns None if pytest would pass it over."""
+    text, table = path.read_text("utf-8-sig"), None
+    if path.suffix == ".toml":
+        document = tomllib.loads(text)
+        table = (document if path.name in ONLY_FOR_PYTEST else document.get("tool", {})).get(
+            "pytest"
+        )
+        table = table and table.get("ini_options", table)
+    else:
+        parser = configparser.RawConfigParser(strict=False)
+        parser.read_string(text)
+        if parser.has_section(section := "tool:pytest" if path.suffix == ".cfg" else "pytest"):
+            table = dict(parser[section])
+    return {} if table is None and path.name in ONLY_FOR_PYTEST else table
+
+
+def _collection(root: str, settings: dict[str, Any], arguments: tuple[str, ...]) -> Collection:
+    def words(name: str) -> tuple[str, ...]:
+        value = settings.get(name, ())
+        return tuple(shlex.split(value) if isinstance(value, str) else map(str, value))
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for flags in (["-p"], ["-W"], ["--ignore", "--ignore-glob"], ["--doctest-glob"]):
+        parser.add_argument(*flags, action="append", default=[])
+    parser.add_argument("--doctest-modules", action="store_true")
+    options, _ = parser.parse_known_args([*words("addopts"), *arguments])
+
+    filters = settings.get("filterwarnings", ())
+    filters = [*(filters.splitlines() if isinstance(filters, str) else filters), *options.W]
+    categories = (parts[2].strip() for each in filters if (parts := each.split(":"))[2:])
+    testpaths = tuple(map(posixpath.normpath, words("testpaths")))
+    return Collection(
+        root,
+        testpaths,
+        words("python_files") or Collection.python_files,
+        words("norecursedirs") or Collection.norecursedirs,
+        tuple(map(posixpath.normpath, options.ignore)),
+        options.doctest_modules,
+        (*options.doctest_glob, *(each for each in testpaths if each.endswith((".rst", ".txt")))),
+        (*map(str.strip, options.p), *(name for name in categories if "." in name)),
     )
-    if any(map(os.path.lexists, above)) and not has_its_own:
-        (sandbox / "pytest.ini").touch()

@@ -2,64 +2,121 @@
 
 A .pth file in the test's environment imports this, so it needs nothing of Gusset and little else.
 It finds nothing and refuses nothing: the backend holds the notes against what the stack and the
-repository have, which must stay out of the test's key.
+repository have, which must stay out of the test's key. `model/findings.py` has the kinds of note.
 """
 
 import os
 import sys
-from os import close, fsdecode, getcwd, write  # By name, since tests replace these in `os`.
+from _frozen_importlib_external import PathFinder
+from os import close, fsdecode, getcwd, readlink, write  # By name, since tests replace these.
 from os import open as open_file
-from os.path import join, normpath
+from os.path import basename, join, normpath
 from types import FrameType
 
-VARIABLE = "GUSSET_LOOKUPS"  # The file of notes, the sandbox and the source roots, a line each.
+TYPE_CHECKING = False  # typing is slow to import.
+if TYPE_CHECKING:
+    from typing import Any
 
-_APPEND = os.O_WRONLY | os.O_APPEND
+VARIABLE = "GUSSET_LOOKUPS"  # The file of notes, the repository's copy and the source roots.
+
 _SITE = os.path.dirname(__file__)
-_STDLIB = os.path.dirname(os.__file__)
-_PATTERNS = {
+_STDLIB = (os.path.dirname(os.__file__), "<frozen")
+_ESCAPES = {ord(letter): f"[{letter}]" for letter in "*?["}
+
+# Audit events. Python has none for the functions of `_STATS`.
+_STATS = ("stat", "lstat", "access", "readlink")
+_READS = ("os.chdir", "os.chmod", "os.remove", "os.utime", "ctypes.dlopen", "sqlite3.connect")
+_MOVES = ("os.rename", "os.link", "os.symlink", "shutil.copytree")
+_LISTINGS = {
     "os.listdir": "*",
     "os.scandir": "*",
-    "os.walk": "**/*",
-    "glob.glob": "{}",
+    "os.walk": "**",
+    "pathlib.Path.walk": "**",
     "pathlib.Path.glob": "{}",
     "pathlib.Path.rglob": "**/{}",
 }
-# The events with which a test reaches for what a sandbox may hide.
-_PROGRAMS = ("subprocess.Popen", "gusset.which")
-_HOSTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect")
+_GLOB = "glob.glob/2" if sys.version_info >= (3, 10) else "glob.glob"
+_STARTS = ("subprocess.Popen", "os.posix_spawn", "os.exec")
+_CONNECTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.connect")
 _THIS_HOST = ("localhost", "sandbox", "127.", "::", "0.0.0.0")
+
+# Modules, by the start of their names.
 _METADATA = ("importlib.metadata", "importlib_metadata")
-_IMPORT_SYSTEM = ("importlib._", "_frozen_importlib")
+_IMPORT_SYSTEM = ("importlib._", "_frozen_importlib", "site")
 _PYTEST = ("_pytest", "pluggy")
+_PATH_LIBRARIES = ("_pytest._py.", "py._path.")
+# The test is given their settings, and what else they look for decides no case.
+_UNHEEDED = ("_pytest.config.findpaths", "coverage.")
 
 
 class _Notes:
     __name__ = "Lookups"  # Python's own finders are classes, and some code expects a name.
 
-    def __init__(self, file: str, sandbox: str) -> None:
-        self._file, self._sandbox = file, sandbox
-        self._path = os.environ.get("PATH", "").split(":")
+    def __init__(self, file: str, repository: str, source_roots: list[str]) -> None:
+        self._file, self._repository, self._source_roots = file, f"{repository}/", source_roots
+        self._programs = os.environ.get("PATH", "").split(":")
         self._noted: set[tuple[str, str]] = set()
 
-    def _note(self, kind: str, value: str) -> None:
+    def note(self, kind: str, value: str) -> None:
         if (kind, value) in self._noted:
             return
         self._noted.add((kind, value))
         try:
-            descriptor = open_file(self._file, _APPEND)
-            write(descriptor, f"{kind} {value}\0".encode(errors="replace"))
+            descriptor = open_file(self._file, os.O_WRONLY | os.O_APPEND)
+            write(descriptor, f"{kind} {value}".replace("\0", "").encode(errors="replace") + b"\0")
             close(descriptor)
         except OSError:  # The test has ended, or this process has given up its rights.
             pass
 
+    def _relative(self, path: "Any") -> "str | None":
+        """Return a path from the top of the repository, if it lies within that."""
+        text = fsdecode(path)
+        absolute = text if text[:1] == "/" else join(getcwd(), text)
+        if "/." in absolute or "//" in absolute:
+            absolute = normpath(absolute)
+        if not f"{absolute}/".startswith(self._repository):
+            return None
+        return absolute[len(self._repository) :].rstrip("/")
+
+    def note_path(self, kind: str, path: "Any") -> None:
+        relative = None if isinstance(path, int) else self._relative(path)
+        if not relative or (kind, relative) in self._noted:
+            return
+        *steps, caller = _callers()
+        # These open names from a directory's descriptor, which their events leave out.
+        by_descriptor = any(f.f_code.co_name.startswith(("_rmtree", "_fwalk")) for f in steps)
+        if not (by_descriptor or _module(caller).startswith(_UNHEEDED)):
+            self.note(kind, relative)
+            if "/../" in (text := fsdecode(path)):
+                self.note_path("directories", text.partition("/../")[0])
+
+    def _note_glob(self, directory: "Any", pattern: str) -> None:
+        if relative := self._relative(join(fsdecode(directory).translate(_ESCAPES), pattern)):
+            self.note("globs", relative)
+
+    # Imports
+
+    def searched(self, name: str, entries: "Any", spec: "Any") -> None:
+        """Note the places of the repository that Python searched before it found a module."""
+        if not spec:
+            self.note("modules", name)
+        for entry in entries:
+            stem = join(entry, name.rpartition(".")[2])
+            if spec and spec.origin and spec.origin.startswith((f"{stem}.", f"{stem}/")):
+                return
+            # Once installed, the source roots would come after all else.
+            is_last = entry in self._source_roots and spec and spec.origin
+            if not is_last and (relative := self._relative(stem)):
+                self.note("imports", relative)
+                if not spec and entry not in self._source_roots:
+                    self.note("paths", relative)  # It may be a package without an __init__.py.
+
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        """Note a module. This is the last finder, so it is asked only for what the others lack."""
-        self._note("module", name)
+        """Find nothing. This is a finder for the sake of `find_distributions`."""
 
     def find_distributions(self, context: object = None) -> tuple[()]:
         if name := getattr(context, "name", None):
-            self._note("distribution", name)
+            self.note("distributions", name)
             return ()
         frame, group = sys._getframe(1), None
         while frame.f_back and _module(frame).startswith(_METADATA):
@@ -67,58 +124,139 @@ class _Notes:
                 group = frame.f_locals.get("params", {}).get("group")
             frame = frame.f_back
         if group:
-            self._note("group", group)
+            self.note("groups", group)
         elif not _module(frame).startswith(_PYTEST):  # Every slice has all of pytest's plugins.
-            self._note("installed", "")
+            self.note("installed", "")
         return ()
 
-    def listed(self, event: str, arguments: tuple[object, ...]) -> None:
-        start, pattern = arguments[0] or ".", _PATTERNS[event].format(*arguments[1:])
-        if event == "glob.glob":
-            start, pattern = ".", fsdecode(start)
-        if not isinstance(start, (str, bytes, os.PathLike)):
-            return
+    # Audit events
+
+    def opened(self, event: str, path: "Any", *others: "Any") -> None:
+        self.note_path("paths", path)
+        if event == "os.mkdir" or (event == "open" and others[1] & os.O_CREAT):
+            self.note_path("directories", join(fsdecode(path), ".."))
+
+    def moved(self, event: str, source: "Any", target: "Any", *_: "Any") -> None:
+        self.note_path("paths", source)
+        self._note_glob(source, "**")
+        self.opened("os.mkdir", target)
+
+    def globbed(self, event: str, pattern: "Any", _: bool, root: "Any" = None, *__: "Any") -> None:
+        if not _module(_callers()[-1]).startswith(_UNHEEDED):
+            self._note_glob(root or "", fsdecode(pattern))
+
+    def listed(self, event: str, start: "Any", *arguments: "Any") -> None:
+        start = readlink(f"/proc/self/fd/{start}") if isinstance(start, int) else start or "."
         directory = normpath(join(getcwd(), fsdecode(start)))
-        frame = sys._getframe(2)
-        caller = _module(frame)
-        if f"{directory}/".startswith(f"{_SITE}/"):
-            if caller != "site" and not caller.startswith((*_METADATA, *_PYTEST, *_IMPORT_SYSTEM)):
-                self._note("installed", directory[len(_SITE) + 1 :].replace("/", "."))
-        elif caller == "pkgutil":
-            self._in_sandbox("package", directory)
-        else:
-            while frame.f_back and frame.f_code.co_filename.startswith((_STDLIB, "<frozen")):
-                if event.startswith("os.") and frame.f_code.co_name not in ("iterdir", "walk"):
-                    return  # It is a step of a glob, an import or a copy.
-                frame = frame.f_back
-            if frame.f_code.co_filename.startswith(self._sandbox):
-                self._in_sandbox("glob", normpath(join(directory, pattern)))
-
-    def reached(self, event: str, arguments: tuple[object, ...]) -> None:
-        if event in _PROGRAMS:
-            frame = sys._getframe(2)
-            while frame.f_back and _module(frame) in ("subprocess", "__main__"):
-                frame = frame.f_back
-            if _module(frame) == "ctypes.util":  # Once ldconfig has failed it, it tries compilers.
-                if frame.f_code.co_name == "_findLib_gcc":
-                    self._note("library", f"lib{frame.f_locals['name']}")
-                return
-            name = fsdecode(arguments[0])  # type: ignore[arg-type]
-            if "/" not in name and not any(os.access(join(p, name), os.X_OK) for p in self._path):
-                self._note("program", name)
+        is_installed = f"{directory}/".startswith(f"{_SITE}/")
+        if not is_installed and (relative := self._relative(directory)) is None:
             return
-        is_inet = event == "socket.connect" and isinstance(arguments[1], tuple)
-        host = arguments[1][0] if is_inet else arguments[0]  # type: ignore[index]
-        if host and isinstance(host, str) and not host.startswith(_THIS_HOST):
-            self._note("host", host)
+        *steps, caller = frames = _callers()
+        if _module(frames[0]).startswith((*_IMPORT_SYSTEM, *_METADATA)):
+            return
+        is_by_pytest = _module(caller).startswith(_PYTEST)
+        if is_installed:
+            if not is_by_pytest:
+                self.note("installed", directory[len(_SITE) + 1 :].replace("/", "."))
+        elif event in ("os.listdir", "os.scandir") and any(map(_has_its_own_event, steps)):
+            return
+        elif is_by_pytest and _LISTINGS[event] == "*":
+            self.note("collected", relative or "")
+        elif not _module(caller).startswith((*_UNHEEDED, "pkg_resources")):
+            self._note_glob(directory, _LISTINGS[event].format(*arguments))
 
-    def _in_sandbox(self, kind: str, path: str) -> None:
-        if f"{path}/".startswith(f"{self._sandbox}/"):
-            self._note(kind, path[len(self._sandbox) + 1 :])
+    def started(self, event: str, program: "Any", arguments: "Any" = (), *others: "Any") -> None:
+        """Note a program, and take its arguments for paths, since nothing watches native code."""
+        if event == "os.system":
+            program, arguments = "/bin/sh", ("sh", "-c", program)
+        directory = fsdecode(others[0] or "") if event == "subprocess.Popen" else ""
+        self.note_path("paths", directory)
+        if "/" in (name := fsdecode(program)):
+            self.note_path("paths", join(directory, name))
+        else:
+            self.sought(event, name)
+        words = [] if basename(name).startswith("python") else list(map(fsdecode, arguments))
+        for before, word in zip(words, words[1:]):
+            for part in _words(word) if before == "-c" else [word.rpartition("=")[2]]:
+                if 0 < len(part) < 300 and part[0] != "-":
+                    self.note_path("paths", join(directory, part))
+                    self._note_glob(directory, f"{part}/**")
+
+    def sought(self, event: str, program: "Any") -> None:
+        *steps, _ = _callers()
+        for frame in (frame for frame in steps if frame.f_code.co_name == "_findLib_gcc"):
+            self.note("libraries", f"lib{frame.f_locals['name']}")  # ldconfig has not found it.
+        # The standard library does without the programs that it tries.
+        if not any(_module(frame) in ("ctypes.util", "platform", "uuid") for frame in steps):
+            name = fsdecode(program)
+            if not any(os.access(join(place, name), os.X_OK) for place in self._programs):
+                self.note("programs", name)
+
+    def connected(self, event: str, first: "Any", *others: "Any") -> None:
+        host = others[0][0] if event == "socket.connect" and type(others[0]) is tuple else first
+        if host and isinstance(host, str) and not host.startswith(_THIS_HOST):
+            self.note("hosts", host)
+
+    def told(self, event: str, kind: str, text: str) -> None:
+        """Note what `pytest_checks.py` says of a failure or a skip, and the paths that it names."""
+        self.note(kind, text if len(text) < 2000 else f"{text[:1000]}\n{text[-1000:]}")
+        text = text[:10_000] + text[10_000:][-10_000:]
+        for word in (*_words(text), *text.split("'"), *text.split('"')):
+            if len(word) < 300 and "\n" not in word and ("/" in word or "." in word):
+                self.note_path("paths", word.rstrip("."))
+
+
+class _NotingStat:
+    """A function of `os` that notes its path. Like a built-in, it does not bind as a method."""
+
+    def __init__(self, notes: _Notes, name: str) -> None:
+        self._notes, self.__name__, self.__wrapped__ = notes, name, getattr(os, name)
+        self.__qualname__, self.__module__ = name, "os"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, path: "Any", *arguments: "Any", **options: "Any") -> "Any":
+        __tracebackhide__ = True
+        if options.get("dir_fd") is None:
+            _quietly(self._notes.note_path, "paths", path)
+        return self.__wrapped__(path, *arguments, **options)
+
+
+def _quietly(function: "Any", *arguments: "Any") -> None:
+    try:  # noqa: SIM105 (contextlib is slow to import)
+        function(*arguments)
+    except Exception:  # It would be raised in the test, as if by the test's own call.
+        pass
 
 
 def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
+
+
+def _callers() -> list[FrameType]:
+    """List the standard library's frames that led here, and last the one that called those."""
+    frame, frames = sys._getframe(1), []
+    while True:
+        if frame.f_globals is not globals():
+            frames.append(frame)
+            file = frame.f_code.co_filename
+            is_standard = file.startswith(_STDLIB) and "-packages/" not in file
+            if not (is_standard or _module(frame).startswith(_PATH_LIBRARIES)):
+                return frames
+        if not frame.f_back:
+            return frames or [frame]
+        frame = frame.f_back
+
+
+def _has_its_own_event(frame: FrameType) -> bool:
+    """Say whether a listing is only a step of a glob or a walk."""
+    name = frame.f_code.co_name
+    return _module(frame) == "glob" or name in ("glob", "rglob", "walk", "_walk")
+
+
+def _words(text: str) -> list[str]:
+    return text.translate(dict.fromkeys(b"'\"`:;,=|&<>()[]{}", " ")).split()
 
 
 def _settings() -> str:
@@ -141,25 +279,39 @@ def _settings() -> str:
 def install() -> None:
     if any(isinstance(finder, _Notes) for finder in sys.meta_path) or not (found := _settings()):
         return
-    file, sandbox, *roots = found.split("\n")
+    file, repository, *roots = found.split("\n")
     # Your own code is there whatever PYTHONPATH has become, as it is once installed.
     at = sys.path.index(_SITE)
     sys.path[at:at] = [root for root in roots if root not in sys.path]
-    notes = _Notes(file, sandbox)
+    notes, find_spec = _Notes(file, repository, roots), PathFinder.find_spec
     sys.meta_path.append(notes)
-    if finder := sys.path_importer_cache.get(_SITE):  # Some code asks the path's finders directly.
-        find = finder.find_spec
-        finder.find_spec = lambda name, target=None: find(name, target) or notes.find_spec(name)  # type: ignore[method-assign,func-returns-value]
 
-    handlers = dict.fromkeys(_PATTERNS, notes.listed)
-    if "GUSSET_SANDBOX" in os.environ:
-        handlers.update(dict.fromkeys((*_PROGRAMS, *_HOSTS), notes.reached))
+    def noting_find_spec(_: type, fullname: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        spec = find_spec(fullname, path, target)
+        _quietly(notes.searched, fullname, sys.path if path is None else path, spec)
+        return spec
+
+    PathFinder.find_spec = classmethod(noting_find_spec)  # type: ignore[method-assign,assignment]
+    for name in _STATS:
+        noting = _NotingStat(notes, name)
+        setattr(os, name, noting)
+        for option in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+            if noting.__wrapped__ in (functions := getattr(os, f"supports_{option}")):
+                functions.add(noting)
+
+    handlers: dict[str, Any] = {
+        **dict.fromkeys(("open", "os.mkdir", *_READS), notes.opened),
+        **dict.fromkeys(_MOVES, notes.moved),
+        **dict.fromkeys(_LISTINGS, notes.listed),
+        **dict.fromkeys(("os.system", *_STARTS), notes.started),
+        **dict.fromkeys(_CONNECTS, notes.connected),
+        _GLOB: notes.globbed,
+        "gusset.which": notes.sought,
+        "gusset.tell": notes.told,
+    }
 
     def audit(event: str, arguments: tuple[object, ...]) -> None:
         if event in handlers:
-            try:  # noqa: SIM105 (contextlib is slow to import)
-                handlers[event](event, arguments)
-            except Exception:  # It would be raised in the test, as if by the call itself.
-                pass
+            _quietly(handlers[event], event, *arguments)
 
     sys.addaudithook(audit)

@@ -19,6 +19,12 @@ _TORCH_HAS_CUDA = "import sys, torch; sys.exit(not torch.cuda.is_available())"
 _ONLY_LOOKING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests() -> Generator[None, Any, None]:
+    if failure := (yield).excinfo:
+        _tell(failure[1], "", has_failed=True)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     config.pluginmanager.register(CaseTracker(**json.loads(os.environ["GUSSET_CHECKS"])))
 
@@ -32,8 +38,7 @@ class CaseTracker:
         self._ran: set[str] = set()  # Files.
         self._skipped: dict[str, str] = {}  # The first reason in each file.
         self._with_subtests: set[str] = set()
-        self._missing_modules: dict[str, str] = {}
-        self._missing_files: set[str] = set()
+        self._start = os.getcwd()
         self._from_workers: list[str] | None = None
         self._memory_fraction = os.environ.get("GUSSET_MEMORY_FRACTION")
 
@@ -58,11 +63,17 @@ class CaseTracker:
         (yield).get_result().gusset_file = _file_of(collector)
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(self, item: Any) -> Generator[None, Any, None]:
-        (yield).get_result().gusset_file = _file_of(item)
+    def pytest_runtest_makereport(self, item: Any, call: Any) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        report.gusset_file = _file_of(item)
+        if call.excinfo:
+            output = "\n".join(text for _, text in report.sections)
+            _tell(call.excinfo.value, output, has_failed=report.failed)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._note(report, ran=False)
+        if report.skipped and isinstance(report.longrepr, (tuple, list)):
+            sys.audit("gusset.tell", "skips", report.longrepr[2])
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """An expected failure counts as skipped. On devices, a case counts through its subtests."""
@@ -77,7 +88,9 @@ class CaseTracker:
         self._note(report, ran=counts and not report.skipped)
 
     def _note(self, report: Any, *, ran: bool) -> None:
-        file = getattr(report, "gusset_file", None) or os.path.abspath(report.fspath)
+        file = os.path.relpath(
+            getattr(report, "gusset_file", None) or report.fspath or ".", self._start
+        )
         self._failed |= report.failed
         if ran:
             self._ran.add(file)
@@ -90,22 +103,13 @@ class CaseTracker:
         self._interrupted = True
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
-        error = call.excinfo.value if call.excinfo else None
-        while error and not isinstance(error, (ModuleNotFoundError, FileNotFoundError)):
-            error = error.__cause__ or error.__context__
-        if isinstance(error, ModuleNotFoundError) and error.name:
-            frames = traceback.extract_tb(error.__traceback__)
-            importer = next(each for each in frames[::-1] if "importlib" not in each.filename)
-            self._missing_modules[error.name] = f"{importer.filename}:{importer.lineno}"
-        elif isinstance(error, FileNotFoundError) and isinstance(error.filename, str):
-            self._missing_files.add(os.path.abspath(error.filename))
+        if call.when == "collect" and call.excinfo:
+            _tell(call.excinfo.value, "", has_failed=True)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         found = getattr(node, "workeroutput", {}).get("gusset", {})
         self._from_workers = sorted({*(self._from_workers or ()), *found.get("fallbacks", ())})
-        self._missing_modules.update(found.get("missing_modules", ()))
-        self._missing_files.update(found.get("missing_files", ()))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -124,14 +128,32 @@ class CaseTracker:
             "skipped": sorted(self._skipped.items()),
             "only_looked": any(session.config.getoption(name, False) for name in _ONLY_LOOKING),
             "fallbacks": fallbacks,
-            "missing_modules": sorted(self._missing_modules.items()),
-            "missing_files": sorted(self._missing_files),
         }
         if (to_controller := getattr(session.config, "workeroutput", None)) is not None:
             to_controller["gusset"] = found
         else:
             with open(self._session_file, "w") as file:
                 json.dump(found, file)
+
+
+def _tell(error: BaseException, output: str, *, has_failed: bool) -> None:
+    """Have `lookup_hook.py` note why a case failed or skipped."""
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and len(causes) < 10:
+        causes.append(cause)
+    lines = []
+    for cause in causes:
+        if isinstance(cause, ModuleNotFoundError) and cause.name and has_failed:
+            frames = traceback.extract_tb(cause.__traceback__)
+            if importers := [frame for frame in frames if "importlib" not in frame.filename]:
+                origin = f"{importers[-1].filename}:{importers[-1].lineno}"
+                sys.audit("gusset.tell", "failed_imports", f"{cause.name} {origin}")
+        # pytest's own error for a module quotes its traceback, with the code's comments.
+        if type(cause).__name__ != "CollectError":
+            lines += traceback.format_exception_only(type(cause), cause)
+        if isinstance(cause, subprocess.CalledProcessError):
+            lines += map(os.fsdecode, filter(None, (cause.output, cause.stderr)))
+    sys.audit("gusset.tell", "failures" if has_failed else "skips", "\n".join([*lines, output]))
 
 
 def _file_of(node: Any) -> str:

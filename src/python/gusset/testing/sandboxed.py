@@ -9,7 +9,7 @@ from gusset.model.sandboxes import REPOSITORY
 from gusset.reaper import Reaper
 from gusset.sandboxes import bubblewrap
 from gusset.sandboxes.bubblewrap import Bubblewrap, Devices
-from gusset.testing.runner import Invocation, Location
+from gusset.testing.locations import Invocation, Location
 
 
 class Sandboxed(Location):

@@ -14,14 +14,14 @@ from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.places import Places
 from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.files import remove, write_atomically
-from gusset.model import codec
-from gusset.model.findings import Cases, Findings, Series
+from gusset.model import codec, junit
+from gusset.model.findings import Attempt, Findings, Series, Session
 from gusset.model.references import Reference
 from gusset.model.sandboxes import REPOSITORY
+from gusset.model.secrets import secret_values
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import Environment
-from gusset.model.tests import junit
-from gusset.model.tests.run import EXTRA_OUTPUT, secret_values
+from gusset.model.tests.run import EXTRA_OUTPUT
 from gusset.model.workloads.workload import RESULT, SOURCES, SlurmCluster, Workload
 from gusset.sandboxes import roots
 from gusset.sandboxes.bubblewrap import Devices
@@ -31,6 +31,7 @@ from gusset.store.context import Context
 from gusset.store.install.environments import ensure_environment
 from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV, ensure_interpreter
 from gusset.store.install.watched import WatchedEnvironment
+from gusset.testing import lookups
 from gusset.vendors.cpu import CPU
 from gusset.workloads.artifacts import Artifacts
 from gusset.workloads.judging import baselines, network
@@ -41,6 +42,8 @@ from gusset.workloads.launchers.sandboxed import OUTPUTS, NodeSandboxes
 from gusset.workloads.logs import Logs, output_of
 from gusset.workloads.results import MetricRecord, Result
 from gusset.workloads.supervision import run_to_end
+
+_NOTES = ".lookups"  # Within the logs' directory, which every node can write to.
 
 
 def describe_workload(context: Context, host: Host, workload: Workload) -> str:
@@ -65,7 +68,8 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
     ranks = shape.nodes * shape.ranks_per_node
     watched = None
     if isinstance(workload.runs_in, Environment):
-        watched = WatchedEnvironment(context, workload.runs_in, mounted=bool(workload.sandbox))
+        hook, mounted = lookups.additions(workload.runs_in), bool(workload.sandbox)
+        watched = WatchedEnvironment(context, workload.runs_in, hook, mounted=mounted)
     pinned = downloads.WatchedDownloads(context, workload.downloads) if workload.downloads else None
     try:
         with (
@@ -74,11 +78,14 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
         ):
             remove(directory)
             directory.mkdir(parents=True)
+            (directory / _NOTES).touch()
             logs = Logs(directory, shape.nodes, shape.ranks_per_node, masker)
             numbers = "0" if ranks == 1 else f"{{0..{ranks - 1}}}"
             where = f"{workload.directory}/rank-{numbers}.log"
             context.progress.say(f"{workload.name} runs as {job.name}, and logs to {where}")
             ending = run_to_end(workload, launcher, logs, context.progress)
+            looked_for = lookups.read(directory / _NOTES)
+            (directory / _NOTES).unlink(missing_ok=True)
     except GussetError as error:
         raise GussetError(masker.text(str(error))) from None
 
@@ -119,12 +126,13 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
         print(f"FAILED: {problem}", file=sys.stderr)
     outcome: junit.CaseResult = "failure" if problems else "passed"
     report = junit.report(workload.name, outcome, "\n".join(problems), ending.seconds)
-    Path(workload.report).write_bytes(report)
     findings = Findings(
-        1 if problems else 0,
+        (Attempt(int(bool(problems)), junit.to_text(report), Session(ran=(workload.name,))),),
+        looked_for,
+        cut_short=bool(problems)
+        and workload.stops_at_a_miss
+        and lookups.has_missed(workload.name, looked_for, host.directory),
         changed=next(filter(None, (each.mend() for each in (watched, pinned) if each)), None),
-        cases=Cases(first_failure="\n".join(problems)) if problems else Cases(passed=1),
-        seconds=result.seconds,
         series=tuple(
             Series(each.name, each.unit, each.warmup, each.steps, each.values, each.baseline)
             for each in result.metrics
@@ -212,7 +220,9 @@ def _in_virtualenv(
     if job.dry_run:
         venv = context.store.path("envs", environment.key)
     else:
-        venv = share(ensure_environment(context, environment, mounted=bool(places)), MOUNTED_VENV)
+        hook = lookups.additions(environment)
+        venv = ensure_environment(context, environment, hook, mounted=bool(places))
+        venv = share(venv, MOUNTED_VENV)
         python = ensure_interpreter(context, environment.interpreter, mounted=bool(places))
         share(python.parents[1], MOUNTED_PYTHON)
         if workload.downloads:
@@ -223,4 +233,7 @@ def _in_virtualenv(
     jit = share(claim_extensions_directory(context.store, environment, system), JIT, writable=True)
     sources = share(sources, REPOSITORY, writable=True)
     source_roots = [os.path.normpath(sources / root) for root in workload.source_roots]
+    if not job.dry_run:
+        logs = OUTPUTS if places else Path(context.machine.build_root, workload.directory)
+        variables |= lookups.variables(Path(logs, _NOTES), sources, source_roots)
     return virtualenv_variables(environment, venv, jit, source_roots, variables)

@@ -107,7 +107,7 @@ async def check_partition(
     partition: Partition, options: MypyOptions, code: AllCode, source_roots: AllSourceRoots
 ) -> CheckResult:
     locked = await locked_stack(await stack_at(partition.stack), host_platform())
-    stack, tool = await environment_for((), locked), None
+    stack, tool = await environment_for(locked), None
     if options.stack or "mypy" not in locked.slicer.packages:
         tool = await tool_of("mypy", options.stack)
     config, roots = partition.config, _paths(source_roots)

@@ -17,8 +17,8 @@ from pants.util.logging import LogLevel
 from gusset.backend import engine, processes
 from gusset.backend.beside_pants import BesidePants
 from gusset.backend.inputs.closures import closure_of
-from gusset.backend.tests.outcomes import BatchCoverage
-from gusset.backend.tests.pytest_runs import coverage_config
+from gusset.backend.tests.planning import coverage_config
+from gusset.backend.tests.reporting import BatchCoverage
 from gusset.model.tests.coverage import COVERAGE_INPUTS, COVERAGE_REPORTS, CoverageRequest
 
 _FIRST_FILE = {"html": "htmlcov/index.html", "raw": ".coverage"}

@@ -92,7 +92,7 @@ async def export_stacks(
         )
         argv = (
             *(installation.python, "-I", "-X", "utf8"),
-            *(installation.code / processes.MAIN, processes.handler_of(request)),
+            *(installation.code / processes.MAIN, f"gusset.{request.handler}"),
             *(installation.handoff, os.path.join(request.directory, request.FILE)),
         )
         # Pants passes each argument through str.format.

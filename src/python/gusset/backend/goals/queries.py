@@ -33,6 +33,7 @@ from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests.batches import batches
 from gusset.backend.tests.hardware import need_of
 from gusset.backend.tests.records import stack_name
+from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.workloads.rows import shape_of
 from gusset.errors import GussetError
 from gusset.model import codec, handoff
@@ -100,6 +101,7 @@ class MatrixQuery(Goal):
 async def print_matrix_inputs(
     console: Console, targets: FilteredTargets, ci: CiOptions
 ) -> MatrixQuery:
+    await check_all_are_owned()
     tests = []
     for batch in batches(filter(AcceleratorTestFieldSet.is_applicable, targets)):
         for test in batch:

@@ -27,7 +27,7 @@ from gusset.backend.tools.programs import ProgramRequest, command_for, with_pex
 from gusset.errors import GussetError
 from gusset.inference.paths import parent
 
-_RELATIVE_IMPORT = re.compile(r"(?m)^[ \t]*from[ \t]+\.[\w.]*[ \t]+import\b")
+_RELATIVE_IMPORT = re.compile(rb"(?m)^[ \t]*from[ \t]+\.[\w.]*[ \t]+import\b")
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,8 @@ async def _python_arguments(source: PythonSourceField, ours: FirstParty) -> tupl
     path = source.file_path
     module = ours.modules.names.get(path, "")
     marker = await engine.globbed([glob.escape(posixpath.join(parent(path), "__init__.py"))])
-    in_a_package = marker != EMPTY_DIGEST or _RELATIVE_IMPORT.search(
-        await engine.source_text(source)
-    )
+    code = b"".join((await engine.contents(await engine.sources(source))).values())
+    in_a_package = marker != EMPTY_DIGEST or _RELATIVE_IMPORT.search(code)
     if in_a_package and "." in module and f"/{path}".endswith(f"/{module.replace('.', '/')}.py"):
         return ("-m", module)
     return (f"./{path}" if path.startswith("-") else path,)

@@ -20,15 +20,18 @@ from pants.vcs.changed import Changed
 
 from gusset.backend import engine
 from gusset.backend.notices import post
+from gusset.backend.plans import NoPlan
 from gusset.backend.run_options import TestOptions
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
 from gusset.backend.tests import records
 from gusset.backend.tests.batches import batches
-from gusset.backend.tests.execution import NotRun, execute, prepare
 from gusset.backend.tests.hardware import placement_of, probed_devices
-from gusset.backend.tests.outcomes import not_run, test_result
+from gusset.backend.tests.planning import plan_for
 from gusset.backend.tests.records import Records
+from gusset.backend.tests.reporting import Report, report, verdict_on
+from gusset.backend.tests.running import EVERYTHING, Run, run_test
+from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.vendors.registry import DEVICE_VENDORS
@@ -87,6 +90,8 @@ async def partition_tests(
     changed: Changed,
     unions: UnionMembership,
 ) -> Partitions[AcceleratorTestFieldSet, Group]:
+    if not options.pytest.skip:
+        await check_all_are_owned()
     asked = asked_tags(global_options)
     field_sets = {each.address: each for each in request.field_sets if not options.pytest.skip}
     selected = await engine.targets(field_sets)
@@ -138,41 +143,26 @@ class _BatchRequest:
     batch: Any
 
 
-@dataclass(frozen=True)
-class _BatchResult:
-    """Wraps a `TestResult`, since Pants never remembers a rule that returns a bare one."""
-
-    result: TestResult
-    records: Records
-
-
 @rule
-async def test_batch(
-    request: _BatchRequest, options: TestOptions, global_options: GlobalOptions
-) -> _BatchResult:
+async def test_batch(request: _BatchRequest, options: TestOptions) -> Report:
+    """Plan, run, judge and report."""
     batch = request.batch
     tests = await engine.targets(each.address for each in batch.elements)
     try:
-        ready = await prepare(tests, options)
+        run = await run_test(tests, options)
     except GussetError as error:  # It ends the run. `bump` and `bisect` find the cause here.
         await records.post(Records(await records.pending(tests, options, str(error))))
         raise
-    if isinstance(ready, NotRun):
-        result, ran = await not_run(batch, tests, ready.reason, options), None
-        reasons = {test.address: ready.reason for test in tests}
-    else:
-        ran = await execute(tests, ready, options)
-        result, reasons = await test_result(batch, tests, ran, options, global_options.colors)
-    return _BatchResult(result, await records.of(tests, result, ran, reasons, options))
+    return await report(batch, tests, run, options)
 
 
 @rule(desc="Run tests", level=LogLevel.DEBUG)
 async def run_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
 ) -> TestResult:
-    tested = await Get(_BatchResult, _BatchRequest(batch))
-    await records.post(tested.records)
-    return tested.result
+    reported = await Get(Report, _BatchRequest(batch))
+    await records.post(reported.records)
+    return reported.result
 
 
 @rule(desc="Set up pytest to run interactively", level=LogLevel.DEBUG)
@@ -180,13 +170,16 @@ async def debug_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group], options: TestOptions
 ) -> TestDebugRequest:
     tests = await engine.targets(each.address for each in batch.elements)
-    ready = await prepare(tests, options)
-    if isinstance(ready, NotRun):
-        status = (await not_run(batch, tests, ready.reason, options)).exit_code or 0
-        return TestDebugRequest(InteractiveProcess(["/bin/sh", "-c", f"exit {status}"]))
+    plan = await plan_for(tests, EVERYTHING, options)
+    if isinstance(plan, NoPlan):
+        verdict = verdict_on(
+            tests, Run(plan), options, batch.partition_metadata.unrunnable_tag or ""
+        )
+        script = f'printf "%s\\n" "$0" >&2; exit {verdict.status}'
+        return TestDebugRequest(InteractiveProcess(["/bin/sh", "-c", script, verdict.complaint]))
     return TestDebugRequest(
         InteractiveProcess.from_process(
-            ready.process, forward_signals_to_process=False, restartable=True
+            plan.call.process, forward_signals_to_process=False, restartable=True
         )
     )
 

@@ -20,7 +20,7 @@ from pants.engine.rules import rule
 from gusset.backend import engine, processes
 from gusset.backend.images.shipping import Shipment
 from gusset.backend.inputs.environments import contents_of
-from gusset.backend.inputs.imports import ESCAPE, certain_imports, check_imports, package_for
+from gusset.backend.inputs.imports import ESCAPE, certain_imports, package_for
 from gusset.backend.inputs.project_builds import BuiltProject
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.inputs.shadows import STRAYS
@@ -154,7 +154,6 @@ async def check_shipped_imports(
 ) -> None:
     """`available` names the packages that ship, and `contents` says what they provide."""
     closure = [target for each in shipments for target in each.targets]
-    await check_imports(user, closure, locked.stack, available, contents)
     code = await _code(shipments, command, locked, available, contents)
     if not any(code.unmet(lambda _: "")):
         return
@@ -164,7 +163,7 @@ async def check_shipped_imports(
     certain = [
         (each.origin.rpartition(":")[0], each) for each in await certain_imports(user, closure)
     ]
-    strict = {(path, each.module) for path, each in certain if each.unowned}
+    strict = {(path, each.module) for path, each in certain if each.is_third_party}
     files = dict(certain)
     named = (module_of(name) for name in origins.keys() - scripts if origins[name] in files)
     code = replace(code, loaded={*code.loaded, *named})

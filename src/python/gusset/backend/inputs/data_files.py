@@ -20,8 +20,7 @@ from gusset.backend.inputs.projects import OwnFiles
 from gusset.backend.patterns import Patterns
 from gusset.backend.versions import Get, MultiGet
 from gusset.backend.working_tree import Status, WorkingTree
-from gusset.files import decode_text
-from gusset.inference import data, mentions
+from gusset.inference import configuration, data
 from gusset.inference.data import Anchor, FileIndex
 from gusset.inference.paths import parent, within
 from gusset.model import limits
@@ -47,9 +46,7 @@ class DataFile:
 class DataAt:
     files: tuple[DataFile, ...]
     markers: tuple[str, ...]  # The __init__.py files of their directories.
-    too_large: frozenset[str]
-    excluded: frozenset[str]
-    modules: frozenset[str]  # That they name.
+    modules: frozenset[tuple[str, str]]  # Each file with each module that it names.
 
 
 async def data_at(requests: Iterable[DataRequest]) -> tuple[DataAt, ...]:
@@ -61,7 +58,6 @@ class Files:
     data: Mapping[str, DataFile]
     python: frozenset[str]
     links: tuple[tuple[str, str], ...]
-    kept_back: tuple[str, ...]
 
 
 def file_at(tree: WorkingTree, path: str) -> DataFile:
@@ -98,13 +94,12 @@ def list_files(tree: WorkingTree, own: OwnFiles) -> Files:
             linked = link + path[len(real) :]
             files[linked] = replace(files[path], path=linked, visible=False)
     python = frozenset(path for path in names if path.endswith(".py"))
-    kept_back = tuple(filter(data.is_lock_or_key, names))
-    return Files(files, python, tuple(tree.links.items()), kept_back)
+    return Files(files, python, tuple(tree.links.items()))
 
 
 @rule
 def lay_out(files: Files) -> FileIndex:
-    return FileIndex(tuple(sorted(files.data)), files.python, files.links, files.kept_back)
+    return FileIndex(tuple(sorted(files.data)), files.python, files.links)
 
 
 @lru_cache(maxsize=100_000)
@@ -115,24 +110,24 @@ def inspected(root: str, file: DataFile) -> tuple[bool, frozenset[str]]:
             content = stream.read() if file.status.size <= limits.SEARCHED_FILE.value else b""
     except OSError:
         return False, frozenset()
-    text = decode_text(content) if mentions.CONFIGURATION.search(file.path) else ""
-    return not data.holds_private_key(content), frozenset(mentions.in_configuration(text))
+    is_configuration = file.path.endswith(configuration.SUFFIXES)
+    modules = configuration.modules_in(file.path, content) if is_configuration else ()
+    return not data.holds_private_key(content), frozenset(modules)
 
 
 @rule
 def find_data(request: DataRequest, files: Files, layout: FileIndex, root: BuildRoot) -> DataAt:
-    paths = there = layout.at(request.anchor)
+    paths = layout.at(request.anchor)
     if request.excluded:
         paths = Patterns(request.excluded).outside(paths)
     left_out = set(
         data.over_the_limits(paths, {path: files.data[path].status.size for path in paths})
     )
-    kept, modules = [], set[str]()
+    kept, modules = [], set[tuple[str, str]]()
     for file in (files.data[path] for path in paths if path not in left_out):
         may_travel, named = inspected(root.path, file)
         if may_travel:
             kept.append(file)
-            modules |= named
+            modules.update((file.path, name) for name in named)
     markers = layout.package_markers(request.anchor, (file.path for file in kept))
-    excluded = frozenset(there).difference(paths)
-    return DataAt(tuple(kept), tuple(markers), frozenset(left_out), excluded, frozenset(modules))
+    return DataAt(tuple(kept), tuple(markers), frozenset(modules))

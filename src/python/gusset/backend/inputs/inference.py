@@ -1,7 +1,6 @@
 """What a Python file needs: the modules that it imports or names, and its data."""
 
 import posixpath
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -21,11 +20,12 @@ from pants.backend.python.target_types import (
     PythonTestSourceField,
 )
 from pants.build_graph.address import Address
+from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import rule
 from pants.engine.target import FieldSet, InferDependenciesRequest, InferredDependencies, Target
 from pants.engine.unions import UnionRule
 
-from gusset.backend import engine
+from gusset.backend import engine, processes, versions
 from gusset.backend.beside_pants import BesidePants
 from gusset.backend.inputs.data_files import DataRequest, data_at
 from gusset.backend.inputs.projects import OwnProject, Projects
@@ -35,17 +35,10 @@ from gusset.backend.targets.tests import TestSourceField
 from gusset.backend.versions import Get, MultiGet, UnownedDependencyUsage
 from gusset.inference import mentions
 from gusset.inference.data import Anchor, FileIndex
-from gusset.inference.mentions import Mentions
 from gusset.inference.modules import Modules, nearest
-from gusset.inference.paths import is_within
+from gusset.inference.paths import is_within, parent
 from gusset.inference.projects import is_product
-
-# Pants 2.17's parser sees only the first name of `import a, b`, and does not know `importorskip`. A
-# list is only rewritten here, and the parser then decides whether it is code, and if it is guarded.
-_LIST = re.compile(
-    r"((?:^|[:;])[ \t]*import[ \t])((?:[\w. \t]|\\\n)+,(?:[\w., \t]|\\\n)+)", re.MULTILINE
-)
-_OR_SKIP = re.compile(r"""^[^#\n]*\bimportorskip\(\s*["']([\w.]+)["']""", re.MULTILINE)
+from gusset.model.mentions import SOURCE, Mentions, ParseRequest
 
 
 @dataclass(frozen=True)
@@ -73,14 +66,15 @@ class ProjectCodeRequest:
 
 
 @dataclass(frozen=True)
-class ParseRequest:
+class MentionsRequest:
     source: PythonSourceField
 
 
 @dataclass(frozen=True)
-class Parsed:
-    imports: Mapping[str, tuple[int, bool]]  # The line of each, and whether it is guarded.
-    mentions: Mentions
+class NamedByData:
+    """The files of the modules that some configuration files name."""
+
+    paths: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ class Import:
     origin: str  # FILE:LINE
     optional: bool  # Guarded by `except ImportError`, or by `importorskip`.
     owners: tuple[Address, ...]
-    unowned: bool  # Neither a target's, nor the standard library's, nor excused by an option.
+    is_third_party: bool  # Neither ours, nor the standard library's, nor excused by an option.
 
 
 @dataclass(frozen=True)
@@ -111,8 +105,8 @@ class Uses:
         return self.named.union(*(each.owners for each in self.imports))
 
 
-async def parse_all(sources: Iterable[PythonSourceField]) -> tuple[Parsed, ...]:
-    return await MultiGet(Get(Parsed, ParseRequest(source)) for source in sources)
+async def mentions_of(sources: Iterable[PythonSourceField]) -> tuple[Mentions, ...]:
+    return await MultiGet(Get(Mentions, MentionsRequest(source)) for source in sources)
 
 
 async def code_of(project: PythonProject) -> tuple[Address, ...]:
@@ -155,7 +149,8 @@ def index_first_party(
 def find_entry_points(projects: Projects, ours: FirstParty) -> EntryPoints:
     def files(project: OwnProject) -> set[str]:
         origin = posixpath.join(project.spec.directory, "setup.py")
-        named = (ours.modules.named(name, origin) for name in project.entry_point_modules)
+        names = project.declaration.entry_point_modules
+        named = (ours.modules.named(name, origin) for name in names)
         return {path for paths in named for path in paths} - ours.modules.tests
 
     return EntryPoints(
@@ -186,14 +181,28 @@ def find_project_code(
 
 
 @rule
-async def parse(request: ParseRequest) -> Parsed:
-    text = await engine.source_text(request.source)
-    found = await engine.parsed_imports(
-        request.source, _LIST.sub(lambda match: match[1] + match[2].replace(",", "; import "), text)
-    )
-    for match in _OR_SKIP.finditer(text) if "importorskip" in text else ():
-        found.setdefault(match[1], (text.count("\n", 0, match.end()) + 1, True))
-    return Parsed(dict(sorted(found.items())), mentions.in_python(text))
+async def find_mentions(request: MentionsRequest) -> Mentions:
+    source = b"".join((await engine.contents(await engine.sources(request.source))).values())
+    name = await engine.path_from_source_root(request.source.file_path)
+    package = parent(name).replace("/", ".")
+    if found := mentions.in_python(source, package) or await processes.run(
+        ParseRequest(package),
+        f"Parse {request.source.file_path}",
+        inputs=await engine.created({SOURCE: source}),
+        cache_scope=ProcessCacheScope.SUCCESSFUL,
+    ):
+        return found
+    # Pants's own parser reads on past a syntax error, and gives the imports alone.
+    text = source.decode("ascii", "ignore").encode()
+    imports = await versions.imports_in(await engine.created({name: text}))
+    return Mentions(tuple((module, *imports[module]) for module in sorted(imports)))
+
+
+@rule
+async def find_named_by_data(anchor: Anchor, ours: FirstParty) -> NamedByData:
+    (data,) = await data_at([DataRequest(anchor)])
+    found = {path for file, name in data.modules for path in ours.modules.named(name, file)}
+    return NamedByData(frozenset(found - ours.modules.tests))
 
 
 async def _chosen(
@@ -222,32 +231,33 @@ async def find_uses(
     python: PythonSetup,
 ) -> Uses:
     source, modules, path = request.source, ours.modules, request.source.file_path
-    parsed = await Get(Parsed, ParseRequest(source))
+    parsed = await Get(Mentions, MentionsRequest(source))
+    names = [name for name, _, _ in parsed.imports]
     excused = tuple(
         f"{name}." for name in (*DEFAULT_UNOWNED_DEPENDENCIES, *options.ignored_unowned_imports)
     )
     imports, named = [], set[str]()
-    found = await engine.module_owners(parsed.imports, request.resolve.normalized_value(python))
+    found = await engine.module_owners(names, request.resolve.normalized_value(python))
     if python.enable_resolves:  # A stack stands in for all of them, so any code will do.
         found = tuple(
             own if own.unambiguous or own.ambiguous else other
-            for own, other in zip(found, await engine.module_owners(parsed.imports))
+            for own, other in zip(found, await engine.module_owners(names))
         )
-    for (module, (line, optional)), owners in zip(parsed.imports.items(), found):
+    for (module, line, optional), owners in zip(parsed.imports, found):
         chosen = owners.unambiguous
         if owners.ambiguous:
             chosen = await _chosen(owners.ambiguous, source, ours)
-        unowned = not (chosen or owners.ambiguous or f"{module}.".startswith(excused))
-        imports.append(Import(module, f"{path}:{line}", optional, chosen, unowned))
-        if unowned:
+        is_ours = any(owner in ours.paths for owner in (*chosen, *owners.ambiguous))
+        is_third_party = not (is_ours or f"{module}.".startswith(excused))
+        imports.append(Import(module, f"{path}:{line}", optional, chosen, is_third_party))
+        if is_third_party and not chosen:
             named.update(modules.off_the_path(module, path) or modules.package_of(module, path))
 
-    anchors = layout.anchors(path, parsed.mentions)
+    anchors = layout.anchors(path, parsed)
     if path in modules.names:
-        named |= modules.mentioned(parsed.mentions, parsed.imports, path)
-        for data in await data_at(DataRequest(anchor) for anchor in anchors):
-            configured = {each for name in data.modules for each in modules.named(name, path)}
-            named |= configured - modules.tests
+        named |= modules.mentioned(parsed, path)
+        for by_data in await MultiGet(Get(NamedByData, Anchor, anchor) for anchor in anchors):
+            named |= by_data.paths
     if project := projects.holding(path):
         named.update(entry_points.by_project.get(project.spec.directory, ()))
     owned = {owner for each in imports for owner in each.owners}

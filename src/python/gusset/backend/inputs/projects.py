@@ -9,22 +9,23 @@ from dataclasses import dataclass
 
 from pants.backend.python.target_types import PythonSourceField
 from pants.engine.internals.native_engine import FilespecMatcher
+from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
 from pants.option.global_options import GlobalOptions
 from pants.util.frozendict import FrozenDict
 
-from gusset.backend import engine
+from gusset.backend import engine, processes
 from gusset.backend.patterns import Patterns
 from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.projects import BuildField, MetadataFilesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
-from gusset.files import decode_text
 from gusset.inference import data, projects
 from gusset.inference.paths import ancestors, parent, within
 from gusset.model import sandboxes
+from gusset.model.mentions import Declaration, DeclarationRequest
 from gusset.model.projects import Project, ProjectTree
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Lockable
@@ -37,8 +38,7 @@ class OwnProject:
     spec: Project
     is_built: bool
     metadata_globs: tuple[str, ...]
-    words: frozenset[str]
-    entry_point_modules: frozenset[str]
+    declaration: Declaration
 
     def always_read(self, paths: Sequence[str]) -> list[str]:
         """Choose its declaration and its `metadata_files`."""
@@ -75,7 +75,7 @@ class Projects:
         """List a project and the others that it names, at any depth, as pip would install them."""
         found = [project]
         for each in found:  # It grows meanwhile.
-            names = set(map(canonical_name, each.words))
+            names = set(map(canonical_name, each.declaration.names))
             found += (
                 other
                 for other in self.built
@@ -101,15 +101,16 @@ async def _described(target: PythonProject) -> OwnProject:
             f"{target.address} has no pyproject.toml or setup.py beside it. Move the target to "
             "the BUILD file that has, or give it build=False."
         )
-    texts = list(map(decode_text, files.values()))
+    declaration = Declaration()
+    if files:
+        declaration = await processes.run(
+            DeclarationRequest(tuple(files)),
+            f"Read the declaration of {target.address}",
+            inputs=await engine.created(files),
+            cache_scope=ProcessCacheScope.SUCCESSFUL,
+        )
     globs = (posixpath.join(directory, each) for each in target[MetadataFilesField].value)
-    return OwnProject(
-        target.spec(),
-        is_built,
-        tuple(map(posixpath.normpath, globs)),
-        projects.words_in(texts),
-        frozenset(projects.entry_point_modules(texts)),
-    )
+    return OwnProject(target.spec(), is_built, tuple(map(posixpath.normpath, globs)), declaration)
 
 
 @rule

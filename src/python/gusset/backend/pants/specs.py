@@ -22,6 +22,7 @@ from pants.vcs.changed import ChangedOptions, DependentsOption
 
 from gusset.backend import freshness, versions, working_tree
 from gusset.backend.session import SessionRequest
+from gusset.backend.tests import unowned
 from gusset.backend.tests.selection import Selection, SelectionRequest
 from gusset.backend.versions import determine_bootstrap_environment
 
@@ -79,5 +80,10 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
     return Specs(includes, RawSpecs(description_of_origin=_ORIGIN))
 
 
+def _noted_specs(**arguments: Any) -> Specs:
+    unowned.specs_of_this_run[:] = [_specs(**arguments)]
+    return unowned.specs_of_this_run[0]
+
+
 def apply() -> None:
-    local_pants_runner.calculate_specs = _specs  # type: ignore[attr-defined,assignment]
+    local_pants_runner.calculate_specs = _noted_specs  # type: ignore[attr-defined,assignment]

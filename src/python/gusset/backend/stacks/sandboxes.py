@@ -41,7 +41,7 @@ class SandboxRequest:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenSandbox:
     sandbox: Sandbox | None = None
 
 
@@ -142,9 +142,8 @@ async def _pinned(request: SandboxRequest, *, flagged: bool) -> Sandbox:
         raise GussetError(str(error).replace("Run ./pants", f"Run ./pants{flag}")) from None
 
 
-async def pinned_system(test: Target) -> tuple[Sandbox, DebianPins]:
-    """Pin the system that a test's sandbox has, whether or not this machine makes sandboxes."""
-    names = tuple(sorted(set(test[TestSystemPackagesField].value or ())))
+async def pinned_system(names: tuple[str, ...]) -> tuple[Sandbox, DebianPins]:
+    """Pin the system of a sandbox with these packages, whether or not this machine makes one."""
     sandbox = await _pinned(SandboxRequest(names), flagged=True)
     choices = tuple((name, tuple(pin.name for pin in sandbox.added)) for name in names)
     suite = (await Get(SandboxBase)).spec.suite
@@ -152,25 +151,25 @@ async def pinned_system(test: Target) -> tuple[Sandbox, DebianPins]:
 
 
 @rule
-async def choose_sandbox(request: SandboxRequest, options: GussetOptions) -> Chosen:
+async def choose_sandbox(request: SandboxRequest, options: GussetOptions) -> ChosenSandbox:
     if options.sandbox is SandboxMode.OFF:
-        return Chosen()
+        return ChosenSandbox()
     # First, so that a stale lock is an error on every machine.
     sandbox = await _pinned(request, flagged=options.options.is_flagged("sandbox"))
     if not (found := await obstacle()):
-        return Chosen(sandbox)
+        return ChosenSandbox(sandbox)
     if options.sandbox is SandboxMode.STRICT:
         raise GussetError(
             f"[gusset].sandbox is `strict`, and this machine allows no sandbox: {found.cause}.\n"
             f"{found.fix}"
         )
     await post(_FORBIDDEN, f"- {found.cause}. {found.fix}")
-    return Chosen()
+    return ChosenSandbox()
 
 
 async def sandbox_with(packages: Iterable[str], *, network: bool = False) -> Sandbox | None:
     request = SandboxRequest(tuple(sorted(set(packages))), network)
-    return (await Get(Chosen, SandboxRequest, request)).sandbox
+    return (await Get(ChosenSandbox, SandboxRequest, request)).sandbox
 
 
 async def sandbox_of(target: Target, always: Iterable[str] = ()) -> Sandbox | None:

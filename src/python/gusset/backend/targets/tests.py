@@ -28,6 +28,7 @@ from pants.engine.target import (
     StringField,
     Target,
     TargetGenerator,
+    TriBoolField,
     ValidNumbers,
 )
 from pants.util.strutil import help_text
@@ -146,7 +147,8 @@ class TimeoutField(TestTimeoutField):
 class ExtraEnvVarsField(TestExtraEnvVarsField):
     help = (
         'Variables to set, as `["NAME=value"]` or `{"NAME": "value"}`. A name alone in a list '
-        "copies the value from your environment. They override `[test].extra_env_vars`."
+        "copies the value from your environment, and one that is plainly a credential is treated "
+        "as if it were in `secrets`. They override `[test].extra_env_vars`."
     )
 
     @classmethod
@@ -182,7 +184,15 @@ class SandboxField(BoolField):
 class NetworkField(BoolField):
     alias = "network"
     default = False
-    help = "If true, its sandbox has this machine's network, and not just a private loopback."
+    help = (
+        "If true, its sandbox has this machine's network, and not just a private loopback. A "
+        "test's result is then not cached, unless it sets `cache`."
+    )
+
+
+class CacheField(TriBoolField):
+    alias = "cache"
+    help = "Whether a pass is cached. By default it is, except with `network=True`."
 
 
 class TestSystemPackagesField(Checked, ListField):
@@ -228,6 +238,7 @@ _RUN_FIELDS = (
     ExtraEnvVarsField,
     SecretsField,
     SkipTestsField,
+    CacheField,
     *SANDBOX_FIELDS,
 )
 _PER_FILE_FIELDS = (
@@ -270,6 +281,7 @@ class AcceleratorTests(TargetGenerator):
         pytest files, each run on each of several stacks, as `path/to/test_x.py@stack=NAME`.
 
         A test gets the whole stack, the sources that it imports or names, and the data beside them.
+        If it looks for more of the repository, it runs again with that.
         If the machine lacks its devices, or no case runs, it is reported as not run.
         """
     )
@@ -333,4 +345,41 @@ class DownstreamTests(TargetGenerator):
     )
 
 
-TARGET_TYPES = (AcceleratorTest, AcceleratorTests, DownstreamTest, DownstreamTests)
+class NeedingTestsField(ListField):
+    alias = "tests"
+    required = True
+    value: tuple[str, ...]
+    help = (
+        "The test files that have these needs, from this directory. For a `workload_test` or "
+        "`downstream_tests` beside this target, give `:NAME`."
+    )
+
+
+class InputsField(Checked, ListField):
+    alias = "inputs"
+    default = ()
+    value: tuple[str, ...]
+    help = (
+        "Globs of the files that they read, from the build root, such as `configs/*.json` or "
+        "`assets/**`. A Python file that is named in full brings what it imports."
+    )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for pattern in value:
+            if {"", ".", ".."}.intersection(pattern.split("/")):
+                yield f"has {pattern!r}. Give a path from the build root, as in `configs/**`."
+
+
+class TestNeeds(Target):
+    alias = "test_needs"
+    core_fields = (*COMMON_TARGET_FIELDS, NeedingTestsField, InputsField, TestSystemPackagesField)
+    help = help_text(
+        """
+        What some tests need that their imports do not show. `./pants tailor ::` writes these from
+        what the last run found, so that `--changed-since` knows of them. Edit or merge them freely.
+        """
+    )
+
+
+TARGET_TYPES = (AcceleratorTest, AcceleratorTests, DownstreamTest, DownstreamTests, TestNeeds)

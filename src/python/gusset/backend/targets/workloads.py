@@ -22,6 +22,7 @@ from pants.util.strutil import help_text
 from gusset.backend.targets.fields import DataField, ListField, OptionalSourcesField, TestImageField
 from gusset.backend.targets.tests import (
     SANDBOX_FIELDS,
+    CacheField,
     ExtraEnvVarsField,
     MinCapabilityField,
     MinMemoryField,
@@ -212,7 +213,7 @@ ROW_FIELDS = (
     *(ProcessPerDeviceField, MeshField, MinMemoryField, MinCapabilityField),
     *(EnvField, ExtraEnvVarsField, SecretsField, ShmField, HostMemoryField, WorkloadTimeoutField),
     *(RequireLogsField, ForbidLogsField, ArtifactsField, StepsField, MetricsField, SkipTestsField),
-    *SANDBOX_FIELDS,
+    *(CacheField, *SANDBOX_FIELDS),
 )
 
 

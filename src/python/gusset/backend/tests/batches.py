@@ -15,6 +15,7 @@ _SHARED = (
     fields.MinCapabilityField,
     fields.RetriesField,
     fields.SecretsField,
+    fields.CacheField,
     fields.SliceStackField,
     ExcludeDataField,
     *fields.SANDBOX_FIELDS,

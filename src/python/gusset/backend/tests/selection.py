@@ -21,20 +21,23 @@ from gusset.backend import engine
 from gusset.backend.beside_pants import BesidePants
 from gusset.backend.inputs import pytest_config
 from gusset.backend.inputs.closures import dependents_of
-from gusset.backend.inputs.inference import FirstParty, parse_all
+from gusset.backend.inputs.inference import FirstParty, mentions_of
 from gusset.backend.inputs.project_builds import built
 from gusset.backend.inputs.projects import OwnProject, Projects
+from gusset.backend.needs import WrittenNeeds
 from gusset.backend.patterns import Patterns
 from gusset.backend.stacks.declarations import NamedFiles
 from gusset.backend.targets.fields import StackField, is_gussets
 from gusset.backend.targets.images import RepositoryFilesField
 from gusset.backend.targets.projects import PythonProject
-from gusset.backend.targets.tests import SkipTestsField, TestSourceField
+from gusset.backend.targets.tests import InputsField, SkipTestsField, TestSourceField
 from gusset.backend.tests.batches import batches
 from gusset.backend.tests.changes import Changes
 from gusset.errors import GussetError
+from gusset.files import directories_of
 from gusset.inference import data
 from gusset.inference.data import FileIndex
+from gusset.inference.misses import Repository
 from gusset.inference.paths import ancestors, is_within, parent, within
 from gusset.inference.projects import is_readme
 from gusset.model import sandboxes
@@ -145,13 +148,13 @@ async def _code_with_other_data(
         for place in (path, *ancestors(path)):
             by_place.setdefault(place, []).append(path)
     files = [each for each in everything if each.has_field(PythonSourceField)]
-    parsed = await parse_all(each[PythonSourceField] for each in files)
+    parsed = await mentions_of(each[PythonSourceField] for each in files)
     return [
         file.address
         for file, each in zip(files, parsed)
         if any(
             path in rearranged or layout.reaches(anchor, path)
-            for anchor in layout.possible_anchors(file[PythonSourceField].file_path, each.mentions)
+            for anchor in layout.possible_anchors(file[PythonSourceField].file_path, each)
             for path in by_place.get(anchor.path, ())
         )
     ]
@@ -223,6 +226,25 @@ async def _in_changed_projects(
     return found
 
 
+def _with_changed_inputs(
+    paths: Iterable[str],
+    changes: Changes,
+    affected: set[Address],
+    users: _Users,
+    written: WrittenNeeds,
+) -> list[Address]:
+    """Find the tests whose `test_needs` changed, or match a file that changed or imports one."""
+    changed = Repository(frozenset(paths))
+    # A glob that matches a directory sees only whether that exists.
+    visible = changed.files | directories_of(changes.added | changes.deleted)
+    return [
+        test.address
+        for test in users.targets
+        for needs in written.targets_for(test)
+        if needs.address in affected or visible & changed.matching_any(needs[InputsField].value)
+    ]
+
+
 @rule
 async def select(
     request: SelectionRequest,
@@ -235,6 +257,7 @@ async def select(
     projects: Projects,
     everything: AllTargets,
     beside: BesidePants,
+    written: WrittenNeeds,
 ) -> Selection:
     # Pants takes each path for a glob.
     paths = _through_links(changes.paths, layout)
@@ -257,6 +280,7 @@ async def select(
     if causes:
         selected.update(target.address for target in users.targets)
         return selection(causes[0])
+    affected = set(selected)
     if seeds := [
         *await _code_with_other_data(paths, changes, layout, everything),
         *await _below_changed_files(paths, changes, settings, everything),
@@ -267,8 +291,10 @@ async def select(
         ),
         *(selected if beside.value else ()),
     ]:
-        affected = await dependents_of(seeds)
-        selected.update(target.address for target in users.targets if target.address in affected)
+        affected |= await dependents_of(seeds)
+    changed = [*paths, *(ours.paths[at] for at in affected if at in ours.paths)]
+    affected.update(_with_changed_inputs(changed, changes, affected, users, written))
+    selected.update(target.address for target in users.targets if target.address in affected)
     for batch in users.batches:
         if not batch.isdisjoint(selected):
             selected |= batch

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from pants.engine.target import Target
-
-from gusset.backend.inputs.environments import packages_for, whole_stack
+from gusset.backend.inputs.environments import whole_stack
 from gusset.backend.inputs.project_builds import BuiltProject, with_metadata
 from gusset.backend.stacks.builds import Installable, installable_of
 from gusset.backend.stacks.locks import LockedStack
@@ -12,10 +10,11 @@ from gusset.errors import GussetError
 
 
 async def environment_for(
-    closure: Sequence[Target], locked: LockedStack, projects: Sequence[BuiltProject] = ()
+    locked: LockedStack, projects: Sequence[BuiltProject] = ()
 ) -> Installable:
     whole = await whole_stack(locked)
     if whole.error:
         raise GussetError(whole.error)
-    packages = await packages_for(closure, locked, whole, sliced=False)
-    return await with_metadata(await installable_of(locked, packages.pins), projects)
+    return await with_metadata(
+        await installable_of(locked, locked.slicer.packages.values()), projects
+    )

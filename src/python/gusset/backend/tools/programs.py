@@ -97,7 +97,7 @@ async def prepare_program(
     closure = await closure_of([*request.code, *namesakes])
     known = await all_projects()
     projects = await built(known.installed_with(closure) if request.code else known.built)
-    installable = await environment_for(closure, locked, projects)
+    installable = await environment_for(locked, projects)
     generated = await for_the_working_tree(projects)
     virtualenv = await processes.run(
         VirtualenvRequest(installable.environment, generated.obsolete),

@@ -24,6 +24,7 @@ _INFERENCE, _RUN = f"{_PYTHON}.dependency_inference", f"{_PYTHON}.goals.run_pyth
 # Pants's own rules, by the name of their output, and of their input where that leaves a choice.
 _OF_PANTS = {
     "Address": "engine.internals.build_files:resolve_address",
+    "AllOwnedSources": "core.goals.tailor:determine_all_owned_sources",
     "AllTargets": f"{_GRAPH}:find_all_targets",
     "ChangedAddresses": "vcs.changed:find_changed_owners",
     "ConfigFiles": f"{_CORE}.config_files:find_config_file",
@@ -59,6 +60,7 @@ _OF_PANTS = {
     "RunRequest": f"{_RUN}:create_python_source_run_request",
     "Snapshot": f"{_FILES}:digest_to_snapshot",
     "SourcesPaths": f"{_GRAPH}:resolve_source_paths",
+    "SpecsPaths": "engine.internals.specs_rules:resolve_specs_paths",
     "StrippedFileName": f"{_CORE}.stripped_source_files:strip_file_name",
     "StrippedPythonSourceFiles": f"{_PYTHON}.util_rules.python_sources:strip_python_sources",
     "Targets": f"{_GRAPH}:resolve_targets",

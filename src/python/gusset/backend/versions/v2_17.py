@@ -8,7 +8,6 @@ from typing import Any
 
 from pants.backend.python.dependency_inference.subsystem import UnownedDependencyUsage
 from pants.backend.python.goals.tailor import classify_source_files
-from pants.backend.python.pip_requirement import PipRequirement
 from pants.core.goals.test import TestResult
 from pants.core.util_rules.environments import determine_bootstrap_environment
 from pants.engine.fs import Digest
@@ -36,7 +35,6 @@ __all__ = [
     "imports_in",
     "linked",
     "output_of",
-    "package_of",
     "request",
     "with_stderr",
 ]
@@ -65,10 +63,6 @@ def changed_request(paths: tuple[str, ...], reach: DependentsOption) -> ChangedR
 def config_files(bootstrapper: OptionsBootstrapper, options: GlobalOptions) -> Iterable[Any]:
     """Return the files of options. Each has a `path`, and `get_value(section, name)` as text."""
     return bootstrapper.config.values
-
-
-def package_of(requirement: PipRequirement) -> str:
-    return requirement.project_name
 
 
 def attempts(result: FallibleProcessResult) -> Any:

@@ -29,7 +29,6 @@ from pants.option.bootstrap_options import UnmatchedBuildFileGlobs
 from pants.option.global_options import GlobalOptions
 from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.util.frozendict import FrozenDict
-from pants.util.pip_requirement import PipRequirement
 from pants.vcs.changed import ChangedRequest, DependentsOption
 
 from gusset.backend.versions.calls import Get, linked
@@ -50,7 +49,6 @@ __all__ = [
     "imports_in",
     "linked",
     "output_of",
-    "package_of",
     "request",
     "with_stderr",
 ]
@@ -95,10 +93,6 @@ def config_files(bootstrapper: OptionsBootstrapper, options: GlobalOptions) -> I
     for name in map(os.path.expanduser, (*options.pants_config_files, *personal)):
         if os.path.isfile(name):
             yield _ConfigFile(name, tomllib.loads(decode_text(Path(name).read_bytes())))
-
-
-def package_of(requirement: PipRequirement) -> str:
-    return requirement.name
 
 
 def attempts(result: FallibleProcessResult) -> Any:

@@ -1,5 +1,7 @@
 """From a row of a workload to the process that runs it, here or on a cluster."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import replace
 
@@ -11,28 +13,29 @@ from gusset.backend.images.runnable import image_of
 from gusset.backend.inputs import own_code
 from gusset.backend.inputs.closures import closure_of
 from gusset.backend.inputs.environments import contents_of
-from gusset.backend.inputs.imports import check_imports
-from gusset.backend.inputs.project_builds import built_for, with_metadata
+from gusset.backend.inputs.project_builds import with_metadata
 from gusset.backend.inputs.shadows import announce, shadows_of
-from gusset.backend.processes import Call
-from gusset.backend.run_options import TestOptions, report_file, variables_of
+from gusset.backend.inputs.widening import Reach, files_for
+from gusset.backend.needs import needs_of
+from gusset.backend.plans import Plan, Scope
+from gusset.backend.run_options import TestOptions, variables_of
 from gusset.backend.stacks.builds import installable_of
 from gusset.backend.stacks.downloads import downloads_of
 from gusset.backend.stacks.locks import locked_stack
 from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.targets import workloads as fields
 from gusset.backend.targets.fields import TestImageField
-from gusset.backend.targets.tests import SecretsField
 from gusset.backend.workloads.rows import chosen_cluster, declared, shape_of, stack_of_row
 from gusset.devices.placement import Placement
 from gusset.errors import GussetError
 from gusset.files import decode_text
-from gusset.model.findings import Findings
+from gusset.inference.misses import Given
 from gusset.model.hardware import Hardware
 from gusset.model.images.image import ImageRequest
 from gusset.model.platforms import host_platform
 from gusset.model.references import has_host
 from gusset.model.tests.run import EXTRA_OUTPUT
+from gusset.model.tests.verdicts import Expectations
 from gusset.model.workloads.checks import check_baseline_size
 from gusset.model.workloads.workload import SOURCES, DryRunRequest, Workload
 from gusset.vendors.registry import vendor_of
@@ -42,8 +45,7 @@ async def workload_of(row: Target, options: TestOptions) -> Workload:
     """Work out all that can be known, and be wrong, whether or not the row can run here."""
     shape, cluster = await shape_of(row), await chosen_cluster(options.gusset)
     command, env = declared(row).invocation(shape)
-    secrets = row[SecretsField].value or ()
-    variables = {**await variables_of(row, options), **env}
+    variables = await variables_of(row, options, tuple(env.items()))
     (path,) = row[fields.BaselineSourcesField].globs
     digest = await engine.sources(row[fields.BaselineSourcesField])
     for name, file in (await engine.file_digests(digest)).items():
@@ -58,14 +60,13 @@ async def workload_of(row: Target, options: TestOptions) -> Workload:
         row.address.spec,
         shape,
         command,
-        variables=tuple(sorted(item for item in variables.items() if item[0] not in secrets)),
-        secrets=secrets,
+        variables=variables.plain,
+        secrets=variables.secrets,
         shm_gb=row[fields.ShmField].value,
         host_memory_gb=row[fields.HostMemoryField].value,
         timeout=row[fields.WorkloadTimeoutField].calculate_from_global_options(options.test) or 0,
         checks=checks,
         cluster=cluster,
-        report=report_file([row]),
         directory=f"{options.dist}/workloads/{row.address.path_safe_spec}",
     )
 
@@ -78,8 +79,8 @@ def _hardware(workload: Workload, placement: Placement) -> Hardware:
 
 
 async def _completed(
-    row: Target, workload: Workload, placement: Placement, options: TestOptions
-) -> tuple[Workload, Digest, Digest]:
+    row: Target, workload: Workload, placement: Placement, scope: Scope, options: TestOptions
+) -> tuple[Workload, Digest, Digest, Reach | None]:
     """Add what the workload runs in and on. The digests are its inputs and its built wheels."""
     stack, has_image = await stack_of_row(row), bool(row[TestImageField].value)
     if cluster := workload.cluster:
@@ -90,7 +91,7 @@ async def _completed(
         needed = "an `image`" if in_image else "a `stack`"
         raise GussetError(f"{row.address} needs {needed} to run on {cluster.address}. Give it one.")
 
-    inputs, wheels = [EMPTY_DIGEST], EMPTY_DIGEST
+    inputs, wheels, reach = [EMPTY_DIGEST], EMPTY_DIGEST, None
     if in_image:
         image = await image_of(row, options.gusset, local=not cluster)
         if (
@@ -106,25 +107,28 @@ async def _completed(
         inputs, wheels = [image.inputs], image.wheels
     elif stack:
         locked = await locked_stack(stack, host_platform())
-        closure = await closure_of([row.address])
         # All of the stack, as in an image, since a command's imports cannot be known.
         packages = locked.slicer.shipped()
-        await check_imports(row.address, closure, stack, {pin.name for pin in packages})
         if options.gusset.dry_run:  # Nothing is compiled for it.
-            packages = tuple(pin for pin in packages if not pin.needs_build)
-        installable = await installable_of(locked, packages)
-        code = await own_code.for_tests(closure)
-        if not options.gusset.dry_run:
+            installable = await installable_of(locked, (p for p in packages if not p.needs_build))
+            code = await own_code.for_tests(closure := await closure_of([row.address]))
+        else:
+            needs = await needs_of([row])
+            given = Given((), (), tuple(sorted({*needs.inputs, *scope.inputs})))
+            files = await files_for(
+                [row.address], given, EMPTY_DIGEST, (), everything=scope.whole_repository
+            )
+            code, closure, reach = files.code, files.closure, files.reach
+            installable = await installable_of(locked, packages)
             shadows = await shadows_of(await contents_of(installable))
             await announce(shadows, stack.address, code.sources)
-            projects = await built_for(closure)
-            installable = await with_metadata(installable, projects)
-            code = await own_code.with_builds(code, projects)
+            installable = await with_metadata(installable, files.projects)
+            sandbox = None if cluster else await sandbox_of(row, needs.system_packages)
+            workload = replace(workload, sandbox=sandbox, stops_at_a_miss=scope.stops_at_a_miss)
         workload = replace(
             workload,
             runs_in=installable.environment,
             source_roots=code.source_roots,
-            sandbox=None if cluster or options.gusset.dry_run else await sandbox_of(row),
             downloads=await downloads_of(closure),
         )
         inputs = [await engine.prefixed(code.digest, SOURCES)]
@@ -132,27 +136,29 @@ async def _completed(
     for name in (SOURCES, EXTRA_OUTPUT):
         inputs.append(await engine.directory(name))
     workload = replace(workload, hardware=_hardware(workload, placement))
-    return workload, await engine.merged(*inputs), wheels
+    return workload, await engine.merged(*inputs), wheels, reach
 
 
 async def describe(
     row: Target, workload: Workload, placement: Placement, options: TestOptions
 ) -> str:
-    workload, inputs, wheels = await _completed(row, workload, placement, options)
+    workload, inputs, wheels, _ = await _completed(row, workload, placement, Scope(), options)
     description = f"Describe the workload {row.address}"
     return await processes.run(DryRunRequest(workload), description, inputs=inputs, wheels=wheels)
 
 
-async def workload_call(
-    row: Target, workload: Workload, placement: Placement, options: TestOptions
-) -> Call[Findings]:
-    workload, inputs, wheels = await _completed(row, workload, placement, options)
-    return await processes.prepare(
+async def plan_workload(
+    row: Target, workload: Workload, placement: Placement, scope: Scope, options: TestOptions
+) -> Plan:
+    workload, inputs, wheels, reach = await _completed(row, workload, placement, scope, options)
+    call = await processes.prepare(
         workload,
         f"Run the workload {row.address}",
         inputs=inputs,
         wheels=wheels,
-        output_files=[workload.report],
         output_directories=[EXTRA_OUTPUT],
-        cache_scope=options.cache_scope,
+        cache_scope=options.cache_scope(row),
     )
+    stack = await stack_of_row(row) if reach else None
+    hardware = workload.shape.tpu.name if workload.shape.tpu else workload.hardware.model
+    return Plan(call, Expectations(workload.name), reach, workload.sandbox, stack, hardware)

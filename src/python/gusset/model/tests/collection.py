@@ -6,6 +6,8 @@ from fnmatch import fnmatchcase
 
 from gusset.model.requests import Request
 
+ONLY_FOR_PYTEST = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
+SETTINGS_FILES = (*ONLY_FOR_PYTEST, "pyproject.toml", "tox.ini", "setup.cfg")
 _SKIPPED_BY_DEFAULT = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv")
 
 
@@ -18,6 +20,7 @@ class Collection:
     ignored: tuple[str, ...] = ()
     has_doctests: bool = False  # In modules.
     doctest_texts: tuple[str, ...] = ()  # Globs of other files that have some.
+    modules: tuple[str, ...] = ()  # The plugins and the classes of warnings that it names.
 
     def reaches(self, path: str) -> bool:
         """Say whether pytest's search comes by a file, whatever its name."""
@@ -50,7 +53,9 @@ def _matches(path: str, pattern: str) -> bool:
 
 @dataclass(frozen=True)
 class CollectionRequest(Request[Collection]):
-    handler = "testing.collection:read_collection"
+    """Read pytest's settings."""
 
-    path: str
-    text: str
+    handler = "testing.configuration:read_collection"
+
+    paths: tuple[str, ...]  # The files that may hold them, in the order in which pytest tries.
+    arguments: tuple[str, ...]  # Those that Pants's options add.

@@ -6,9 +6,10 @@ from typing import Any, Optional
 
 from gusset.model import codec
 from gusset.model.codec import StrEnum
-from gusset.model.findings import Cases, Series
+from gusset.model.findings import Series
+from gusset.model.junit import Cases
 
-FORMAT = 2  # 1 lacked the fields of a record from `altered` on.
+FORMAT = 3  # 1 lacked the fields of a record from `altered` on, and 2 those from `inputs` on.
 KIND = "gusset-results"
 DIRECTORY = "results"
 
@@ -42,6 +43,9 @@ class Record:
     cases: Optional[Cases] = None  # Those of its whole batch. None if it never started.
     slice: tuple[str, ...] = ()  # The packages that it had, if not all of its stack's.
     sandboxed: bool = False
+    # For `tailor` to write down:
+    inputs: tuple[str, ...] = ()  # The globs of the files that it needed, beyond those declared.
+    lacked: tuple[str, ...] = ()  # The programs and libraries that its sandbox lacked.
 
 
 @dataclass(frozen=True)

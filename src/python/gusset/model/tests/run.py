@@ -1,19 +1,54 @@
 """One run of pytest. All of it is in the cache key, so it holds no path of the machine."""
 
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Optional
+from typing import Optional, Union
 
-from gusset.errors import GussetError
 from gusset.model.codec import Pairs
 from gusset.model.findings import Findings
 from gusset.model.hardware import Hardware, Need
+from gusset.model.images.image import RunnableImage
 from gusset.model.requests import Request
+from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.downloads import Download
-from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.pins import Environment, Package
+from gusset.model.stacks.sources import SourceTree
+from gusset.model.tests.verdicts import Expectations, judge
+from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 
 EXTRA_OUTPUT = "extra-output"
 COVERAGE_DATA = ".gusset/coverage"
+
+
+@dataclass(frozen=True)
+class OnThisMachine:
+    sandbox: Optional[Sandbox]
+
+
+@dataclass(frozen=True)
+class InImage:
+    image: RunnableImage
+    shm_size: str
+
+
+@dataclass(frozen=True)
+class OnCluster:
+    cluster: Union[KubernetesCluster, SlurmCluster]
+    directory: str  # For the cluster's logs, from the build root.
+    image: Optional[RunnableImage] = None  # Without one, the nodes see the store.
+    # The image is not the test's own, but was made of the run's environment and downloads.
+    is_made_for_it: bool = False
+
+
+Place = Union[OnThisMachine, InImage, OnCluster]
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """The tests of one of the stack's packages, for `downstream_tests`."""
+
+    package: Package
+    tree: SourceTree
+    path: str
 
 
 @dataclass(frozen=True)
@@ -26,37 +61,37 @@ class Coverage:
 class PytestRun(Request[Findings]):
     handler = "processes.run_tests:run"
 
-    name: str
+    expected: Expectations
+    place: Place
     environment: Environment
     source_roots: tuple[str, ...]
     arguments: tuple[str, ...]
     variables: Pairs
     need: Need
     hardware: Optional[Hardware]  # None on the CPU.
-    timeout: int  # In seconds for each attempt, or 0 for none.
-    report: str  # The JUnit file to write.
     secrets: tuple[str, ...] = ()  # Their names.
     retries: int = 0
     coverage: Optional[Coverage] = None
-    interactive: bool = False
-    files: tuple[str, ...] = ()  # Those of the targets, if they are this repository's.
-    # The command line chose among the cases, so it is a mistake if that leaves none.
-    must_select: bool = False
+    downloads: tuple[Download, ...] = ()
+    upstream: Optional[Upstream] = None
     # For a slice: the stack's other scripts, each with its package, to notice a call of one.
     absent_scripts: Pairs = ()
-    # For a slice: cache a failure too, so that what it looked for is remembered.
-    cache_failure: bool = False
-    downloads: tuple[Download, ...] = ()
+    stops_at_a_miss: bool = False
+    interactive: bool = False
     shell: bool = False  # With `interactive`: start a shell where pytest would start.
 
+    @property
+    def name(self) -> str:
+        return self.expected.name
+
+    def chosen_handler(self) -> str:
+        """Keep the code of images, clusters and sources out of the keys of all other tests."""
+        if isinstance(self.place, InImage):
+            return "processes.run_image_tests:run"
+        if isinstance(self.place, OnCluster):
+            return "processes.run_cluster_tests:run"
+        return "processes.run_downstream_tests:run" if self.upstream else self.handler
+
     def is_cacheable(self, result: Findings) -> bool:
-        return not result.changed and (self.cache_failure or not result.status)
-
-
-def secret_values(user: str, names: Iterable[str], environ: Mapping[str, str]) -> dict[str, str]:
-    if missing := [name for name in names if not environ.get(name)]:
-        raise GussetError(
-            f"{user} needs the secret {', '.join(missing)}, which is unset or empty.\n"
-            f"Set it where you run ./pants, as in: export {missing[0]}=..."
-        )
-    return {name: environ[name] for name in names}
+        counts = result.cut_short or not judge(self.expected, result.attempts).status
+        return counts and not result.changed

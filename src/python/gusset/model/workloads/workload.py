@@ -103,10 +103,10 @@ class Workload(Request[Findings]):
     timeout: int = 0
     cluster: Union[KubernetesCluster, SlurmCluster, None] = None
     hardware: Hardware = _CPU  # A cluster's has no driver.
-    report: str = "report.xml"
     directory: str = "dist/workloads"  # For logs and outputs, from the build root.
     sandbox: Optional[Sandbox] = None
     downloads: tuple[Download, ...] = ()  # An image has its own.
+    stops_at_a_miss: bool = False
 
     @property
     def baseline_key(self) -> str:
@@ -116,7 +116,7 @@ class Workload(Request[Findings]):
         return f"{self.shape.nodes} x {max(self.shape.devices, 1)} {self.hardware.model}"
 
     def is_cacheable(self, result: Findings) -> bool:
-        return not (result.status or result.changed)
+        return (result.cut_short or not result.attempts[-1].status) and not result.changed
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from typing import Any
 from gusset.errors import GussetError
 from gusset.files import file_lock
 from gusset.model import codec, handoff
-from gusset.model.pools import PoolRequest
 from gusset.model.stacks import own_locks
+from gusset.model.workloads.pools import PoolRequest
 
 SOCKET = "socket"
 FAILURE = "failure"  # Why a pool could not start. The run's later tests do not try again.

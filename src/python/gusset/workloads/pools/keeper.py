@@ -20,8 +20,8 @@ from gusset.errors import GussetError
 from gusset.execution import supervise
 from gusset.execution.secrets import Masker
 from gusset.model.platforms import SYSTEM_PATH
-from gusset.model.pools import PoolRequest
 from gusset.model.workloads.checks import Checks
+from gusset.model.workloads.pools import PoolRequest
 from gusset.model.workloads.workload import SOURCES, Shape, SlurmCluster, Workload
 from gusset.reaper import reaping
 from gusset.store.context import Context

@@ -7,8 +7,9 @@ from gusset.images import runtimes
 from gusset.images.bases.sites import VENV
 from gusset.model import codec
 from gusset.model.images.image import FILES, ImageRequest
-from gusset.model.pools import ClusterTestRequest, PoolRequest
 from gusset.model.references import Reference
+from gusset.model.tests.run import OnCluster, PytestRun
+from gusset.model.workloads.pools import PoolRequest
 from gusset.model.workloads.workload import KubernetesCluster
 from gusset.store.context import Context
 from gusset.testing import lookups
@@ -17,30 +18,32 @@ from gusset.workloads.launchers.kubernetes import serves_jobsets
 
 
 def pool_for(
-    context: Context, request: ClusterTestRequest, devices: int, virtualenv: Path
+    context: Context, run: PytestRun, place: OnCluster, devices: int, virtualenv: Path
 ) -> PoolRequest:
-    cluster, image = request.cluster, None
+    cluster, image = place.cluster, None
     if isinstance(cluster, KubernetesCluster):
         client = Client(cluster.address, context.machine.user_environ)
-        jobset = serves_jobsets(cluster, client, request.run.name)
+        jobset = serves_jobsets(cluster, client, run.name)
         cluster = replace(cluster, api="jobset" if jobset else "job")
-    if request.is_made_for_it:
-        assert isinstance(request.image, ImageRequest)
-        image = _with_the_hook(context, request, request.image)
-    elif request.image:
-        image = runtimes.to_registry(context, request.image, cluster.registry, send=True)
-    accelerator = request.run.need.accelerator
-    return PoolRequest(cluster, accelerator, devices, image, str(virtualenv), request.directory)
+    if place.is_made_for_it:
+        assert isinstance(place.image, ImageRequest)
+        image = _with_the_hook(context, run, place.image, cluster.registry)
+    elif place.image:
+        image = runtimes.to_registry(context, place.image, cluster.registry, send=True)
+    accelerator = run.need.accelerator
+    return PoolRequest(cluster, accelerator, devices, image, str(virtualenv), place.directory)
 
 
-def _with_the_hook(context: Context, request: ClusterTestRequest, image: ImageRequest) -> Reference:
+def _with_the_hook(
+    context: Context, run: PytestRun, image: ImageRequest, registry: str
+) -> Reference:
     """Push an image that has what every test's environment has beside its packages."""
-    additions = lookups.additions(request.run.environment)
+    additions = lookups.additions(run.environment)
     with context.store.scratch() as inputs:
         for name, text in additions.items():
             (path := inputs / "0" / FILES / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
         files = tuple((f"/{VENV}/{name}", name) for name in sorted(additions))
         stage = replace(image.stages[0], files=files, files_digest=codec.digest(additions))
-        image, registry = replace(image, stages=(stage,)), request.cluster.registry
+        image = replace(image, stages=(stage,))
         return runtimes.to_registry(context, image, registry, send=True, inputs=inputs)

@@ -1,0 +1,87 @@
+"""Naming the field to set when a failure or a skip tells of something that the sandbox hid."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gusset.model.findings import Lookups
+
+_LIBRARY = re.compile(r"([\w.+-]+\.so[\d.]*): cannot open shared object file")
+_PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.+-]+): (?:command )?not found")
+_NETWORK = re.compile(
+    r"(?i)name resolution|name or service not known|network is unreachable|could not resolve host"
+)
+_PATH = re.compile(r"(?<=')/[^']+(?=')|(?<![\w./:>-])/[^\s'\"`:,;)\]]+")
+_ABSENT = re.compile(r"(?i)no such file|not found|exist|is_?(file|dir)|can.?t open|cannot open")
+_ITS_OWN = re.compile(r"/(gusset|opt/venv|opt/python|proc|dev|tmp/pytest-of-\w+)(/.*)?|/\w*/?")
+_OF_THE_SYSTEM = ("/usr/", "/etc/", "/bin/", "/sbin/", "/lib")
+_ADD_A_PACKAGE = "./pants tailor :: adds the Debian package that has it to `system_packages`"
+
+
+@dataclass(frozen=True)
+class Hint:
+    text: str
+    lacked: str = ""  # The program or library that a Debian package could supply.
+
+
+def sandbox_hints(
+    text: str, lookups: Lookups, build_root: str, *, has_network: bool, is_skip: bool = False
+) -> Iterator[Hint]:
+    """`text` is what the failures said, or the reasons for the skips."""
+    words = set(re.findall(r"[\w+-]+(?:\.[\w+-]+)*", re.sub(r"(?i)(such|object) file", "", text)))
+    for name in sorted(words.intersection(lookups.programs).union(_PROGRAM.findall(text))):
+        yield Hint(f"The sandbox has no program `{name}`. {_ADD_A_PACKAGE}.", name)
+    sought = (name for name in lookups.libraries if words & {name, name.removeprefix("lib")})
+    for name in sorted({*_LIBRARY.findall(text), *sought}):
+        yield Hint(f"The sandbox has no {name}. {_ADD_A_PACKAGE}. Your image needs it too.", name)
+    if not has_network:
+        yield from map(Hint, _about_the_network(text, lookups.hosts))
+    lines = [line for line in text.splitlines() if is_skip or _ABSENT.search(line)]
+    for path in sorted({path for line in lines for path in _PATH.findall(line)})[:20]:
+        if not _ITS_OWN.fullmatch(path) and os.path.exists(path):
+            yield from _about_a_path(path, text, build_root, is_skip=is_skip)
+    if "Read-only file system" in text:
+        yield Hint(
+            "In the sandbox, the system, the stack and pinned downloads are read-only. Use "
+            "`tmp_path`, or set sandbox=False."
+        )
+    if "Invalid cross-device link" in text:
+        yield Hint(
+            "In the sandbox, the sources, /tmp and the home are separate mounts. Use "
+            "`shutil.move`, or set sandbox=False."
+        )
+
+
+def _about_the_network(text: str, hosts: tuple[str, ...]) -> Iterator[str]:
+    is_named = any(host in text for host in hosts) or (
+        hosts and re.search("(?i)network|offline|internet", text)
+    )
+    if not (is_named or _NETWORK.search(text)):
+        if re.search(r"(?i)connection ?refused|failed to connect", text):
+            yield (
+                "The sandbox has its own localhost. For a server on this machine, set network=True."
+            )
+    elif any("huggingface" in host for host in hosts):
+        yield (
+            "The sandbox has no network. Pin the model with a `huggingface_repo` in the test's "
+            "`dependencies`, or set network=True."
+        )
+    else:
+        tried = f", and the test tried {', '.join(hosts[:3])}" if hosts else ""
+        yield (
+            f"The sandbox has no network{tried}. Set network=True, or pin what it downloads with a "
+            "`remote_file`."
+        )
+
+
+def _about_a_path(path: str, text: str, build_root: str, *, is_skip: bool) -> Iterator[Hint]:
+    absent = rf"directory: '{re.escape(path)}'|{re.escape(path)}: (No such|not found)"
+    if f"{path}/".startswith(f"{build_root}/"):
+        yield Hint(f"The sandbox hides the checkout, and so {path}. Find it from `__file__`.")
+    elif not path.startswith(_OF_THE_SYSTEM):
+        yield Hint(
+            f"The sandbox hides {path}. To let the test see this machine, set sandbox=False."
+        )
+    elif is_skip or re.search(absent, text):
+        yield Hint(f"The sandbox has no {path}. {_ADD_A_PACKAGE}. Or set sandbox=False.", path)

@@ -1,0 +1,178 @@
+"""A test starts narrow and widens on a miss, and `tailor` writes down what it needed."""
+
+import json
+import time
+import uuid
+
+import pytest
+
+from tests.support.wheels import wheel
+
+A = "toy/tests/test_a.py@stack=cpu"
+# No guess can follow a reversed name.
+START = "import importlib, os, pathlib, time, pytest\nROOT = pathlib.Path(__file__).parents[1]\n"
+
+
+@pytest.fixture
+def attempts(tmp_path):
+    """A line with which a test counts its attempts, and a function that reads the count."""
+    (log := tmp_path / "attempts").touch()
+    return f"{START}open({str(log)!r}, 'a').write('.')\n", lambda: len(log.read_text())
+
+
+def selected(repo):
+    return A in repo.pants("--changed-since=HEAD", "list").stdout
+
+
+def test_a_miss_stops_the_attempt_and_the_next_run_goes_to_the_result(repo, attempts):
+    start, count = attempts
+    test = f"""{start}
+def test_a():
+    found = [path.read_text() for path in (ROOT / "sgifnoc"[::-1]).glob("*.json")]
+    time.sleep(0 if found else 600)
+    assert set(found) == {{"sound"}}
+"""
+    files = {"tests/test_a.py": test, "configs/a.json": "sound", "other/b.json": ""}
+    repo.declare(files, targets="")
+    repo.commit()
+    began, result = time.monotonic(), repo.pants("test", A)
+    assert (result.outcome(A), count()) == ("ran", 2) and time.monotonic() - began < 500
+    assert f"- {A} needs toy/configs/*.json" in result.output and "tailor ::" in result.output
+    repo.write({"toy/other/b.json": "edited"})
+    assert (repo.pants("--no-pantsd", "test", A).outcome(A), count()) == ("cached", 2)
+
+    for strict in ("--gusset-ci-lane=cpu", "--changed-since=HEAD"):
+        repo.write({"toy/tests/new.txt": ""} if "changed" in strict else {})
+        result = repo.pants(strict, "test", *([] if "changed" in strict else [A]), fails=True)
+        assert result.outcome(A) == "failed" and "run ./pants tailor ::" in result.output
+    repo.pants("tailor", "--check", "toy::", fails=True)
+    assert "test_needs" in repo.pants("tailor", "toy::").output
+    repo.pants("tailor", "--check", "toy::")
+    repo.commit()
+    before, result = count(), repo.pants("--gusset-ci-lane=cpu", "test", A)
+    assert (result.outcome(A), count()) == ("cached", before) and "needs" not in result.output
+
+    repo.write({"toy/other/b.json": "again"})
+    assert not selected(repo)
+    repo.write({"toy/configs/b.json": "corrupt"})
+    assert repo.pants("--changed-since=HEAD", "test", fails=True).outcome(A) == "failed"
+
+
+def test_a_chain_takes_three_attempts_and_only_its_links_are_written_down(repo, attempts):
+    start, count = attempts
+    test = f"""{start}
+def test_a():
+    name = "trats/a"[::-1]
+    while (ROOT / name).exists():
+        name = (ROOT / name).read_text()
+    assert importlib.import_module(name).VALUE == 1
+"""
+    files = {"a/start": "b/next", "b/next": "c/last", "c/last": "app.hidden", "d/unread": ""}
+    files |= {"src/app/hidden.py": "from app.deep import VALUE", "src/app/deep.py": "VALUE = 1"}
+    files |= {"src/app/__init__.py": "pass", "src/app/unused.py": ""}
+    repo.declare({"tests/test_a.py": f"import app\n{test}", **files}, targets="")
+    for outcome in ("ran", "cached"):
+        assert (repo.pants("test", A).outcome(A), count()) == (outcome, 3)
+    repo.pants("tailor", "toy::")
+    written = (repo.root / "toy/tests/BUILD").read_text()
+    assert "toy/c/last" in written and "hidden.py" in written
+    assert not any(name in written for name in ("toy/d", "deep", "unused"))
+    assert (repo.pants("test", A).outcome(A), count()) == ("ran", 4)
+    repo.commit()
+    repo.write({"toy/src/app/unused.py": "pass", "toy/d/unread": "edited"})
+    assert not selected(repo)
+    repo.write({"toy/src/app/deep.py": "VALUE = 2"})
+    assert selected(repo)
+
+
+def test_a_file_that_has_gone_and_one_that_has_come(repo):
+    test = f"{START}def test_a(): assert not (ROOT / 'kram.'[::-1]).exists()"
+    failing = f"{START}def test_b(): (ROOT / 'kram.'[::-1]).exists(); time.sleep(3)"
+    repo.declare({"tests/test_a.py": test, "tests/test_b.py": failing, ".mark": ""}, targets="")
+    assert repo.pants("test", "toy::", fails=True).outcome(A) == "failed"
+    (repo.root / "toy/.mark").unlink()
+    assert "needs" not in repo.pants("test", "toy::").output
+    repo.write({"toy/.mark": "", "toy/.gitignore": ".mark"})
+    assert repo.pants("test", A).outcome(A) == "cached"
+    repo.write({"toy/.gitignore": ""})
+    assert repo.pants("test", A, fails=True).outcome(A) == "failed"
+
+
+def test_what_a_test_does_without(repo):
+    test = f"{START}def test_a(): assert os.listdir(ROOT / 'tsal'[::-1]) == ['kept']"
+    files = {"tests/test_a.py": test, "last/kept": "", "last/.env": "", "last/weights.ckpt": ""}
+    files["tests/BUILD"] = "accelerator_tests(stacks=['toy:cpu'], exclude_data=['*.ckpt'])"
+    repo.declare(files, targets="")
+    assert repo.pants("test", A).outcome(A) == "ran"
+
+
+def test_a_workload_widens_too(repo):
+    main = f"import glob  # {uuid.uuid4()}\nassert not glob.glob('dab.*/sgifnoc/yot'[::-1])"
+    targets = "workload_test(name='w', stack=':cpu', entry_point='app.main')"
+    files = {"src/app/main.py": main, "configs/a.bad": ""}
+    repo.declare(files, targets=targets)
+    assert "needs toy/configs/*.bad" in repo.pants("test", "toy:w", fails=True).output
+
+
+def test_a_test_file_without_a_target_fails_the_run_and_the_report(repo):
+    repo.declare({"tests/test_a.py": "def test_a(): pass"}, targets="")
+    repo.pants("test", "toy::")
+    repo.commit()
+    repo.write({"toy/new/test_new.py": "def test_new(): assert 0", "toy/new/helper.py": ""})
+    repo.pants("test", "toy/tests::")
+    for arguments in (["test", "toy::"], ["--changed-since=HEAD", "test"]):
+        assert "would run toy/new/test_new.py, but" in repo.pants(*arguments, fails=True).output
+    repo.gusset("report", "--check", fails=True)
+    repo.write({"toy/pytest.ini": "[pytest]\nnorecursedirs = new"})
+    repo.pants("test", "toy::")
+
+
+def test_a_test_with_the_network_is_not_cached_unless_it_asks(repo):
+    targets = (
+        "accelerator_tests(stacks=[':cpu'], network=True, overrides={'test_b.py': {'cache': True}})"
+    )
+    repo.declare({f"test_{name}.py": "def test_it(): pass" for name in "ab"}, targets=targets)
+    repo.pants("test", "toy:")
+    result = repo.pants("test", "toy:")
+    assert [result.outcome(f"toy/test_{name}.py@stack=cpu") for name in "ab"] == ["ran", "cached"]
+
+
+def test_a_credential_in_extra_env_vars_is_a_secret(repo):
+    test = """
+        import os
+        def test_a():
+            print(os.environ["HF_TOKEN"])
+            assert os.environ["HF_TOKEN"] not in open(".gusset/request.json").read()
+    """
+    targets = "accelerator_tests(stacks=[':cpu'], extra_env_vars=['HF_TOKEN'])"
+    repo.declare({"test_a.py": test}, targets=targets)
+    for token, outcome in (("the-first-token", "ran"), ("another-token", "cached")):
+        result = repo.pants("test", "--output=all", "toy:", "--", "-s", HF_TOKEN=token)
+        assert result.outcome("toy/test_a.py@stack=cpu") == outcome
+        assert "first-token" not in result.output
+
+
+def test_a_conftest_gets_the_same_advice_as_a_test(repo, index):
+    index.add(wheel("other"))
+    files = {"tests/test_a.py": "def test_a(): pass", "tests/conftest.py": "import absent"}
+    repo.declare(files, ["other"], targets="")
+    output = repo.pants("test", A, fails=True).output
+    assert "\ntoy/tests/conftest.py:1 imports absent, but the stack toy:cpu does not" in output
+
+
+def test_prose_is_no_dependency_and_newer_syntax_is_read(repo):
+    test = """
+        '''See app.heavy.'''
+        import importlib
+        def get(split="train", help="Like app.heavy"):
+            match split:
+                case _: return importlib.import_module("app.named")
+    """
+    files = {f"src/app/{name}.py": "" for name in ("heavy", "named", "configured")}
+    files |= {"tests/test_a.py": test, "train.py": "", "pytest.ini": "[pytest]\n# app.heavy"}
+    files["tests/a.json"] = json.dumps(["app.configured.Net", "Unlike app.heavy"])
+    repo.declare(files, targets="")
+    found = repo.pants("dependencies", "--transitive", A).stdout.split()
+    assert [each for each in found if ".py" in each] == [
+        f"toy/src/app/{name}.py" for name in ("configured", "named")
+    ]

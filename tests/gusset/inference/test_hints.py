@@ -1,0 +1,35 @@
+"""A hint appears only if it bears on the failure."""
+
+import pytest
+
+from gusset.inference.hints import sandbox_hints
+from gusset.model.findings import Lookups
+
+SOUGHT = Lookups(programs=("file", "git"), libraries=("libaio",), hosts=("example.com",))
+
+
+def hints(text):
+    return list(sandbox_hints(text, SOUGHT, "/checkout", has_network=False))
+
+
+@pytest.mark.parametrize("text", ["assert 1 == 2", "no cuda", "No such file or directory: 'a.txt'"])
+def test_what_was_looked_for_is_no_reason_for_a_hint(text):
+    assert hints(text) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "lacked"),
+    [
+        ("FileNotFoundError: [Errno 2] No such file or directory: 'git'", "git"),
+        ("/bin/sh: 1: jq: not found", "jq"),
+        ("libGL.so.1: cannot open shared object file", "libGL.so.1"),
+        ("needs aio", "libaio"),
+    ],
+)
+def test_a_program_or_a_library_that_the_failure_names(text, lacked):
+    assert [hint.lacked for hint in hints(text)] == [lacked]
+
+
+def test_the_network():
+    (hint,) = hints("URLError: Temporary failure in name resolution")
+    assert "tried example.com" in hint.text and not hint.lacked
