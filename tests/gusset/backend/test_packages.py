@@ -5,6 +5,7 @@ import uuid
 
 import pytest
 
+from tests.support.tools import require_namespaces
 from tests.support.wheels import wheel
 
 A, B = "toy/test_a.py@stack=cpu", "toy/test_b.py@stack=cpu"
@@ -113,14 +114,15 @@ def test_modules_are_read_from_wheels_and_the_lock_is_left_alone(repo, index, ra
 
 
 def test_no_test_runs_on_part_of_a_stack(repo, index):
-    index.add(wheel("new", tag="py3-none-manylinux_2_99_x86_64"))
+    index.add(wheel("new", tag="py3-none-manylinux_2_40_x86_64"))
     declared = (
-        "accelerator_stack(name='new', accelerator='cpu', requirements=['new'], glibc='2.99')"
+        "accelerator_stack(name='new', accelerator='cpu', requirements=['new'], glibc='2.40')"
     )
     repo.write({"toy/BUILD": f"{declared}\naccelerator_tests(stacks=[':new'])"})
     repo.write({"toy/test_a.py": "def test_a(): pass"})
     repo.lock("new")
-    result = repo.pants("test", "toy:", fails=True)
+    require_namespaces()  # The sandbox has an older glibc, whatever this machine has.
+    result = repo.pants("--gusset-sandbox=strict", "test", "toy:", fails=True)
     assert result.outcome("toy/test_a.py@stack=new") == "failed" and "glibc" in result.output
 
 

@@ -272,7 +272,7 @@ REACHES = {
     "child": ("far/a", "[output(sys.executable, '-Ic', f'print(open({str(ROOT / N(\"far/a\"))!r}).read())')]"),
     "program": ("far/a", "[output('cat', ROOT / N('far/a'))]"),
     "shell": ("far/a", "[output('sh', '-c', N('cat far/*'), cwd=ROOT)]"),
-    "native": ("far/a", "[subprocess.run('cat $A', shell=True, env={'A': ROOT / N('far/a')}, check=True, stdout=-1, text=True).stdout]"),
+    "native": ("far/a", "[subprocess.run('cat \"$A\"', shell=True, env={'A': ROOT / N('far/a')}, check=True, stdout=-1, text=True).stdout]"),
     "sys_path": ("far/value.py", "sys.path.insert(0, str(ROOT / N('far'))) or [m.loader.get_source(m.name) for m in [importlib.util.find_spec(N('value'))] if m]"),
     "plugins": ("far/value.py", "[m.module_finder.find_spec(m.name).loader.get_source(m.name) for m in pkgutil.iter_modules([str(ROOT / N('far'))])]"),
 }  # fmt: skip

@@ -107,7 +107,7 @@ def test_what_a_test_does_without(repo):
 
 
 def test_a_workload_widens_too(repo):
-    main = f"import glob  # {uuid.uuid4()}\nassert not glob.glob('dab.*/sgifnoc/yot'[::-1])"
+    main = f"import glob  # {uuid.uuid4()}\nexit(len(glob.glob('dab.*/sgifnoc/yot'[::-1])))"
     targets = "workload_test(name='w', stack=':cpu', entry_point='app.main')"
     files = {"src/app/main.py": main, "configs/a.bad": ""}
     repo.declare(files, targets=targets)

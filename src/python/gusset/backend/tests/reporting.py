@@ -15,7 +15,7 @@ from pants.engine.fs import Digest
 from pants.engine.target import Target
 
 from gusset.backend import engine, versions
-from gusset.backend.notices import post
+from gusset.backend.notices import post, post_now
 from gusset.backend.plans import NoPlan, Plan
 from gusset.backend.run_options import TestOptions, alteration_of
 from gusset.backend.tests.planning import files_of
@@ -122,7 +122,7 @@ def _skip_hints(run: Run) -> Iterator[Hint]:
 
 async def _post_notices(name: str, run: Run, verdict: Verdict, skip_hints: list[Hint]) -> None:
     if run.missed.inputs:
-        await post(_WIDER_INPUTS, f"- {name} needs {first_few(run.missed.inputs, 3)}")
+        await post_now(_WIDER_INPUTS, f"- {name} needs {first_few(run.missed.inputs, 3)}")
     if run.missed.package:
         await post(_WHOLE_STACK, f"- {name} looked for {run.missed.package}.")
     for hint in skip_hints:
