@@ -234,7 +234,7 @@ def install(locks: Path, store: Path, work: Path, runtime: str) -> int:
 
 
 def main(locks: Path, runtime: Path) -> int:
-    store, work = runtime.parents[1], runtime.parents[1] / "bootstrap"
+    store, work = runtime.parents[1], runtime.parents[1] / ".gusset-bootstrap"
     for name in ("blobs", "locks"):
         (store / name).mkdir(parents=True, exist_ok=True)
     before = runtime.exists() and runtime.stat().st_ino

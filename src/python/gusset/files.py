@@ -9,6 +9,7 @@ import io
 import json
 import os
 import posixpath
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,6 +21,9 @@ from gusset.errors import GussetError
 
 CHUNK = 1 << 20
 Files = Mapping[str, bytes]  # Contents, by path within a directory.
+# Patterns of names: a digest, and a file that `write_atomically` was killed before renaming.
+SHA256 = "[0-9a-f]{64}"
+STAGED = r"\.[^/]+\.[0-9a-f]{32}\.tmp"
 
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
@@ -70,6 +74,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def named_like(directory: Path, pattern: str) -> list[Path]:
+    """List what a directory has with a name of this form. Clean-ups pass over everything else."""
+    return [path for path in directory.glob("*") if re.fullmatch(pattern, path.name)]
 
 
 def raise_if_disk_full(output: str, path: Path) -> None:
@@ -126,12 +135,3 @@ def size_text(size: int) -> str:
 def read_directory(directory: Path) -> dict[str, bytes]:
     paths = walk(directory) if directory.is_dir() else ()
     return {str(path.relative_to(directory)): path.read_bytes() for path in paths}
-
-
-def replace_directories(root: Path, directories: Mapping[str, Files]) -> None:
-    """Give each directory exactly these files. Unchanged ones are left, so Pants rereads none."""
-    new = {root / d / name: files[name] for d, files in directories.items() for name in files}
-    write_atomically({p: new[p] for p in new if not p.exists() or p.read_bytes() != new[p]})
-    for directory in filter(Path.is_dir, map(root.joinpath, directories)):
-        for path in set(walk(directory)) - set(new):
-            path.unlink()

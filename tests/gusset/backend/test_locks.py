@@ -53,10 +53,11 @@ def test_upgrade_flags_and_their_report(repo, index):
 def test_one_failure_writes_no_lock_and_success_drops_old_files(repo, index):
     index.add(wheel("app"))
     declare(repo, ["app"])
-    repo.write({"toy/locks/cpu/linux-riscv.txt": ""})
+    repo.write({"toy/locks/cpu/linux-arm64.txt": "", "toy/locks/cpu/NOTES.md": "Mine."})
     repo.lock("cpu")
     before = lock_files(repo)
-    assert {path.name for path in before} == {"linux-amd64.txt", "python-linux-amd64.json"}
+    names = {path.name for path in before}
+    assert names == {"linux-amd64.txt", "python-linux-amd64.json", "NOTES.md"}
 
     index.add(wheel("app", "2.0"))
     declare(

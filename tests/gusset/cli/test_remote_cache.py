@@ -134,19 +134,20 @@ def test_a_result_whose_blobs_were_evicted_is_made_again(team):
 
 
 def test_a_sweep_keeps_the_blobs_that_were_used_last(tmp_path):
-    blobs = [tmp_path / f"cas/objects/00/{number}" for number in range(10)]
-    blobs[0].parent.mkdir(parents=True)
-    for number, path in enumerate(blobs):
+    blobs = [tmp_path / f"cas/objects/00/{number:062}" for number in range(10)]
+    foreign = [tmp_path / "cas/objects/00/notes", tmp_path / "tmp/notes"]
+    for number, path in enumerate(blobs + foreign):
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(os.urandom(1 << 16))
-        os.utime(path, (100 if number == 0 else number, number))
+        os.utime(path, (100 if number == 0 else number % 10, number % 10))
     cache_services.sweep(tmp_path, 10 << 16)
     assert all(map(os.path.exists, blobs))
     cache_services.sweep(tmp_path, 4 << 16)
-    assert [path.name for path in blobs if path.exists()] == ["0", "8", "9"]
-    (tmp_path / "tmp").mkdir()
-    os.link(blobs[9], tmp_path / "tmp/killed")
+    assert [int(path.name) for path in blobs if path.exists()] == [0, 8, 9]
+    os.link(blobs[9], tmp_path / "tmp/tmpk1ll_ed0")
     cache_services.delete_unfinished(tmp_path)
-    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] in (["0", "8"], ["8", "0"])
+    left = {path for path in tmp_path.rglob("*") if path.is_file()}
+    assert left == {blobs[0], blobs[8], *foreign}
 
 
 def cache_check(repo, **options):

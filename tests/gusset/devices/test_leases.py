@@ -109,7 +109,7 @@ def test_a_killed_holder_frees_its_lease(users):
         directory = Path(parent, "leases")
         first = holder(directory, users[0])
         assert first.stdout.readline() == "held\n"
-        (directory / "0-junk.v1").symlink_to("/nowhere")
+        (directory / f"0-{0:032}.v1").symlink_to("/nowhere")
         second = holder(directory, users[1])
         while len(list(directory.iterdir())) < 3 and second.poll() is None:
             time.sleep(0.01)
@@ -168,3 +168,11 @@ def test_a_waiting_test_keeps_its_slot_while_each_core_has_another(tmp_path, spa
         host.lease("second", Need("tpu", 1), Hardware("TPU")),
     ):
         pass
+
+
+def test_only_tickets_are_deleted_from_the_directory(tmp_path):
+    for name in ("model.v1", f"0-{0:032}.v1"):
+        (tmp_path / name).write_text("{}")
+    with leases.lease(tmp_path, Ticket(("0",), 1, 1), lambda: None):
+        pass
+    assert [path.name for path in tmp_path.iterdir()] == ["model.v1"]

@@ -132,7 +132,7 @@ def test_a_failure_shows_no_credential_and_no_traceback(serve, tmp_path, url, ne
     done = subprocess.run(command, env=environ, capture_output=True, text=True)
     assert done.returncode == 1 and message in done.stderr
     assert "CAN" not in done.stderr and "Traceback" not in done.stderr
-    assert len(index.requests) <= 1 and not (tmp_path / "v1/bootstrap").exists()
+    assert len(index.requests) <= 1 and not (tmp_path / "v1/.gusset-bootstrap").exists()
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import threading
 from gusset.model import codec
 from gusset.store import cleanup, users
 from gusset.store.install import environments
-from gusset.store.layout import Store
+from gusset.store.layout import KINDS, Store
 from tests.support.stores import environment, leftovers
 from tests.support.wheels import wheel
 
@@ -69,7 +69,7 @@ def test_what_is_in_use_stays_and_what_the_killed_left_goes(store, serve):
     killed, living = use(store, index, toy), use(store, index, toy)
     killed.kill()
     killed.wait()
-    (store.root / "tmp/blobs-half").write_text("of a download")
+    (store.root / f"tmp/own-bytecode-{0:064}").write_text("of a download")
     assert cleanup.collect(store, 0).remaining > 2_000_000
     assert len(leftovers(store)) == 1
     assert finish(living) == 0
@@ -109,12 +109,28 @@ def test_environments_are_whole_beside_a_constant_clean_up(store, serve):
 
 def test_a_runtime_that_was_started_lately_stays_with_what_it_links(tmp_path):
     root = tmp_path / "v1"
-    for name in ("recent", "forgotten"):
+    recent, forgotten = "a" * 64, "b" * 64
+    for name in (recent, forgotten):
         for directory in (f"runtimes/{name}", f"envs/{name}/bin", f"pythons/{name}/bin"):
             (root / directory).mkdir(parents=True)
         (root / f"pythons/{name}/bin/python").touch()
         (root / f"envs/{name}/bin/python").symlink_to(root / f"pythons/{name}/bin/python")
         (root / f"runtimes/{name}/pants").symlink_to(f"../../envs/{name}")
-    os.utime(root / "runtimes/forgotten", (0, 0))
+    os.utime(root / "runtimes" / forgotten, (0, 0))
     assert cleanup.collect(Store(root), 0).entries == 3
-    assert (root / "runtimes/recent/pants/bin/python").exists()
+    assert (root / f"runtimes/{recent}/pants/bin/python").exists()
+
+
+def test_only_what_gusset_names_is_counted_or_deleted(tmp_path):
+    root, key = tmp_path / "v1", "a" * 64
+    own = [f"blobs/{key}", f"jit/{key}-0/a", f"programs/valkey-{key}/a", f"tmp/envs-{key}/a"]
+    own += [f"logs/toy-{key[:12]}-7.log", f"users/{key[:32]}", f"tmp/scratch-{key[:32]}-x/a"]
+    foreign = ["notes.txt", "checkpoints/run/weights", f"checkpoints/{key}", f"blobs/{key}.bak"]
+    foreign += ["tmp/scratch-pad/a", "tmp/scratch", "tmp/blobs-mine", "runtimes/a/b/bin/python"]
+    for kind in (*KINDS, "tmp", "users"):
+        foreign += [f"{kind}/notes.txt", f"{kind}/mine/bin/python"]
+    for name in own + foreign:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text("x")
+    assert cleanup.collect(Store(root), 0).remaining == 0
+    assert [name for name in own + foreign if (root / name).exists()] == foreign

@@ -8,19 +8,21 @@ import time
 import pytest
 
 from gusset.errors import GussetError
-from gusset.files import read_directory, replace_directories
+from gusset.files import read_directory
+from gusset.model.stacks.lock_directories import replace_locks
 from gusset.upgrades import lock_transaction
 from gusset.upgrades.repository import Repository
 from tests.support.projects import Upstream
 
-OLD = {f"locks/{n}": {"linux-amd64.txt": b"old", "dropped.txt": b"old"} for n in range(300)}
-NEW = {directory: {"linux-amd64.txt": b"new", "builds/added.txt": b"\xff"} for directory in OLD}
+ADDED = b"\xff\n# inputs: 0"
+OLD = {f"locks/{n}": {"linux-amd64.txt": b"old", "linux-arm64.txt": b"old"} for n in range(300)}
+NEW = {directory: {"linux-amd64.txt": b"new", "builds/added.txt": ADDED} for directory in OLD}
 
 
 @pytest.fixture
 def repository(tmp_path):
     Upstream(tmp_path / "repo", {"README": "text"})
-    replace_directories(tmp_path / "repo", OLD)
+    replace_locks(tmp_path / "repo", OLD)
     return Repository(tmp_path / "repo")
 
 
@@ -32,7 +34,6 @@ def start_transaction(repository):
     """Returns once the change has begun."""
     script = f"""
 from pathlib import Path
-from gusset.files import read_directory, replace_directories
 from gusset.upgrades import lock_transaction, repository
 it = repository.Repository(Path({str(repository.root)!r}))
 with it.claimed() as claim:
@@ -73,14 +74,21 @@ def cut_off(repository):
         "new": lock_transaction._encoded(NEW),
     }
     (repository.notes / "landing.json").write_text(json.dumps(plan))
-    replace_directories(repository.root, {"locks/0": NEW["locks/0"]})
-    (repository.root / "locks/1/.linux-amd64.txt.0.tmp").write_text("ne")
+    replace_locks(repository.root, {"locks/0": NEW["locks/0"]})
+    (repository.root / f"locks/1/.linux-amd64.txt.{0:032}.tmp").write_text("ne")
 
 
 def test_the_next_run_completes_what_a_power_cut_left(repository):
     cut_off(repository)
     assert lock_transaction.complete(repository.root, repository.notes)
     assert on_disk(repository) == NEW
+
+
+def test_a_users_file_beside_a_lock_neither_stops_a_bump_nor_goes(repository):
+    (notes := repository.root / "locks/0/NOTES.md").write_text("mine")
+    with repository.claimed() as claim:
+        lock_transaction.commit(repository.root, repository.notes, OLD, NEW, claim)
+    assert on_disk(repository)["locks/0"] == {**NEW["locks/0"], notes.name: b"mine"}
 
 
 def test_an_edit_is_never_overwritten(repository):

@@ -9,6 +9,7 @@ from gusset.cli.upgrading import claimed, declare_flags
 from gusset.errors import GussetError
 from gusset.files import Files
 from gusset.model import codec
+from gusset.model.stacks.lock_directories import lock_files
 from gusset.model.stacks.stack import Stack
 from gusset.quoting import first_few, printable
 from gusset.upgrades import pins
@@ -68,7 +69,7 @@ def _bisect(root: Path, options: Namespace) -> int:
 
 
 def _lock_at(repository: Repository, stack: Stack, commit: str, flag: str) -> Files:
-    files = repository.directory_at(commit, stack.lock_directory)
+    files = lock_files(repository.directory_at(commit, stack.lock_directory))
     if not pins.platforms(stack, files):
         raise GussetError(
             f"{stack.address} has no lock in {stack.lock_directory} at {flag} ({commit[:12]}). "

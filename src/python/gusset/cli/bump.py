@@ -10,8 +10,9 @@ from pathlib import Path
 import gusset
 from gusset.cli.upgrading import claimed, declare_flags
 from gusset.errors import GussetError, choices
-from gusset.files import read_directory, write_atomically
+from gusset.files import write_atomically
 from gusset.model.platforms import PLATFORMS
+from gusset.model.stacks.lock_directories import read_lock_files
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Stack
@@ -55,7 +56,7 @@ def _bump(root: Path, options: Namespace) -> int:
     flags = [] if options.skip_nightly else ["--gusset-nightly"]
     with claimed(repository, allow_dirty=options.allow_dirty) as claim:
         with trials_in_scratch_copy(repository, "bump", ["::"], flags, options.restart) as trials:
-            old = {s.name: read_directory(trials.root / s.lock_directory) for s in trials.stacks}
+            old = {s.name: read_lock_files(trials.root / s.lock_directory) for s in trials.stacks}
             bumps = _bump_all(trials, _chosen(root, trials.stacks, options.stacks), old, options)
             text = description.describe(trials.context, bumps)
         new = {

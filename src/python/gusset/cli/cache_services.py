@@ -13,7 +13,9 @@ from pathlib import Path
 from gusset.errors import GussetError
 
 _PR_SET_PDEATHSIG = 1
-_OBJECTS = "cas/objects"
+# As BuildGrid names its blobs, and the files in which it receives them.
+_OBJECTS = f"cas/objects/??/{'[0-9a-f]' * 62}"
+_UNFINISHED = f"tmp/tmp{'[a-z0-9_]' * 8}"
 _KEPT = 0.9  # Of the limit, after a sweep, so that the next is not due at once.
 
 
@@ -38,9 +40,9 @@ def wait_for_port(process: subprocess.Popen[bytes], port: int, log: Path) -> Non
 
 def delete_unfinished(blobs: Path) -> None:
     """BuildGrid links a blob into place before it has flushed it, so a kill can leave it short."""
-    leftovers = list(blobs.glob("tmp/*"))
+    leftovers = list(blobs.glob(_UNFINISHED))
     inodes = {path.stat().st_ino for path in leftovers if path.stat().st_nlink > 1}
-    linked = (p for p in blobs.glob(f"{_OBJECTS}/*/*") if p.stat().st_ino in inodes)
+    linked = (p for p in blobs.glob(_OBJECTS) if p.stat().st_ino in inodes)
     for path in (*(linked if inodes else ()), *leftovers):
         path.unlink()
 
@@ -48,7 +50,7 @@ def delete_unfinished(blobs: Path) -> None:
 def sweep(blobs: Path, max_size: int) -> None:
     """Delete the blobs that were used longest ago, if there are too many."""
     found = []
-    for path in blobs.glob(f"{_OBJECTS}/*/*"):
+    for path in blobs.glob(_OBJECTS):
         with suppress(FileNotFoundError):
             status = os.stat(path)
             found.append((max(status.st_atime, status.st_mtime), status.st_blocks * 512, path))

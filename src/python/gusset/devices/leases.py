@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gusset.devices.scheduling import Ticket, schedule
 from gusset.errors import GussetError
+from gusset.files import named_like
 from gusset.model import codec
 
 # Not under TMPDIR, which differs between users. `v1` is the version of the tickets' format.
@@ -83,7 +84,7 @@ def _advance(directory: Path) -> None:
     os.utime(directory)
     queue: dict[int, Ticket] = {}
     with ExitStack() as opened:
-        for path in sorted(directory.glob(f"*{_SUFFIX}")):
+        for path in sorted(named_like(directory, rf"\d+-[0-9a-f]{{32}}\{_SUFFIX}")):
             with suppress(OSError):  # Anybody can put anything here.
                 descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
                 opened.callback(os.close, descriptor)

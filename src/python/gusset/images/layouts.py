@@ -3,17 +3,19 @@
 import json
 import tarfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gusset.files import link_or_copy, remove, write_atomically
+from gusset.files import SHA256, STAGED, link_or_copy, named_like, remove, write_atomically
 from gusset.images import oci
 from gusset.layers.layer import Entry, header
 from gusset.store import integrity
 from gusset.store.layout import Store
 
+_BLOB = f"{SHA256}|{STAGED}"
 _VERSION = b'{"imageLayoutVersion":"1.0.0"}'
 
 
@@ -94,9 +96,19 @@ def write_layout(
     platform = images[0].platform.name if len(images) == 1 else None
     index = _index(root, platform, {"org.opencontainers.image.ref.name": tag})
     write_atomically({**small, directory / "oci-layout": _VERSION, directory / "index.json": index})
-    for path in set(blobs.iterdir()) - {*small, *layers}:
+    for path in set(named_like(blobs, _BLOB)) - {*small, *layers}:
         remove(path)
     return layout
+
+
+def remove_layout(directory: Path) -> None:
+    """Delete a layout's own files, and its directories unless they hold others."""
+    blobs = directory / "blobs/sha256"
+    for path in (directory / "index.json", directory / "oci-layout", *named_like(blobs, _BLOB)):
+        remove(path)
+    with suppress(OSError):
+        for path in (blobs, blobs.parent, directory):
+            path.rmdir()
 
 
 def write_archive(layout: Layout, platform: str, name: str, path: Path) -> None:

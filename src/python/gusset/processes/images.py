@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from gusset.files import remove, write_atomically
+from gusset.files import write_atomically
 from gusset.images import layouts, oci, record, runtimes
 from gusset.images.build import build, compare
 from gusset.images.containers import Container, command_line
@@ -52,7 +52,7 @@ def package(context: Context, request: PackageRequest) -> str:
     blobs = (oci.hex_of(layer.digest) for each in built.images for layer in each.layers)
     partial = not all(context.store.blob(name).exists() for name in blobs)
     whole, part = directory, directory.with_suffix(PARTIAL_SUFFIX)
-    remove(whole if partial else part)  # It would be out of date.
+    layouts.remove_layout(whole if partial else part)  # It would be out of date.
     place = part if partial else whole
     layout = layouts.write_layout(context.store, built.images, image.name, place, partial=partial)
     documents = {

@@ -1,4 +1,7 @@
-"""Measuring the store, and deleting the entries that were used longest ago."""
+"""Measuring the store, and deleting the entries that were used longest ago.
+
+GUSSET_CACHE may name a directory that has other things too. Those are neither counted nor deleted.
+"""
 
 import os
 import stat
@@ -10,11 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset.files import remove
+from gusset.files import named_like, remove
 from gusset.store import users
-from gusset.store.layout import Store
+from gusset.store.layout import KINDS, Kind, Store, is_key
 
-_NOT_ENTRIES = ("bootstrap", "exports", "locks", "tmp", "users")
 # Their files count towards the entries that they are linked from.
 _LINKED = ("downloads/", "envs/", "pythons/")
 # Pants's daemon runs from a runtime without being a user. The launcher touches it on each start.
@@ -75,19 +77,22 @@ def _delete(store: Store, entry: str, path: Path) -> bool:
 
 
 def _delete_unfinished(store: Store) -> None:
-    for path in store.root.glob("tmp/*"):
-        if not path.name.startswith("scratch-"):
-            _delete(store, path.name.replace("-", "/", 1), path)
-        elif not (store.root / "users" / path.name.split("-")[1]).exists():
+    for kind in KINDS:
+        for path in store.root.glob(f"tmp/{kind}-*"):
+            if is_key(kind, key := path.name.removeprefix(f"{kind}-")):
+                _delete(store, f"{kind}/{key}", path)
+    for path in named_like(store.root / "tmp", f"scratch-{users.NAME}-.+"):
+        if not (store.root / "users" / path.name.split("-")[1]).exists():
             with suppress(OSError):  # Another clean-up may be deleting it too.
                 remove(path)
 
 
 def _kept_for_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
     """Yield the runtimes in use, their environments, and the Pythons of those and of exports."""
-    for python in store.root.glob("exports/*/bin/python"):
-        yield f"pythons/{python.readlink().parents[1].name}"
-    for runtime in store.root.glob("runtimes/*"):
+    for export in _paths(store, "exports"):
+        if (python := export / "bin/python").is_symlink():
+            yield f"pythons/{python.resolve().parents[1].name}"
+    for runtime in _paths(store, "runtimes"):
         name = f"runtimes/{runtime.name}"
         if name in in_use or time.time() - runtime.lstat().st_mtime < _RUNTIME_GRACE_SECONDS:
             yield name
@@ -96,11 +101,15 @@ def _kept_for_runtimes(store: Store, in_use: set[str]) -> Iterator[str]:
                 yield f"pythons/{python.readlink().parents[1].name}"
 
 
+def _paths(store: Store, kind: Kind) -> list[Path]:
+    return [path for path in store.root.glob(f"{kind}/*") if is_key(kind, path.name)]
+
+
 def _entries(store: Store) -> Iterator[StoreEntry]:
-    for path in store.root.glob("*/*"):
-        if path.parent.name not in _NOT_ENTRIES:
+    for kind in KINDS:
+        for path in _paths(store, kind) if kind != "exports" else ():  # Those are only links.
             with suppress(FileNotFoundError):
-                name = f"{path.parent.name}/{path.name}"
+                name = f"{kind}/{path.name}"
                 yield StoreEntry(name, users.last_use(path), dict(_files(str(path))))
 
 

@@ -4,19 +4,41 @@ from __future__ import annotations
 
 import fcntl
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, get_args
 
-from gusset.files import file_lock, remove, sha256_of
+from gusset.files import SHA256, file_lock, remove, sha256_of
 from gusset.model.machine import store_root
 from gusset.store import integrity, users
 
+Kind = Literal[
+    "blobs", "bytecode", "checked", "checkouts", "downloads", "envs", "exports", "git", "jit",
+    "layers", "listings", "logs", "mypy", "own-bytecode", "programs", "pushes", "pythons", "roots",
+    "runtimes", "surveys", "trimmed", "wheels",
+    "conda", "syntax",  # Only in the stores of earlier releases.
+]  # fmt: skip
+KINDS: tuple[Kind, ...] = get_args(Kind)
+# The form of each kind's keys, where it is not a digest. `gc` deletes nothing of another name.
+_KEYS = {
+    "jit": rf"{SHA256}-\d+",
+    "logs": r".+-[0-9a-f]{12}-\d+\.log",
+    "programs": f"[a-z]+-{SHA256}",
+    "runtimes": f"(gusset-)?{SHA256}(-gusset)?",
+}
+
 # A dozen threads may ask for one interpreter at once. One walks it, and the rest read its note.
 _WALKS: dict[Path, threading.Lock] = {}
+
+
+def is_key(kind: Kind, name: str) -> bool:
+    """Say whether Gusset names entries of this kind so."""
+    return bool(re.fullmatch(_KEYS.get(kind, SHA256), name))
 
 
 @dataclass(frozen=True)
@@ -29,7 +51,7 @@ class Store:
     def locate(cls, environ: Mapping[str, str]) -> Store:
         return cls(store_root(environ))
 
-    def path(self, kind: str, key: str) -> Path:
+    def path(self, kind: Kind, key: str) -> Path:
         """Return an entry's path, and keep `gc` from deleting it until this process exits."""
         users.this_process(self.root).add(f"{kind}/{key}")
         return self.root / kind / key
@@ -37,10 +59,10 @@ class Store:
     def blob(self, sha256: str) -> Path:
         return self.path("blobs", sha256)
 
-    def was_checked(self, kind: str, key: str) -> bool:
+    def was_checked(self, kind: Kind, key: str) -> bool:
         return bool(self.notes and (self.notes / f"intact-{kind}-{key}").exists())
 
-    def holds(self, kind: str, key: str) -> bool:
+    def holds(self, kind: Kind, key: str) -> bool:
         """Say whether an entry exists and is as it was made."""
         path = self.path(kind, key)
         with _WALKS.setdefault(path, threading.Lock()):
@@ -56,7 +78,7 @@ class Store:
             return True
         return False
 
-    def _note_intact(self, kind: str, key: str) -> None:
+    def _note_intact(self, kind: Kind, key: str) -> None:
         if self.notes and (self.root / kind / key).is_dir():
             (self.notes / f"intact-{kind}-{key}").touch()
 
@@ -68,7 +90,7 @@ class Store:
 
     def ensure(
         self,
-        kind: str,
+        kind: Kind,
         key: str,
         make: Callable[[Path], None],
         *,

@@ -17,10 +17,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from gusset.files import file_lock
+from gusset.files import file_lock, named_like
 
 # A user that adds this keeps all that any process uses from then on, as a run of Pants must.
 EVERYTHING = "*"
+NAME = "[0-9a-f]{32}"  # The pattern of a user's name.
 
 _lock = threading.Lock()
 _users: dict[Path, User] = {}
@@ -93,7 +94,7 @@ def _lock_users(root: Path, mode: int) -> AbstractContextManager[None]:
 def _living(root: Path) -> list[Path]:
     """Return the files of living users, and delete what the dead left behind."""
     living = []
-    for path in (root / "users").iterdir():
+    for path in named_like(root / "users", NAME):
         with path.open("rb") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

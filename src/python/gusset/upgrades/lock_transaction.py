@@ -14,7 +14,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gusset.errors import GussetError, exit_status
-from gusset.files import Files, read_directory, replace_directories, write_atomically
+from gusset.files import Files, write_atomically
+from gusset.model.stacks.lock_directories import read_lock_files, replace_locks
 
 FORMAT = 1
 _PENDING = "landing.json"
@@ -27,7 +28,7 @@ def commit(
 ) -> None:
     """Replace locks, which are by directory. The writer keeps `claim` open until it is done."""
     for directory in new:
-        if read_directory(root / directory) != old[directory]:
+        if read_lock_files(root / directory) != old[directory]:
             raise GussetError(
                 f"{directory} was edited while this ran, so no lock was written. Commit or undo "
                 "the edit, and run the command again."
@@ -67,13 +68,13 @@ def complete(root: Path, notes: Path) -> bool:
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise GussetError(f"An interrupted bump's plan is unreadable: {error}. {way_out}") from None
     for directory in new:
-        for name, content in read_directory(root / directory).items():
+        for name, content in read_lock_files(root / directory).items():
             expected = (old[directory].get(name), new[directory].get(name))
             if content not in expected and not name.endswith(".tmp"):  # Those were being written.
                 raise GussetError(
                     f"A bump was interrupted, and {directory}/{name} has changed since. {way_out}"
                 )
-    replace_directories(root, new)
+    replace_locks(root, new)
     path.unlink()
     return True
 

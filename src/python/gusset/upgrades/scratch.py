@@ -15,12 +15,13 @@ from functools import partial
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.files import Files, remove, replace_directories, sha256_of
+from gusset.files import Files, sha256_of
 from gusset.git import git
 from gusset.model import codec
 from gusset.model.builds import LOCAL_SOURCES
 from gusset.model.machine import network_variables
 from gusset.model.queries import Batch, UpgradeInputs
+from gusset.model.stacks.lock_directories import replace_locks
 from gusset.model.tests import results
 from gusset.model.tests.results import Outcome
 from gusset.pants_program import pants_of
@@ -78,13 +79,14 @@ class ScratchCopy:
         self, dist: str, locks: Mapping[str, Files], batches: Sequence[Batch], force: bool
     ) -> dict[Batch, Result]:
         """Run tests with these locks, which are by directory."""
-        replace_directories(self.root, locks)
+        replace_locks(self.root, locks)
         directory, specs = self.root / dist / results.DIRECTORY, self.directory / "specs"
-        remove(directory)
+        earlier = set(directory.glob("*.json"))
         specs.write_text("".join(f"{each}\n" for batch in batches for each in batch.addresses))
         flags = [f"--spec-files={specs}", "--gusset-missing-hardware=skip", *self.flags]
         failure = self._pants(*flags, "test", "--output=failed", *(["--force"] if force else []))
-        runs = (codec.loads(results.Run, path.read_bytes()) for path in directory.glob("*.json"))
+        written = set(directory.glob("*.json")) - earlier
+        runs = (codec.loads(results.Run, path.read_bytes()) for path in written)
         records = [record for run in runs for record in run.tests]
 
         found = {}

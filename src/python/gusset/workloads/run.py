@@ -13,7 +13,7 @@ from gusset.execution import secrets
 from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.places import Places
 from gusset.execution.virtualenvs import virtualenv_variables
-from gusset.files import remove, write_atomically
+from gusset.files import named_like, remove, write_atomically
 from gusset.model import codec
 from gusset.model.findings import Cases, Findings, Series
 from gusset.model.references import Reference
@@ -41,6 +41,9 @@ from gusset.workloads.launchers.sandboxed import OUTPUTS, NodeSandboxes
 from gusset.workloads.logs import Logs, output_of
 from gusset.workloads.results import MetricRecord, Result
 from gusset.workloads.supervision import run_to_end
+
+# What a run leaves in its directory, and the next one replaces.
+_OWN_FILES = rf"rank-\d+(\.log)?|stop|{RESULT}|{slurm.WORK}"
 
 
 def describe_workload(context: Context, host: Host, workload: Workload) -> str:
@@ -72,8 +75,9 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
             context.store.locked(f"workload-{codec.digest(str(directory))}"),
             _launcher(context, host, job, directory) as launcher,
         ):
-            remove(directory)
-            directory.mkdir(parents=True)
+            for path in named_like(directory, _OWN_FILES):
+                remove(path)
+            directory.mkdir(parents=True, exist_ok=True)
             logs = Logs(directory, shape.nodes, shape.ranks_per_node, masker)
             numbers = "0" if ranks == 1 else f"{{0..{ranks - 1}}}"
             where = f"{workload.directory}/rank-{numbers}.log"

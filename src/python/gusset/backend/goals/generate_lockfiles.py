@@ -35,9 +35,9 @@ from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.projects import BuildField, PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
 from gusset.errors import GussetError, explained_os_errors
-from gusset.files import replace_directories
 from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
 from gusset.model.sandboxes import LOCK_NAME
+from gusset.model.stacks.lock_directories import replace_locks
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Lockable, Stack
 
@@ -153,7 +153,7 @@ async def generate_locks(
     owners += (
         s for s in descendants if any(path.startswith(f"{s.lock_directory}/") for path in files)
     )
-    _replace_locks(Path(root.path), owners, files)
+    _write_locks(Path(root.path), owners, files)
     return UserGenerateLockfiles(
         WrittenLock(owner.name, owner.lock_directory, diff=False) for owner in owners
     )
@@ -163,7 +163,7 @@ def _descends(stack: Stack, ancestors: Collection[Stack]) -> bool:
     return bool(stack.parent and (stack.parent in ancestors or _descends(stack.parent, ancestors)))
 
 
-def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:
+def _write_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, bytes]) -> None:
     """Write the new locks. Pants would do it in place, and keep a dropped platform's files."""
     locks = {
         directory: {
@@ -174,7 +174,7 @@ def _replace_locks(root: Path, owners: Iterable[Lockable], files: Mapping[str, b
         for directory in (owner.lock_directory for owner in owners)
     }
     with explained_os_errors():
-        replace_directories(root, locks)
+        replace_locks(root, locks)
 
 
 @rule

@@ -1,5 +1,6 @@
 """Reading locks. Nothing here uses the network."""
 
+import glob
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.model.platforms import Platform
 from gusset.model.stacks.inheritance import check_pins
+from gusset.model.stacks.lock_directories import is_lock_name
 from gusset.model.stacks.lockfile import Lock, check_size
 from gusset.model.stacks.pins import Interpreter
 from gusset.model.stacks.slices import Slicer
@@ -40,10 +42,13 @@ async def locked_stack(stack: Stack, platform: Platform) -> LockedStack:
 
 async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
     digest = await engine.globbed([f"{owner.lock_directory}/**"])
-    for path, file in (await engine.file_digests(digest)).items():
-        check_size(owner, path, file.serialized_bytes_length)
-    files = await engine.contents(digest)
     start = len(owner.lock_directory) + 1
+    found = await engine.file_digests(digest)
+    paths = [path for path in found if is_lock_name(path[start:])]
+    for path in paths:
+        check_size(owner, path, found[path].serialized_bytes_length)
+    digest = await engine.subset(digest, [glob.escape(path) for path in paths])
+    files = await engine.contents(digest)
     return Lock(owner, {path[start:]: content for path, content in files.items()}), digest
 
 

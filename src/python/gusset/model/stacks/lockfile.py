@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from gusset.errors import GussetError
-from gusset.files import decode_text, walk
+from gusset.files import decode_text
 from gusset.model import codec, limits
 from gusset.model.platforms import Platform
+from gusset.model.stacks.lock_directories import lock_paths
 from gusset.model.stacks.pins import (
     FOR_TESTS,
     REQUIRED,
@@ -151,12 +152,10 @@ class Lock:
     @classmethod
     def read(cls, owner: Lockable, build_root: Path) -> Lock:
         """Read the lock from disk, accepting a stale one."""
-        directory = build_root / owner.lock_directory
-        paths = walk(directory) if directory.is_dir() else ()
         files = {}
-        for path in paths:
+        for name, path in lock_paths(build_root / owner.lock_directory).items():
             check_size(owner, str(path.relative_to(build_root)), path.stat().st_size)
-            files[str(path.relative_to(directory))] = path.read_bytes()
+            files[name] = path.read_bytes()
         return cls(owner, files, must_be_fresh=False)
 
     def packages(self, platform: Platform) -> tuple[Package, ...]:

@@ -40,8 +40,9 @@ def ensure_environment(
     if not context.store.was_checked("envs", key):
         for package in environment.packages:  # `gc` counts these as used too.
             context.store.blob(package.sha256)
-            for kind in ("bytecode", "wheels"):
-                context.store.path(kind, codec.digest(package.key, environment.interpreter.key))
+            installed = codec.digest(package.key, environment.interpreter.key)
+            context.store.path("bytecode", installed)
+            context.store.path("wheels", installed)
 
     def make(staging: Path) -> None:
         create_environment(context, environment, staging, None if mounted else final)
