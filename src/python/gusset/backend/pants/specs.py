@@ -51,7 +51,7 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
         return calculate_specs(options=options, session=session, **others)
 
     dependents = changed.dependents
-    unset = all(map(options.for_scope("changed").is_default, versions.DEPENDENTS_OPTIONS))
+    unset = options.for_scope("changed").is_default("dependents")
     if unset and _TESTING.intersection(options.goals):
         dependents = DependentsOption.TRANSITIVE
     environment = determine_bootstrap_environment(session)

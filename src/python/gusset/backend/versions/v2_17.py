@@ -22,7 +22,6 @@ from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.vcs.changed import ChangedRequest, DependentsOption
 
 __all__ = [
-    "DEPENDENTS_OPTIONS",
     "KEEPS_THE_ORDER_OF_TABLES",
     "Get",
     "MultiGet",
@@ -41,7 +40,6 @@ __all__ = [
     "with_stderr",
 ]
 
-DEPENDENTS_OPTIONS = ("dependents", "dependees")  # The names of one option of `[changed]`.
 KEEPS_THE_ORDER_OF_TABLES = True  # Whether an option's keys come as they were written.
 
 

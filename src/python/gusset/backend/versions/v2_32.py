@@ -36,7 +36,6 @@ from gusset.backend.versions.calls import Get, linked
 from gusset.files import decode_text
 
 __all__ = [
-    "DEPENDENTS_OPTIONS",
     "KEEPS_THE_ORDER_OF_TABLES",
     "Get",
     "MultiGet",
@@ -55,7 +54,6 @@ __all__ = [
     "with_stderr",
 ]
 
-DEPENDENTS_OPTIONS = ("dependents",)
 KEEPS_THE_ORDER_OF_TABLES = False
 
 
