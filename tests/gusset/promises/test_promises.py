@@ -12,6 +12,7 @@ import pytest
 
 from gusset.images.earlier import LayerRecord
 from gusset.model import codec
+from gusset.model.stacks.pins import BYTECODE_VERSION
 from gusset.upgrades.trials import Journal
 from tests.gusset.promises import archives, manuals, scenario, surface
 from tests.support.repo import Repo
@@ -135,6 +136,8 @@ def test_what_counts_as_shown(name, showing, not_showing):
 @pytest.mark.usefixtures("with_pytest")
 def test_the_store_has_the_same_names_and_seals(repo, release):
     released = (release / "store.txt").read_text().splitlines()
+    if BYTECODE_VERSION > 1:  # What holds bytecode is then made again from the blobs.
+        released = [line for line in released if not re.match("v1/(bytecode|pythons|wheels)", line)]
     assert set(released) - set(scenario.fill_store(repo)) == set()
 
 

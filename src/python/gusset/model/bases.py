@@ -10,7 +10,7 @@ from gusset.model.codec import Pairs
 from gusset.model.platforms import Platform
 from gusset.model.references import Reference
 from gusset.model.requests import Request
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Document, Lockable, document
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,13 @@ class DebianBase(Lockable):
         without = replace(self, security_updates=False).inputs
         return (self.inputs, without) if self.security_updates is None else (self.inputs,)
 
-    def _locked_part(self) -> DebianBase:
-        return replace(self, optional=(), security_updates=self.takes_updates)
+    def inputs_document(self) -> Document:
+        return document(
+            suite=self.suite,
+            packages=self.packages,
+            platforms=self.platforms,
+            security_updates=self.takes_updates,
+        )
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,13 @@ def debian_pins_file(platform: Platform) -> str:
 class RegistryBase(Lockable):
     reference: Reference
     platforms: tuple[str, ...]
+
+    def inputs_document(self) -> Document:
+        image = self.reference
+        reference = document(
+            registry=image.registry, repository=image.repository, tag=image.tag, digest=image.digest
+        )
+        return document(reference=reference, platforms=self.platforms)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gusset.model.codec import Pairs
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.pins import Environment
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Document, Lockable, document
 
 # Where a process leaves what it makes of a project.
 WHEEL = "metadata"
@@ -36,6 +36,9 @@ class Project(Lockable):
     def lock_directory(self) -> str:
         # Not beside the project, where setuptools would take `locks` for one of its packages.
         return posixpath.join("3rdparty/locks", self.name)
+
+    def inputs_document(self) -> Document:
+        return document(python=self.python, requires=self.requires)
 
 
 @dataclass(frozen=True)

@@ -224,7 +224,7 @@ class _Locker:
                         "wheel, or drop the platform."
                     )
         for build in stack.builds:
-            if unknown := {build.package, *build.against} - names - set(stack.excludes):
+            if unknown := {build.package, *(build.against or ())} - names - set(stack.excludes):
                 name = min(unknown)
                 raise GussetError(
                     f"{stack.address}: `builds` names {name}, which is not in the stack. "

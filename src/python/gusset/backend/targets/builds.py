@@ -98,12 +98,12 @@ def build_settings(
         origin = f"{address}: `builds` of {package}"
         return tuple(sorted({normalise(text, origin) for text in declared.get(key, ())}))
 
+    against = tuple(sorted(map(canonical_name, declared.get("against", ()))))
     return BuildSettings(
         package,
         requires=requirements("requires"),
         dependencies=requirements("dependencies"),
-        against=tuple(sorted(map(canonical_name, declared.get("against", ())))),
-        against_given="against" in declared,
+        against=against if "against" in declared else None,
         sources=sources,
         unsandboxed=not declared.get("sandbox", True),
         **{

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Document, Lockable, document
 
 PINS_FILE = "files.json"
 
@@ -14,10 +14,18 @@ class HubRepo(Lockable):
     revision: str
     files: tuple[str, ...]  # Patterns.
 
+    def inputs_document(self) -> Document:
+        return document(
+            repo=self.repo, repo_type=self.repo_type, revision=self.revision, files=self.files
+        )
+
 
 @dataclass(frozen=True)
 class RemoteFile(Lockable):
     url: str
+
+    def inputs_document(self) -> Document:
+        return document(url=self.url)
 
 
 @dataclass(frozen=True)

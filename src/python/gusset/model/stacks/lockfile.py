@@ -27,7 +27,7 @@ from gusset.model.stacks.stack import Lockable
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 1  # Of these files, and of the `inputs_document` whose digest they hold.
 
 _BUILT = "# built: "
 _PIN = re.compile(r"([A-Za-z0-9][\w.-]*)\s*(?:\[[^\]]*\])?\s*==\s*([^\s;\\]+)(.*)")

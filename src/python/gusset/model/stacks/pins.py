@@ -11,6 +11,9 @@ from gusset.model.platforms import version_tuple
 # The two entries of `Package.via` that are not packages.
 REQUIRED = "-r requirements"
 FOR_TESTS = "-r test-runner"
+# The version of what `store/install/compile_main.py` writes. All that holds bytecode has it in its
+# key, through the key of its interpreter.
+BYTECODE_VERSION = 1
 
 
 def canonical_name(name: str) -> str:
@@ -93,7 +96,8 @@ class Interpreter:
 
     @property
     def key(self) -> str:
-        return codec.digest(sorted(package.sha256 for package in self.packages))
+        version = (BYTECODE_VERSION,) if BYTECODE_VERSION > 1 else ()  # The first goes unnamed.
+        return codec.digest(sorted(package.sha256 for package in self.packages), *version)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,25 @@
-"""A stack as its BUILD files declare it."""
+"""A stack as its BUILD files declare it, and the part of a declaration that its lock depends on.
+
+That part is a JSON document, of which every lock holds a digest. Its keys belong to the version of
+the lock's format, `lockfile.FORMAT`: to rename one or change what it means takes a new format. A
+new key needs none if it is empty by default, since empty values are left out.
+"""
 
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterable
-from dataclasses import dataclass, is_dataclass, replace
-from typing import Any, Optional
+from dataclasses import dataclass
+from typing import Optional
 
 from gusset.model import codec
 from gusset.model.codec import Pairs
 from gusset.model.stacks.pins import canonical_name, filename_in, url_of
+
+Document = dict[str, object]
+
+
+def document(**values: object) -> Document:
+    return {key: value for key, value in values.items() if value}
 
 
 @dataclass(frozen=True)
@@ -39,22 +49,16 @@ class Lockable:
     @property
     def inputs(self) -> str:
         """A digest of all that the lock depends on."""
-        return codec.digest(_declared(replace(self._locked_part(), directory="", name="")))
+        return codec.digest(self.inputs_document())
 
     @property
     def fresh_inputs(self) -> tuple[str, ...]:
         """A lock that has none of these digests is stale."""
         return (self.inputs,)
 
-    def _locked_part(self) -> Lockable:
-        return self
-
-
-def _declared(value: Any) -> Any:
-    """Turn a declaration into JSON without empty values, so a new field leaves locks fresh."""
-    if is_dataclass(value):
-        return {name: _declared(item) for name, item in vars(value).items() if item}
-    return [_declared(item) for item in value] if isinstance(value, tuple) else value
+    def inputs_document(self) -> Document:
+        """All that the lock depends on. Where the target is, and its name, are no part of that."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,15 @@ class GitSource:
     def inputs(self) -> str:
         return codec.digest(self.url, self.ref)
 
+    def inputs_document(self) -> Document:
+        return document(
+            name=self.name,
+            url=self.url,
+            ref=self.ref,
+            subdirectory=self.subdirectory,
+            patches=[document(origin=p.origin, path=p.path, sha256=p.sha256) for p in self.patches],
+        )
+
 
 @dataclass(frozen=True)
 class LocalSource:
@@ -84,6 +97,14 @@ class LocalSource:
     directory: str  # From the build root.
     metadata_digest: str  # Of the files that can change its dependencies.
 
+    def inputs_document(self) -> Document:
+        return document(
+            name=self.name,
+            address=self.address,
+            directory=self.directory,
+            metadata_digest=self.metadata_digest,
+        )
+
 
 @dataclass(frozen=True)
 class BuildSettings:
@@ -91,10 +112,8 @@ class BuildSettings:
 
     package: str
     requires: tuple[str, ...] = ()
-    # The stack's packages to build against; by default, those that the package needs. These are two
-    # fields and not an optional, because locks hold a digest of them.
-    against: tuple[str, ...] = ()
-    against_given: bool = False
+    # The stack's packages to build against; by default, those that the package needs.
+    against: Optional[tuple[str, ...]] = None
     env: Pairs = ()
     config_settings: Pairs = ()
     command: tuple[str, ...] = ()
@@ -106,6 +125,20 @@ class BuildSettings:
     network: bool = False
     unsandboxed: bool = False
 
+    def inputs_document(self) -> Document:
+        return document(
+            package=self.package,
+            requires=self.requires,
+            against=self.against,
+            against_given=self.against is not None,
+            env=self.env,
+            config_settings=self.config_settings,
+            command=self.command,
+            sources=[source.inputs_document() for source in self.sources],
+            version=self.version,
+            dependencies=self.dependencies,
+        )
+
 
 @dataclass(frozen=True)
 class Stack(Lockable):
@@ -116,8 +149,7 @@ class Stack(Lockable):
     requirements: tuple[str, ...]
     platforms: tuple[str, ...] = ("linux/amd64",)
     glibc: str = "2.34"
-    # pytest and the `test_requirements`. Locks hold a digest of this name.
-    test_runner: tuple[str, ...] = ("pytest",)
+    test_runner: tuple[str, ...] = ("pytest",)  # pytest and the `test_requirements`.
     constraints: tuple[str, ...] = ()
     overrides: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
@@ -154,10 +186,23 @@ class Stack(Lockable):
         found = (known.get(canonical_name(name)) for name in names)
         return next(filter(None, found), BuildSettings(""))
 
-    def _locked_part(self) -> Stack:
+    def inputs_document(self) -> Document:
         # A parent counts through what it passed on and through its pins, which are checked apart.
-        builds: Iterable[BuildSettings] = (
-            replace(build, tools=(), system_packages=(), network=False, unsandboxed=False)
-            for build in self.builds
+        return document(
+            accelerator=self.accelerator,
+            python=self.python,
+            requirements=self.requirements,
+            platforms=self.platforms,
+            glibc=self.glibc,
+            test_runner=self.test_runner,
+            constraints=self.constraints,
+            overrides=self.overrides,
+            excludes=self.excludes,
+            substitutes=self.substitutes,
+            package_indexes=self.package_indexes,
+            exclude_newer=self.exclude_newer,
+            waive=self.waive,
+            git_sources=[source.inputs_document() for source in self.git_sources],
+            local_sources=[source.inputs_document() for source in self.local_sources],
+            builds=[build.inputs_document() for build in self.builds],
         )
-        return replace(self, parent=None, pins_from="", omit_files=(), builds=tuple(builds))

@@ -46,7 +46,7 @@ class MetadataReader:
         settings = self.uv.stack.build_settings(package.name, package.source)
         requirements = self._read(self._tree(package), pins).build_requirements
         needs = [name for name in pins if package.name in pins[name].via]
-        if settings.against_given:
+        if settings.against is not None:
             needs = []
         return self._environment(package.name, requirements, settings, pins, needs)
 
@@ -131,7 +131,7 @@ class MetadataReader:
         wanted = [_without_accelerator_extras(text, pins) for text in texts]
         built = {pin.name for pin in pins.values() if pin.needs_build}
         built |= {*map(canonical_name, stack.source_names), *(b.package for b in stack.builds)}
-        explicit = {*settings.against, *map(name_of, wanted)} - _PACKAGING_TOOLS
+        explicit = {*(settings.against or ()), *map(name_of, wanted)} - _PACKAGING_TOOLS
         from_stack = {
             pin.name: pin
             for pin in Slicer(pins.values()).of([*explicit, *needs])

@@ -5,8 +5,8 @@ of the bytecode, and its CRC, size and deflate stream. It starts once for each w
 little.
 """
 
-# Change no code here: the names that it interns decide the bytes that `marshal` writes, and so the
-# digests of images. Stores hold bytecode from earlier releases under the same keys.
+# The names that this code interns decide the bytes that `marshal` writes. So an edit to it takes a
+# new BYTECODE_VERSION, which a test checks.
 from __future__ import annotations
 
 import importlib.util
