@@ -53,7 +53,7 @@ def test_upgrade_flags_and_their_report(repo, index):
 def test_one_failure_writes_no_lock_and_success_drops_old_files(repo, index):
     index.add(wheel("app"))
     declare(repo, ["app"])
-    repo.write({"toy/locks/cpu/linux-arm64.txt": "", "toy/locks/cpu/NOTES.md": "Mine."})
+    repo.write({"toy/locks/cpu/files.json": "", "toy/locks/cpu/NOTES.md": "Mine."})
     repo.lock("cpu")
     before = lock_files(repo)
     names = {path.name for path in before}

@@ -67,11 +67,16 @@ def test_nodes_split_the_leased_gpus(repo):
     ],
 )
 def test_one_rank_ends_the_run_and_is_named(repo, misdeed, per_device, cause):
+    stale, notes = (directory_of(repo, "a") / name for name in ("rank-9.log", "NOTES.md"))
+    notes.parent.mkdir(parents=True, exist_ok=True)
+    for path in (stale, notes):
+        path.touch()
     row = {"command": python(ONE_MISBEHAVES, misdeed), "process_per_device": per_device}
     declare(repo, {"a": row}, nodes=2, devices=2, timeout=6 if "still" in cause else 600)
     output = repo.pants("test", "toy:w", fails=True).output
     assert cause in output and not sleepers(run_name(output))
     assert (directory_of(repo, "a") / "rank-0.log").read_text().startswith("started 0")
+    assert notes.exists() and not stale.exists()
 
 
 def test_logs_are_live_and_ctrl_c_leaves_no_process(repo):

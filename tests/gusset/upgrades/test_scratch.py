@@ -31,8 +31,8 @@ tests = [
     for name in names
 ]
 run = dict(id="", finished=0, host="", lane="", commit="", succeeded=bool(passed), tests=tests)
-os.makedirs("dist/results")
-pathlib.Path("dist/results/run.json").write_text(json.dumps(run))
+os.makedirs("dist/results", exist_ok=True)
+pathlib.Path(f"dist/results/{{time.time_ns()}}.json").write_text(json.dumps(run))
 sys.exit(not passed)
 """
 

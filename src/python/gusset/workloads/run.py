@@ -43,7 +43,7 @@ from gusset.workloads.results import MetricRecord, Result
 from gusset.workloads.supervision import run_to_end
 
 # What a run leaves in its directory, and the next one replaces.
-_OWN_FILES = rf"rank-\d+(\.log)?|stop|{RESULT}|{slurm.WORK}"
+_OWN_FILES = rf"rank-\d+(\.log)?|stop|{RESULT}|\.slurm"
 
 
 def describe_workload(context: Context, host: Host, workload: Workload) -> str:
