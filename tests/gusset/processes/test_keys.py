@@ -1,11 +1,15 @@
 """What the cache key of each kind of process holds of Gusset."""
 
+import posixpath
+import re
+
 import pytest
 
 from gusset.backend import code
 from gusset.model.stacks import own_locks
 
 TESTS, BUILDS = "gusset.processes.run_tests", "gusset.stacks.builds.wheel"
+SANDBOXED = "gusset.processes.run_sandboxed_tests"
 
 
 def test_the_key_has_lazy_imports_and_scripts_and_nothing_else():
@@ -35,8 +39,13 @@ def moves(monkeypatch, module, path):
 @pytest.mark.parametrize(
     "path",
     [
-        *(f"store/network/{name}.py" for name in ("http", "index", "machine")),
-        *("store/cleanup.py", "devices/leases.py", "images/build.py", "adoption/release.py"),
+        *(f"store/network/{name}.py" for name in ("http", "index")),
+        *(
+            "store/cleanup.py",
+            "images/registry/session.py",
+            "images/build.py",
+            "adoption/release.py",
+        ),
     ],
 )
 def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, path):
@@ -50,11 +59,35 @@ def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, pa
         *((TESTS, f"vendors/{name}.py") for name in ("cpu", "nvidia", "tpu")),
         *((each, "store/install/wheels.py") for each in (TESTS, BUILDS)),
         *((each, "store/install/interpreters.py") for each in (TESTS, BUILDS)),
+        *((TESTS, f"devices/{name}.py") for name in ("host", "placement", "scheduling")),
+        *((TESTS, path) for path in ("processes/hosts.py", "reaper.py", "testing/__init__.py")),
+        *(
+            (each, f"{name}/machine.py")
+            for each in (TESTS, BUILDS)
+            for name in ("model", "store/network")
+        ),
+        *((SANDBOXED, path) for path in ("sandboxes/bubblewrap.py", "debian/scripts/shell.py")),
         ("gusset.processes.run_workload", "workloads/agent_main.py"),
     ],
 )
 def test_code_that_can_change_a_result_is_in_its_key(monkeypatch, module, path):
     assert moves(monkeypatch, module, path)
+
+
+@pytest.mark.parametrize("module", [TESTS, SANDBOXED, BUILDS])
+def test_no_test_or_build_has_the_builder_of_images_in_its_key(module):
+    found, _ = code.reachable(code.sources(), module)
+    assert [path for path in found if path.startswith("gusset/images/")] == []
+
+
+def test_a_script_that_a_module_names_is_in_its_key():
+    files = code.sources()
+    for path, content in files.items():
+        for name in re.findall(r'with_name\("(\w+\.py)"\)', content.decode()):
+            found, _ = code.reachable(files, path.removesuffix(".py").replace("/", "."))
+            assert posixpath.join(posixpath.dirname(path), name) in found, (
+                f"Add it to SCRIPTS in {path}"
+            )
 
 
 def test_a_library_that_only_another_library_imports_is_in_the_key(monkeypatch):

@@ -7,18 +7,10 @@ from functools import cache
 from gusset.model import codec
 from gusset.model.stacks import own_locks
 
-# These modules, and what only they import, cannot change a result. So they are in no cache key.
+# A key holds every module that its handler can import, except these clients of HTTP and what only
+# they import. They move bytes that their callers check against a hash.
 _OUTSIDE_KEYS = re.compile(
-    r"gusset\.("
-    # They fetch or send bytes that are then checked against a hash.
-    r"urls|model\.machine|store\.(context|hashes|network\.\w+)|debian\.mirror"
-    r"|images\.registry\.(credentials|push|repository|session|transport)"
-    # They keep the store's books, and clean up.
-    r"|store\.(cleanup|layout|parallel|progress|repairs|users)|reaper"
-    # They find and lease devices, whose model and driver are in the request.
-    r"|devices\.\w+|vendors\.nvidia_smi|processes\.hosts|model\.handoff"
-    # Vendors import it for rules that run only when a stack is locked, which is never cached.
-    r"|model\.stacks\.lock_rules)"
+    r"gusset\.(store\.network\.(http|index)|images\.registry\.(credentials|session|transport))"
 )
 # Not by `ast`, since the processes may use newer syntax than this Python's.
 _IMPORT = re.compile(r"(?m)^[ \t]*(?:from ([\w.]+) )?import (\([^)]*\)|.*)")
@@ -53,10 +45,11 @@ def reachable(files: Mapping[str, bytes], module: str) -> tuple[dict[str, bytes]
     while pending:
         name = pending.pop()
         names.add(name.partition(".")[0])
-        path = f"{name.replace('.', '/')}.py"
+        stem = name.replace(".", "/")
+        path = f"{stem}.py" if f"{stem}.py" in files else f"{stem}/__init__.py"
         if path in files and path not in found and not _OUTSIDE_KEYS.fullmatch(name):
             found[path] = files[path]
-            pending += _imports(files[path].decode())
+            pending += [name.rpartition(".")[0], *_imports(files[path].decode())]
             if name == f"{_VENDORS}.registry":  # It imports all that lie beside it.
                 modules = (each.removesuffix(".py").replace("/", ".") for each in files)
                 pending += (each for each in modules if each.startswith(_VENDORS))

@@ -14,6 +14,8 @@ from pathlib import Path
 from gusset.model.stacks.pins import Interpreter, Package
 from gusset.stacks.small_wheels import write_wheel
 
+SCRIPTS = ("gusset.stacks.preload_hook",)
+
 
 @dataclass(frozen=True)
 class Preload:

@@ -15,6 +15,8 @@ from gusset.model.stacks import own_locks
 from gusset.store.context import Context
 from gusset.store.install.environments import ensure_environment
 
+SCRIPTS = ("gusset.store.hub_main",)
+
 _SETTINGS = re.compile(r"HF_\w+|HUGGING_?FACE_\w+|XDG_CACHE_HOME")
 
 
