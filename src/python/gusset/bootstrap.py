@@ -9,7 +9,6 @@ import configparser
 import fcntl
 import hashlib
 import html
-import io
 import json
 import netrc
 import os
@@ -50,8 +49,20 @@ def variable(*names: str) -> str:
 
 def read_text(name: str) -> str:
     path = Path(os.path.expanduser(name))
-    content = path.read_bytes() if os.access(path, os.R_OK) else b""
-    return content.decode(json.detect_encoding(content), "replace")
+    try:
+        return path.read_text("utf-8-sig") if os.access(path, os.R_OK) else ""
+    except UnicodeError:
+        raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def netrc_logins() -> dict[str, str]:
+    path = os.path.expanduser(variable("NETRC") or "~/.netrc")
+    try:
+        hosts = netrc.netrc(path).hosts if os.access(path, os.R_OK) else {}
+    except (netrc.NetrcParseError, UnicodeError):  # Their text may quote a password.
+        fix = "Correct it, and save it as UTF-8 without a BOM."
+        raise SetupError(f"{path} is malformed, or is not plain UTF-8. {fix}") from None
+    return {host.lower(): f"{entry[0]}:{entry[2] or ''}" for host, entry in hosts.items()}
 
 
 def pip_setting(name: str) -> str:
@@ -60,7 +71,10 @@ def pip_setting(name: str) -> str:
     own = [chosen] if chosen else ["~/.pip/pip.conf", f"{user}/pip/pip.conf"]
     config = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
     for file in [*site, "/etc/pip.conf", *own] if chosen != os.devnull else []:
-        config.read_string(read_text(file))
+        try:
+            config.read_string(read_text(file))
+        except configparser.Error:  # Its text may quote a password.
+            raise SetupError(f"{file} is malformed. Correct it.") from None
     keys = [(part, key) for part in ("install", "global") for key in (name, name.replace("-", "_"))]
     return next(filter(None, (config.get(*key, fallback="").strip() for key in keys)), "")
 
@@ -81,12 +95,12 @@ def conda_channel() -> str:
     import yaml
 
     channel, alias = variable("PANTS_GUSSET_CONDA_CHANNEL"), variable("CONDA_CHANNEL_ALIAS")
-    condarc = read_text(path := variable("CONDARC") or "~/.condarc").replace("\xa0", " ")
+    condarc = read_text(path := variable("CONDARC") or "~/.condarc")
     try:
         if not channel and not alias and "channel_alias" in condarc:
             alias = dict(yaml.safe_load(condarc) or {}).get("channel_alias", "")
     except (yaml.YAMLError, ValueError):
-        raise SetupError(f"{path} is malformed. Correct it.") from None
+        raise SetupError(f"{path} is malformed. Correct it, with plain spaces.") from None
     default = rattler.Channel("conda-forge").base_url
     return channel or (f"{str(alias).rstrip('/')}/conda-forge" if alias else default)
 
@@ -94,7 +108,8 @@ def conda_channel() -> str:
 def certificates() -> str:
     chosen = variable("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
     chosen = chosen or os.path.expanduser(pip_setting("cert"))
-    if chosen and "CERTIFICATE-----" not in read_text(chosen):
+    path = Path(os.path.expanduser(chosen))
+    if chosen and not (path.is_file() and b"CERTIFICATE-----" in path.read_bytes()):
         raise SetupError(f"The certificate bundle {chosen} is missing, or is not in PEM format.")
     usual = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
     built_in = ssl.get_default_verify_paths().cafile or ""
@@ -105,9 +120,7 @@ class Logins(request.BaseHandler):
     """Gives each request, redirected or not, the password that is for its own server."""
 
     def __init__(self, mirror: str) -> None:
-        self.mirror, parsed = urlsplit(mirror), netrc.netrc(os.devnull)
-        parsed._parse("", io.StringIO(read_text(variable("NETRC") or "~/.netrc")), False)  # type: ignore[attr-defined]
-        self.netrc = {host.lower(): f"{e[0]}:{e[2] or ''}" for host, e in parsed.hosts.items()}
+        self.mirror, self.netrc = urlsplit(mirror), netrc_logins()
 
     def http_request(self, outgoing: request.Request) -> request.Request:
         url, own = urlsplit(outgoing.full_url), self.mirror
@@ -260,8 +273,6 @@ if __name__ == "__main__":
         print("Interrupted. The next run carries on from here.", file=sys.stderr)
     except SetupError as error:
         problem = str(error)
-    except (configparser.Error, netrc.NetrcParseError):  # Their text may quote a password.
-        problem = "A pip.conf or the netrc file is malformed. Correct it."
     except (KeyError, ValueError, HTTPException):
         problem = f"A mirror's URL or the lock {sys.argv[1]} is malformed. Correct or restore it."
     except Exception as error:  # py-rattler's errors have no common class.

@@ -6,7 +6,6 @@ import errno
 import fcntl
 import hashlib
 import io
-import json
 import os
 import posixpath
 import re
@@ -42,9 +41,19 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def decode_text(content: bytes) -> str:
-    """Decode text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, LF or CRLF."""
-    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), "replace").read()
+def decode_text(content: bytes, name: str) -> str:
+    """Decode the file `name` from UTF-8, with or without a BOM, and with any kind of line end."""
+    text = decode_leniently(content)
+    # Bytes that are not UTF-8 have become surrogates. ASCII in UTF-16 is valid, but for its nulls.
+    if fault := re.search("[\0\udc80-\udcff]", text):
+        line = text.count("\n", 0, fault.start()) + 1
+        raise GussetError(f"{name} is not UTF-8 text, at line {line}.\nSave it as UTF-8.")
+    return text
+
+
+def decode_leniently(content: bytes) -> str:
+    """Decode a file that is another tool's to refuse. Bytes that are not UTF-8 are escaped."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

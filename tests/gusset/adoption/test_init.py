@@ -18,9 +18,7 @@ from tests.support.stores import OUTER
 def test_it_links_the_requirements_and_a_second_run_writes_nothing(init, tmp_path):
     output = init(
         {
-            "requirements.in": "\ufeffJAX[cuda12]>=0.8\r\n-r more/extra.txt\r\n".encode(
-                "utf-16-le"
-            ),
+            "requirements.in": "\ufeffJAX[cuda12]>=0.8\r\n-r more/extra.txt\r\n".encode("utf-8"),
             "more/extra.txt": "Py_YAML  # a comment\n-c ../limits.txt\n",
             "limits.txt": "numpy<3\n",
             "requirements.txt": "jax==0.8.1\n",

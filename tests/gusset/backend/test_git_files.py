@@ -80,3 +80,10 @@ def test_without_git_below_its_top_and_in_a_submodule(below_the_top, tmp_path):
     expected = listed(repo)
     assert expected.isdisjoint({"local.txt", "personal.txt"})
     assert seen(repo) == expected | {"sub/x.log.txt", "sub/new.txt"}
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_a_list_that_is_not_utf8_counts_as_it_does_for_git(repo, encoding):
+    fill(repo)
+    (repo.root / "toy/deep/.gitignore").write_text("# é\ncafé/\n/here.txt\n", encoding)
+    assert seen(repo) == listed(repo)

@@ -16,11 +16,14 @@ def write(repo, name, content):
     (repo.root / name).write_bytes(content)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
-def test_requirements_in_any_encoding(repo, encoding):
+def test_requirements_may_have_a_bom_and_are_named_if_not_utf8(repo):
     repo.write({"toy/BUILD": "python_requirements(name='r')"})
-    write(repo, "toy/requirements.txt", "first  # é\r\nsecond\r\n".encode(encoding))
+    text = "first  # é\r\nsecond\r\n"
+    write(repo, "toy/requirements.txt", text.encode("utf-8-sig"))
     assert {"toy:r#first", "toy:r#second"} <= set(repo.pants("list", "toy:").stdout.split())
+    write(repo, "toy/requirements.txt", text.encode("utf-16"))
+    output = repo.pants("list", "toy:", fails=True).output
+    assert "toy/requirements.txt is not UTF-8" in output and "Traceback" not in output
 
 
 def test_a_build_file_may_start_with_a_bom(repo):

@@ -39,7 +39,7 @@ def test_it_reads_the_settings_as_the_store_does(tmp_path, monkeypatch, variable
     text += "[install]\nindex_url =\n  http://b.test\n"
     (tmp_path / ".pip/pip.conf").write_text(text, "utf-8-sig")
     (tmp_path / "ca").write_text("-----BEGIN CERTIFICATE-----")
-    (tmp_path / ".condarc").write_text("channel_alias:\xa0http://conda.test/ # ours", "utf-16")
+    (tmp_path / ".condarc").write_text("channel_alias: http://conda.test/ # ours", "utf-8-sig")
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     machine = Machine(network_variables(os.environ))
@@ -74,8 +74,17 @@ def test_credentials_come_from_the_url_or_netrc_and_stay_with_their_server(serve
     index.redirects[index.path_of(TOY)] = bucket.origin + bucket.path_of(TOY)
     assert bootstrap.from_index(index.url, TOY.filename) == TOY.content
     assert [headers["Authorization"] for _, headers in bucket.requests] == [None]
-    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login me password secret", "utf-16")
+    (tmp_path / ".netrc").write_text("machine 127.0.0.1 login me password secret\r\n")
     assert bootstrap.from_index(f"{index.origin}/simple", TOY.filename) == TOY.content
+
+
+@pytest.mark.parametrize("name", [".netrc", ".pip/pip.conf"])
+def test_settings_that_are_not_utf8_are_named(serve, tmp_path, name):
+    (tmp_path / ".pip").mkdir()
+    (tmp_path / name).write_text("password CANARY", "utf-16")
+    with pytest.raises(bootstrap.SetupError, match=f"{name} .* as UTF-8") as caught:
+        bootstrap.from_index(serve(TOY).url, TOY.filename)
+    assert "CANARY" not in str(caught.value)
 
 
 def test_a_redirect_gets_the_netrc_login_of_its_own_host_in_any_case(serve, tmp_path):

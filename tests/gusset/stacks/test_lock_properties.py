@@ -50,7 +50,7 @@ def read(content):
 
 
 @examples(60)
-@given(locks(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n"]))
+@given(locks(), st.sampled_from(["utf-8", "utf-8-sig"]), st.sampled_from(["\n", "\r\n"]))
 def test_a_lock_reads_back_and_pip_sees_the_same_pins(packages, encoding, newline):
     text = render_packages(STACK, reversed(packages)).decode()
     assert read(text.replace("\n", newline).encode(encoding)) == packages

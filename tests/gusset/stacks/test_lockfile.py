@@ -23,10 +23,16 @@ def read(content, stack=STACK):
     return Lock(stack, {"linux-amd64.txt": content}).packages(AMD64)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_lock_reads_back_however_it_was_saved(encoding, newline):
     assert read(TEXT.replace("\n", newline).encode(encoding)) == PINS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "latin-1"])
+def test_a_lock_that_is_not_utf8_is_named(encoding):
+    with pytest.raises(GussetError, match=r"linux-amd64.txt is not UTF-8.*Save it as UTF-8"):
+        read(f"{TEXT}# é\n".encode(encoding))
 
 
 def test_comments_and_other_spellings_change_nothing():

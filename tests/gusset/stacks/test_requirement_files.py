@@ -26,7 +26,7 @@ def pinned_versions(*arguments):
     return read_pins("requirements.txt", *arguments).versions
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_pips_format_however_it_was_saved(encoding, newline):
     parsed = parse_text("a/b/r.txt", TEXT.replace("\n", newline).encode(encoding), {"t5x"})

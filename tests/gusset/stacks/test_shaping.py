@@ -106,7 +106,7 @@ def test_an_unknown_index_name(serve, store):
 
 def test_a_first_lock_starts_from_pip_tools_output(serve, store, tmp_path):
     (tmp_path / "old.txt").write_text(
-        "--index-url x\nApp[x]==1.0 \\\n  --hash=sha256:0\n-e .\n", "utf-16"
+        "--index-url x\nApp[x]==1.0 \\\n  --hash=sha256:0\n-e .\n", "utf-8-sig"
     )
     index = serve(*(wheel(name, version) for name in ("app", "new") for version in ("1.0", "2.0")))
     spec = stack("app", "new", pins_from="old.txt")

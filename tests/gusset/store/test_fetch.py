@@ -88,15 +88,23 @@ def test_a_project_that_the_index_withholds_is_asked_for_once(serve, store):
     assert len(index.requests) == 1
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_credentials_from_the_url_or_netrc(serve, store, tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_netrc_that_is_not_plain_utf8_is_named(serve, store, tmp_path, encoding):
+    (netrc := tmp_path / "netrc").write_text("machine a login é password CANARY\n", encoding)
+    context = context_for(store, serve(TOY).url, {"NETRC": str(netrc)})
+    with pytest.raises(GussetError, match=f"(?s){netrc} .*UTF-8 without a BOM") as caught:
+        context.package(TOY.pin())
+    assert "CANARY" not in str(caught.value)
+
+
+def test_credentials_from_the_url_or_netrc(serve, store, tmp_path):
     other = wheel("other")
     index = serve(TOY, other, login="me:secret")
     anonymous = f"{index.origin}/simple"
     assert_refused(context_for(store, anonymous), TOY.pin(), "401")
     assert context_for(store, index.url).package(TOY.pin()).exists()
     (tmp_path / "netrc").write_text(
-        "# é\r\nmachine 127.0.0.1 login me password secret\r\n", encoding
+        "# é\r\nmachine 127.0.0.1 login me password secret\r\n", "utf-8"
     )
     context = context_for(store, anonymous, {"NETRC": str(tmp_path / "netrc")})
     assert context.package(other.pin()).exists()

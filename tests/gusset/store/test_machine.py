@@ -46,12 +46,12 @@ def test_pip_conf_with_remarks_a_value_on_the_next_line_and_a_home_directory(tmp
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "text",
     [
         "channel_alias: 'http://conda.test/all/'\n",
-        "# channel_alias: http://old.test\r\n  channel_alias :\xa0http://conda.test/all # ours",
+        "# channel_alias: http://old.test\r\n  channel_alias : http://conda.test/all # ours",
         "channel_alias:  # ours\n  http://conda.test/all\n",
         '{"channel_alias": "http://conda.test/all", "offline": false}',
     ],
@@ -59,6 +59,23 @@ def test_pip_conf_with_remarks_a_value_on_the_next_line_and_a_home_directory(tmp
 def test_the_conda_channel_follows_condarc(tmp_path, text, encoding):
     (tmp_path / ".condarc").write_text(text, encoding)
     assert machine(HOME=str(tmp_path)).conda_channel == "http://conda.test/all/conda-forge"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fix"),
+    [
+        (".condarc", "channel_alias:\xa0http://me:CANARY@a.test".encode(), "plain spaces"),
+        (".condarc", "channel_alias: http://me:CANARY@a.test".encode("utf-16"), "Save it as UTF-8"),
+        ("pip.conf", "[global]\nproxy = CANARY  # é".encode("latin-1"), "Save it as UTF-8"),
+        ("pip.conf", b"CANARY", "Correct it"),
+    ],
+)
+def test_settings_that_cannot_be_read_are_named(tmp_path, name, content, fix):
+    (tmp_path / name).write_bytes(content)
+    found = machine(HOME=str(tmp_path), PIP_CONFIG_FILE=str(tmp_path / "pip.conf"))
+    with pytest.raises(GussetError, match=f"(?s){tmp_path / name} .*{fix}") as caught:
+        _ = found.conda_channel, found.index_url
+    assert "CANARY" not in str(caught.value)
 
 
 def test_an_empty_alias_is_none_and_one_that_is_no_url_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from tests.support.locking import stack
 from tests.support.stores import PYTHON
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("indent", [None, 4, "\t"])
 def test_an_old_lock_counts_as_fresh_however_it_was_saved(encoding, indent):
     old, new = stack("a"), stack("b")

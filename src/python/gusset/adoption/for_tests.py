@@ -91,7 +91,7 @@ def _tox_ini(root: Path, name: str) -> tuple[Sequence[str], Sequence[str]]:
     settings = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#",))
     try:
         settings.read_string(
-            decode_text((root / name).read_bytes()) if (root / name).is_file() else ""
+            decode_text((root / name).read_bytes(), name) if (root / name).is_file() else ""
         )
     except configparser.Error:
         raise GussetError(f"{name} is not an INI file. Correct it.") from None

@@ -75,7 +75,7 @@ class Member:
 
 def read_toml(root: Path, name: str) -> dict[str, Any]:
     path = root / name
-    return parse_toml(name, decode_text(path.read_bytes())) if path.is_file() else {}
+    return parse_toml(name, decode_text(path.read_bytes(), name)) if path.is_file() else {}
 
 
 def list_files(root: Path) -> list[str]:

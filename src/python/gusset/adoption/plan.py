@@ -11,7 +11,7 @@ from gusset.adoption import pants_toml, project, release, starter
 from gusset.adoption.members import Member, list_files, read_toml
 from gusset.adoption.project import Choices, Found
 from gusset.errors import GussetError
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 from gusset.model import pants_versions
 from gusset.stacks.reading.toml_files import entry
 
@@ -116,7 +116,7 @@ def _git_settings(root: Path, proposal: Proposal, name: str, wanted: tuple[str, 
     if not os.path.lexists(root / name):
         proposal.files[name] = "".join(f"{line}\n" for line in wanted).encode()
         return
-    lines = decode_text((root / name).read_bytes()).splitlines()
+    lines = decode_leniently((root / name).read_bytes()).splitlines()
     known = {line.strip().strip("/*") for line in lines}
     if missing := [line for line in wanted if line.strip("/*") not in known]:
         proposal.notes.append("\n  ".join([f"Add these lines to {name}:", *missing]))
@@ -154,7 +154,7 @@ def _instructions(additions: list[str], suggestions: list[str], foreign: list[st
 def _build_files(root: Path) -> dict[str, str]:
     """Read every BUILD file, without the lines that are commented out."""
     paths = (path for path in list_files(root) if Path(path).name.split(".")[0] == "BUILD")
-    return {p: re.sub(r"(?m)^\s*#.*", "", decode_text((root / p).read_bytes())) for p in paths}
+    return {p: re.sub(r"(?m)^\s*#.*", "", decode_leniently((root / p).read_bytes())) for p in paths}
 
 
 def _first_targets(

@@ -22,7 +22,7 @@ def allows(specifier: str, minor: str) -> bool:
 def choose_python(root: Path, constraints: Iterable[str]) -> tuple[str, list[str]]:
     """Return the version, and the requests that no known Python meets."""
     unmet, chosen = [], root / ".python-version"
-    lines = logical_lines(chosen.read_bytes() if chosen.is_file() else b"")
+    lines = logical_lines(chosen.name, chosen.read_bytes() if chosen.is_file() else b"")
     if line := next((text for _, text in lines), None):
         if (version := re.match(r"(?:c?python[-@]?)?(3\.\d+)", line)) and version[1] in _PYTHONS:
             return version[1], []

@@ -60,7 +60,7 @@ class Reader:
     def file(self, name: str, within: tuple[str, ...] = ()) -> list[str]:
         """Read a file in pip's format, and those that it includes for requirements."""
         found = []
-        for number, line in requirement_files.logical_lines((self.root / name).read_bytes()):
+        for number, line in requirement_files.logical_lines(name, (self.root / name).read_bytes()):
             found += self.line(line, f"{name}:{number}", (*within, name))
         if name in self.altered:
             self.altered.update(within)

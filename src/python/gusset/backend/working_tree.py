@@ -23,7 +23,7 @@ from pants.option.global_options import GlobalOptions
 
 from gusset import git
 from gusset.backend.patterns import Patterns, is_pattern, literal, moved_to
-from gusset.files import decode_text, directories_of
+from gusset.files import decode_leniently, directories_of
 from gusset.inference.paths import ancestors, is_utf8, parent
 from gusset.model.projects import placed_files
 
@@ -86,10 +86,11 @@ def _statuses(root: str, paths: Iterable[str]) -> dict[str, Status]:
 
 def _lines(file: str) -> list[str]:
     try:
-        lines = decode_text(Path(file).read_bytes()).splitlines()
+        lines = decode_leniently(Path(file).read_bytes()).splitlines()
     except OSError:
         return []
-    return [line for line in lines if line.strip() and line[0] != "#" and is_pattern(line)]
+    meant = (line for line in lines if line.strip() and line[0] != "#")
+    return [line for line in meant if is_utf8(line) and is_pattern(line)]
 
 
 @cache

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
-from gusset.files import contained, write_atomically
+from gusset.files import contained, decode_text, write_atomically
 from gusset.model.tests.results import DIRECTORY, Outcome
 from gusset.model.workloads.checks import check_baseline_size
 from gusset.model.workloads.workload import RESULT
@@ -53,7 +53,7 @@ def _baseline(root: Path, options: Namespace) -> int:
         if path not in files:
             check_baseline_size(name, path.stat().st_size if path.exists() else 0)
             files[path] = baselines.parse(
-                name, path.read_text("utf-8-sig", "replace") if path.exists() else ""
+                name, decode_text(path.read_bytes(), name) if path.exists() else ""
             )
         new = list(_measure(list(runs.values())))
         files[path] = [each for each in files[path] if each.hardware != hardware] + new

@@ -16,7 +16,7 @@ def dist_directory(root: Path) -> Path:
         return root / value
     for path in filter(Path.is_file, (root / ".pants.rc", root / "pants.toml")):
         try:
-            options = tomllib.loads(decode_text(path.read_bytes())).get("GLOBAL")
+            options = tomllib.loads(decode_text(path.read_bytes(), str(path))).get("GLOBAL")
         except tomllib.TOMLDecodeError as error:
             raise GussetError(f"{path} is not TOML: {error}. Correct it.") from None
         if isinstance(options, dict) and "pants_distdir" in options:

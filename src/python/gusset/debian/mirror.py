@@ -16,7 +16,7 @@ from packageurl.contrib.purl2url import get_download_url
 from gusset import urls
 from gusset.debian import control
 from gusset.errors import GussetError
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 from gusset.model.bases import DebianPackage
 from gusset.store.context import Context, MissingFile
 from gusset.store.network.machine import Machine
@@ -120,6 +120,6 @@ def _urls(uri: str) -> list[str]:
 
 def _text(path: Path) -> str:
     try:
-        return decode_text(path.read_bytes())
+        return decode_leniently(path.read_bytes())
     except OSError:  # A dangling link, or a private source that only root may read.
         return ""

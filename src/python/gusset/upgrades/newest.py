@@ -94,6 +94,6 @@ def _policy(stack: Stack, files: Files, scope: UpgradeScope) -> Policy:
         return Policy()
     everything = {PYTHON, *pins.git_pins(stack, files)}
     for name in (name for name in files if name.endswith(".txt")):
-        entries = parse_pins(decode_text(files[name]))
+        entries = parse_pins(decode_text(files[name], f"{stack.lock_directory}/{name}"))
         everything |= {entry.name for entry in entries if "source" not in entry.notes}
     return Policy(tuple(sorted((scope.only or everything) - scope.hold)), keep_pins=True)

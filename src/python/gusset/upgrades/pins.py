@@ -9,7 +9,7 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from gusset.files import Files, decode_text
+from gusset.files import Files, decode_leniently
 from gusset.model import codec
 from gusset.model.builds import requirements_file
 from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
@@ -238,12 +238,12 @@ def marked_fresh(stack: Stack, files: Files) -> Files:
     """
     marked = dict(files)
     for name in (name for name in files if not name.startswith("patches/")):
-        text = decode_text(files[name])
+        text = decode_leniently(files[name])
         with suppress(ValueError, LookupError, TypeError):
             if name.endswith(".json"):
                 old = json.loads(text)["inputs"]
             else:
                 old = re.findall(r"(?m)^# inputs: (\w+)", text)[0]
             if old != stack.inputs:
-                marked[name] = text.replace(old, stack.inputs).encode()
+                marked[name] = text.replace(old, stack.inputs).encode(errors="surrogateescape")
     return marked

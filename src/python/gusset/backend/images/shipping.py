@@ -26,7 +26,7 @@ from gusset.backend.patterns import Patterns, literal
 from gusset.backend.targets.projects import BuildField, PackagesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
-from gusset.files import decode_text, directories_of
+from gusset.files import decode_leniently, directories_of
 from gusset.inference import data, repository_files
 from gusset.inference.data import FileIndex
 from gusset.inference.paths import ancestors, is_within
@@ -123,7 +123,7 @@ async def _for_programs(paths: Iterable[str], excluded: Patterns) -> list[str]:
     tree, ours, known = await Get(WorkingTree), await Get(FirstParty), await all_projects()
     kept = excluded.outside(paths)
     if ".dockerignore" in tree.files:
-        text = decode_text(Path(tree.root, ".dockerignore").read_bytes())
+        text = decode_leniently(Path(tree.root, ".dockerignore").read_bytes())
         kept = Patterns(repository_files.dockerignore_patterns(text)).unmatched(kept)
     return repository_files.for_programs(kept, ours.modules.tests, known.by_directory)
 

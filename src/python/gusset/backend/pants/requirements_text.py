@@ -1,4 +1,4 @@
-"""Has `python_requirements` and its kin read a file as any editor saves it, and as pip does."""
+"""Has `python_requirements` and its kin read past a BOM, and name a file that is not UTF-8."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def _generate_requirements(
     request: Any, unions: Any, setup: Any, parse_requirements_callback: Any
 ) -> Any:
     def parse(content: bytes, path: str) -> Any:
-        return parse_requirements_callback(decode_text(content).encode(), path)
+        return parse_requirements_callback(decode_text(content, path).encode(), path)
 
     return common_requirements_rule._generate_requirements(request, unions, setup, parse)
 

@@ -112,7 +112,8 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
     patches = []
     for patch in pin.patches:
         content = lock.files.get(patch.file, b"")
-        hashes = {hashlib.sha256(each).hexdigest(): each for each in (content, as_written(content))}
+        plain = as_written(content, f"{lock.owner.lock_directory}/{patch.file}")
+        hashes = {hashlib.sha256(each).hexdigest(): each for each in (content, plain)}
         if patch.sha256 not in hashes:
             raise lock.unusable(patch.file, "is missing or was edited")
         patches.append(patch_text(patch.origin, hashes[patch.sha256]))

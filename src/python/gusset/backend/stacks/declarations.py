@@ -29,7 +29,7 @@ from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.versions import Get
 from gusset.errors import GussetError, choices
-from gusset.files import decode_text
+from gusset.files import decode_leniently, decode_text
 from gusset.model import codec
 from gusset.model.environments import PyprojectRequest
 from gusset.model.stacks.inheritance import inherit
@@ -179,12 +179,12 @@ async def _from_files(stack: Target, supplied: Collection[str]) -> tuple[list[st
     files, siblings = await _requirement_files(stack), []
     for file in files:
         if file.path.endswith(".toml") and await _is_a_project(posixpath.dirname(file.path)):
-            siblings.append((file.path, decode_text(file.content or b"")))
+            siblings.append((file.path, decode_text(file.content or b"", file.path)))
     for file in files:
         if file.content is None:
             raise _unreadable(file.path, stack.address, "requirement_files")
         if file.path.endswith(".toml"):
-            text, names = decode_text(file.content), tuple(sorted(supplied))
+            text, names = decode_text(file.content, file.path), tuple(sorted(supplied))
             requirements += await processes.run(
                 PyprojectRequest(file.path, text, file.extras, names, tuple(siblings)),
                 f"Read {file.path}",
@@ -206,7 +206,9 @@ async def _git_sources(specs: Iterable[str], owner: Address, alias: str) -> tupl
                 path = _beside(target.address, origin)
                 if (content := await _content(path)) is None:
                     raise _unreadable(path, target.address, "patches")
-                patches.append(Patch(origin, path, hashlib.sha256(as_written(content)).hexdigest()))
+                patches.append(
+                    Patch(origin, path, hashlib.sha256(as_written(content, path)).hexdigest())
+                )
             else:
                 patches.append(Patch(origin))
         sources.add(
@@ -226,7 +228,7 @@ async def _local_source(spec: str, owner: Address) -> LocalSource:
     paths = await engine.source_paths(target[source_fields.ProjectSourcesField])
     wanted = [glob.escape(path) for path in paths if _METADATA_FILES.fullmatch(path)]
     files = await engine.contents(await engine.globbed(wanted))
-    digest = codec.digest([decode_text(content) for content in files.values()])
+    digest = codec.digest([decode_leniently(content) for content in files.values()])
     address = target.address
     return LocalSource(address.target_name, address.spec, address.spec_path, digest)
 

@@ -11,7 +11,7 @@ from pants.engine.rules import rule
 
 from gusset.backend import engine
 from gusset.backend.versions import Get
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 from gusset.inference.paths import ancestors, parent
 
 _SETTINGS = ("pyproject.toml", "ruff.toml", ".ruff.toml", ".gitignore", ".ignore")
@@ -71,7 +71,7 @@ async def settings_for(files: Sequence[str], arguments: Iterable[str]) -> Digest
         extended = {
             posixpath.normpath(posixpath.join(parent(path), name))
             for path, content in (await engine.contents(digest)).items()
-            for name in _EXTEND.findall(decode_text(content))
+            for name in _EXTEND.findall(decode_leniently(content))
         }
         if extended <= wanted:
             return digest

@@ -92,7 +92,7 @@ def config_files(bootstrapper: OptionsBootstrapper, options: GlobalOptions) -> I
     personal = options.pantsrc_files if options.pantsrc else ()
     for name in map(os.path.expanduser, (*options.pants_config_files, *personal)):
         if os.path.isfile(name):
-            yield _ConfigFile(name, tomllib.loads(decode_text(Path(name).read_bytes())))
+            yield _ConfigFile(name, tomllib.loads(decode_text(Path(name).read_bytes(), name)))
 
 
 def package_of(requirement: PipRequirement) -> str:

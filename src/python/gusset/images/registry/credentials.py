@@ -37,7 +37,7 @@ class Credentials:
 def find(machine: Machine, reference: Reference) -> Credentials | None:
     for path in _files(machine):
         try:
-            config = json.loads(decode_text(path.read_bytes()).strip() or "{}")
+            config = json.loads(decode_text(path.read_bytes(), str(path)).strip() or "{}")
             found = _from_config(machine, config, reference, str(path))
         except FileNotFoundError:
             continue

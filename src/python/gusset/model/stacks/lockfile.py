@@ -191,7 +191,10 @@ class Lock:
     def _text(self, name: str) -> str:
         if name not in self.files:
             raise MissingError(str(self.unusable(name, "is missing")))
-        text = decode_text(self.files[name])
+        try:
+            text = decode_text(self.files[name], name)
+        except GussetError:
+            raise self.unusable(name, "is not UTF-8. Save it as UTF-8, or lock again") from None
         if marker := re.search(r"^(<{7}|={7}|>{7})", text, re.MULTILINE):
             line = text.count("\n", 0, marker.start()) + 1
             raise self.unusable(name, f"has a merge conflict marker at line {line}")

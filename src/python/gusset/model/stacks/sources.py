@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Union
 
-from gusset.files import decode_text
+from gusset.errors import GussetError
 from gusset.model.requests import Request
 
 PINS_FILE = "sources.json"
@@ -80,13 +80,15 @@ def patch_bytes(patch: PatchText) -> bytes:
     return patch.text.encode(errors="surrogateescape")
 
 
-def as_written(content: bytes) -> bytes:
+def as_written(content: bytes, name: str) -> bytes:
     """Undo what an editor or a Windows checkout did to a whole patch file.
 
     Carriage returns in the hunks alone belong to the patched file, and stay.
     """
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        content = decode_text(content).encode()
+    if b"\0" in content[:4]:
+        raise GussetError(
+            f"The patch {name} is in UTF-16, which git cannot apply.\nSave it as UTF-8."
+        )
     content = content.removeprefix(b"\xef\xbb\xbf")
     if re.search(rb"(?m)^\+\+\+ .*\r$", content):
         content = content.replace(b"\r\n", b"\n")

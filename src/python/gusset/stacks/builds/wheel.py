@@ -44,7 +44,7 @@ class BuildError(GussetError):
 def build_system(project: Path) -> dict[str, Any]:
     path = project / "pyproject.toml"
     name = f"The pyproject.toml of {project.name}"
-    document = parse_toml(name, decode_text(path.read_bytes())) if path.exists() else {}
+    document = parse_toml(name, decode_text(path.read_bytes(), name)) if path.exists() else {}
     declared = entry(name, document, "build-system", dict)
     entry(name, declared, "requires", list)
     if "build-backend" not in declared:

@@ -50,9 +50,9 @@ def read_pins(
     environment = marker_environment(python, platform)
     # Rye's requirements.lock is in pip's format.
     if content and re.search(r"(\.toml|(uv|poetry)[^/]*\.lock)$", path):
-        entries = _toml_entries(path, parse_toml(path, decode_text(content)))
+        entries = _toml_entries(path, parse_toml(path, decode_text(content, path)))
     else:
-        pins = filter(None, (_PIN.fullmatch(line) for _, line in logical_lines(content)))
+        pins = filter(None, (_PIN.fullmatch(line) for _, line in logical_lines(path, content)))
         entries = [_Entry(name_of(pin[0]), pin[1], (pin[2] or "",)) for pin in pins]
         if not entries:
             return None

@@ -29,7 +29,7 @@ class RequirementsFile:
 def parse_text(path: str, content: bytes, supplied: Collection[str]) -> RequirementsFile:
     """Parse pip's format: requirements.txt, requirements.in and constraints files."""
     found = RequirementsFile()
-    for number, line in logical_lines(content):
+    for number, line in logical_lines(path, content):
         origin = f"{path}:{number}"
         if include := _INCLUDE.fullmatch(line):
             if "://" in include[2]:
@@ -53,7 +53,7 @@ def parse_text(path: str, content: bytes, supplied: Collection[str]) -> Requirem
 
 def included_files(path: str, content: bytes) -> list[tuple[str, bool]]:
     """List the files that `-r` and `-c` lines name, even if other lines are invalid."""
-    includes = (_INCLUDE.fullmatch(line) for _, line in logical_lines(content))
+    includes = (_INCLUDE.fullmatch(line) for _, line in logical_lines(path, content))
     return [_included(path, include) for include in includes if include]
 
 
@@ -81,10 +81,10 @@ def applies(marker: object, environment: Mapping[str, str]) -> bool:
     return False
 
 
-def logical_lines(content: bytes) -> Iterator[tuple[int, str]]:
+def logical_lines(path: str, content: bytes) -> Iterator[tuple[int, str]]:
     """Yield pip's lines and their numbers: joined at backslashes, without comments or hashes."""
     pending, start = "", 0
-    for number, line in enumerate([*decode_text(content).split("\n"), ""], start=1):
+    for number, line in enumerate([*decode_text(content, path).split("\n"), ""], start=1):
         start = start if pending else number
         line = re.sub(r"(^|\s)#.*", "", line).rstrip()
         pending += line.removesuffix("\\")

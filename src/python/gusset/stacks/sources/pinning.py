@@ -53,9 +53,11 @@ def pin_source(
     frozen, files = [], {}
     for number, patch in enumerate(source.patches, start=1):
         if patch.path:
-            content = as_written(Path(context.machine.build_root, patch.path).read_bytes())
-        elif frozen_before.get(_label(patch.origin)) in old_files:
-            content = as_written(old_files[frozen_before[_label(patch.origin)]])
+            content = as_written(
+                Path(context.machine.build_root, patch.path).read_bytes(), patch.path
+            )
+        elif (name := frozen_before.get(_label(patch.origin), "")) in old_files:
+            content = as_written(old_files[name], name)
         else:
             earlier = [each.origin for each in source.patches[: number - 1] if not each.path]
             content = _diff_of_ref(mirror, commit, patch.origin, earlier)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from gusset.errors import GussetError
-from gusset.files import contained, decode_text, directories_of
+from gusset.files import contained, decode_leniently, directories_of
 from gusset.model.stacks.pins import Interpreter, Package, canonical_name
 from gusset.store.install import zips
 
@@ -78,7 +78,9 @@ def plan(wheel: Path, package: Package, interpreter: Interpreter) -> list[File]:
                 else File(path, member, member.executable)
             )
     if listed := members.get(f"{dist_info}/entry_points.txt"):
-        files.update((file.path, file) for file in _launchers(decode_text(listed.read()), package))
+        files.update(
+            (file.path, file) for file in _launchers(decode_leniently(listed.read()), package)
+        )
     for path in ("pyvenv.cfg", *venv_links("", interpreter)):  # These are the environment's own.
         files.pop(path, None)
     installer, record = f"{site}/{dist_info}/INSTALLER", f"{site}/{dist_info}/RECORD"
@@ -118,7 +120,7 @@ def _project(directory: str) -> str:
 def _check_version(metadata: zips.Member | None, package: Package) -> None:
     from installer.utils import parse_metadata_file
 
-    fields = parse_metadata_file(decode_text(metadata.read()) if metadata else "")
+    fields = parse_metadata_file(decode_leniently(metadata.read()) if metadata else "")
     major = fields.get("Wheel-Version", "").partition(".")[0].strip()
     if not major.isdecimal():
         raise _invalid(package, "it has no .dist-info/WHEEL with a Wheel-Version")
@@ -170,7 +172,9 @@ def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
 
     hashes: dict[str, str] = {}
     with suppress(csv.Error, InvalidRecordEntry):  # The wheel is checked as a whole, by its pin.
-        for name, pinned, _ in parse_record_file(filter(None, decode_text(original).split("\n"))):
+        for name, pinned, _ in parse_record_file(
+            filter(None, decode_leniently(original).split("\n"))
+        ):
             hashes[name] = pinned
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -185,7 +189,7 @@ def _record(files: Mapping[str, File], original: bytes, site: str) -> bytes:
         writer.writerow(
             (inside if inside != path else posixpath.relpath(f"/{path}", f"/{site}"), *details)
         )
-    return text.getvalue().encode()
+    return text.getvalue().encode(errors="surrogateescape")
 
 
 def _invalid(package: Package, cause: str) -> GussetError:

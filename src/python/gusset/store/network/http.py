@@ -1,8 +1,6 @@
 """HTTP on urllib3: connections and retries for all of Gusset, and a client for downloads."""
 
-import io
 import netrc
-import os
 import ssl
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +15,7 @@ import urllib3
 from urllib3 import BaseHTTPResponse, exceptions
 
 from gusset.errors import GussetError
-from gusset.files import CHUNK, decode_text
+from gusset.files import CHUNK
 from gusset.model import limits
 from gusset.store import parallel
 from gusset.store.network.machine import Machine
@@ -271,10 +269,13 @@ def _login(url: str) -> str | None:
 
 def _read_netrc(path: Path) -> dict[str, str]:
     """Return logins by host. A `default` entry is unused: it would go wherever an index links."""
-    parsed = netrc.netrc(os.devnull)  # It opens files only as UTF-8 without a BOM.
     try:
-        with suppress(OSError):
-            parsed._parse(str(path), io.StringIO(decode_text(path.read_bytes())), False)  # type: ignore[attr-defined]
-    except netrc.NetrcParseError as error:
-        raise GussetError(f"{path} is malformed at line {error.lineno}. Correct it.") from None
+        parsed = netrc.netrc(path)
+    except OSError:
+        return {}
+    except (netrc.NetrcParseError, UnicodeError):  # Their text may quote a password.
+        raise GussetError(
+            f"{path} is malformed, or is not plain UTF-8.\n"
+            "Correct it, and save it as UTF-8 without a BOM."
+        ) from None
     return {host.lower(): f"{entry[0]}:{entry[2] or ''}" for host, entry in parsed.hosts.items()}

@@ -7,6 +7,7 @@ import pkgutil
 import re
 import socket
 import sys
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -151,11 +152,12 @@ class Machine(MachineSettings):
         files = [f"{directory}/pip/pip.conf" for directory in site] + ["/etc/pip.conf"]
         files += [chosen] if chosen else [f"{self.home}/.pip/pip.conf", f"{user}/pip/pip.conf"]
         config = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
-        try:
-            config.read(files, encoding="utf-8-sig")
-        except (configparser.Error, UnicodeError):
-            # The parser's own message quotes the line, which may hold a password.
-            raise GussetError("A pip.conf is malformed. `pip config debug` shows which.") from None
+        for file in files:
+            try:
+                with suppress(OSError):
+                    config.read_string(decode_text(Path(file).read_bytes(), file))
+            except configparser.Error:  # Its text quotes the line, which may hold a password.
+                raise GussetError(f"{file} is malformed. Correct it.") from None
         for section in ("install", "global"):
             for spelling in (name, name.replace("-", "_")):
                 if value := config.get(section, spelling, fallback="").strip():
@@ -164,16 +166,15 @@ class Machine(MachineSettings):
 
     def _condarc_alias(self) -> str:
         path = Path(self.environ.get("CONDARC") or self.home / ".condarc")
-        text = decode_text(path.read_bytes()) if path.is_file() else ""
+        text = decode_text(path.read_bytes(), str(path)) if path.is_file() else ""
         if "channel_alias" not in text:
             return ""
         import yaml
 
         try:
-            # Text that was copied from a web page may have no-break spaces.
-            settings = dict(yaml.safe_load(text.replace("\xa0", " ")) or {})
+            settings = dict(yaml.safe_load(text) or {})
         except (yaml.YAMLError, ValueError, TypeError):  # Their text may quote a password.
-            raise GussetError(f"{path} is malformed. Correct it.") from None
+            raise GussetError(f"{path} is malformed. Correct it, with plain spaces.") from None
         alias = str(settings.get("channel_alias") or "")
         if alias and not alias.startswith(("https://", "http://", "file:")):
             raise GussetError(
