@@ -162,8 +162,14 @@ def test_keys_results_and_digests_depend_on_nothing_of_the_machine(repo, index, 
             other.stop()
 
 
-def test_clashing_files_and_stale_bases_stop_a_build(repo, declare):
-    declare(*(wheel(name, files={"cv2/core.so": name}) for name in ("opencv", "opencv-headless")))
+def test_clashing_files_and_stale_bases_stop_a_build(repo, index, declare):
+    index.ranges = False  # So locking cannot list wheels of this size.
+    declare(
+        *(
+            wheel(name, files={"cv2/core.so": os.urandom(2_000_000)})
+            for name in ("cv", "cv-headless")
+        )
+    )
     assert (
         "different files at the same path" in repo.pants("package", "toy:image", fails=True).output
     )

@@ -104,17 +104,18 @@ def test_a_failure_on_a_slice_is_tried_again_in_the_next_run(repo, index, tmp_pa
 def test_modules_are_read_from_wheels_and_the_lock_is_left_alone(repo, index, ranges):
     big = wheel("big", files={"heavy/__init__.py": "", "heavy/pad": os.urandom(3_000_000)})
     index.add(big, unique("odd", {"light.py": ""}))
+    index.ranges = ranges
     repo.declare({"test_a.py": "import light\ndef test_a(): pass"}, ["big", "odd"], SLICED)
     lock = (repo.root / "toy/locks/cpu/linux-amd64.txt").read_bytes()
-    index.ranges = ranges
     assert "looked" not in repo.pants("test", A).output
     assert (repo.store.root / "blobs" / big.pin().sha256).exists() != ranges
     assert (repo.root / "toy/locks/cpu/linux-amd64.txt").read_bytes() == lock
 
 
 def test_tests_keep_running_on_a_stack_that_cannot_be_installed_whole(repo, index):
+    index.ranges = False  # So locking cannot list the larger wheel.
     index.add(
-        wheel("cv", files={"cv2.py": "KIND = 'full'"}),
+        wheel("cv", files={"cv2.py": "KIND = 'full'", "cv/pad": os.urandom(2_000_000)}),
         wheel("cv-headless", files={"cv2.py": "KIND = 'headless'"}),
         wheel("albums", requires=["cv-headless"]),
         wheel("toyopt"),

@@ -11,12 +11,13 @@ from gusset.model.platforms import AMD64, PLATFORMS, Platform
 from gusset.model.stacks import lockfile
 from gusset.model.stacks.inheritance import binding_pins
 from gusset.model.stacks.lockfile import Lock
-from gusset.model.stacks.pins import Interpreter, Package, canonical_name
+from gusset.model.stacks.pins import Environment, Interpreter, Package, canonical_name
 from gusset.model.stacks.sources import PINS_FILE, GitPin, GitPins, InputDirectory, SourceTree
 from gusset.model.stacks.stack import GitSource, Stack
 from gusset.stacks.builds.metadata import MetadataReader
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
+from gusset.stacks.listings import refuse_clashes
 from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.resolver import NewestPossible, Resolver
@@ -62,7 +63,13 @@ class _Locker:
             inherited = binding_pins(stack, self.parent.packages(platform)) if self.parent else {}
             on_platform = replace(uv, platform=platform, interpreter=pythons[platform])
             preferred = self._preferences(platform)
-            return Resolver(on_platform, reader, newest, inherited, preferred, upgrade).resolve()
+            pins = Resolver(on_platform, reader, newest, inherited, preferred, upgrade).resolve()
+            title, packages = (
+                f"{stack.address} ({platform.name})",
+                map(stack.trimmed, pins.values()),
+            )
+            refuse_clashes(self.context, Environment(title, pythons[platform], tuple(packages)))
+            return pins
 
         # A source's metadata is read once, against amd64's pins, so amd64 has to go first.
         wanted = [PLATFORMS[name] for name in stack.platforms]

@@ -151,9 +151,7 @@ async def make_installable(request: InstallableRequest, options: GussetOptions) 
         pins[pin.name] = replace(
             pin, version=version, filename=wheel.filename, sha256=wheel.sha256, source="", index=""
         )
-    for name, glob in stack.omit_files:
-        if name in pins:
-            pins[name] = replace(pins[name], omitted=(*pins[name].omitted, glob))
+    pins = {name: stack.trimmed(pin) for name, pin in pins.items()}
     digests = [wheel.digest for wheel in built]
     if preload := preload_wheel(pins, request.interpreter):
         pin, content = preload

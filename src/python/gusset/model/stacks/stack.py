@@ -8,12 +8,12 @@ new key needs none if it is empty by default, since empty values are left out.
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Optional
 
 from gusset.model import codec
 from gusset.model.codec import Pairs
-from gusset.model.stacks.pins import canonical_name, filename_in, url_of
+from gusset.model.stacks.pins import Package, canonical_name, filename_in, url_of
 
 Document = dict[str, object]
 
@@ -185,6 +185,11 @@ class Stack(Lockable):
         known = {build.package: build for build in self.builds}
         found = (known.get(canonical_name(name)) for name in names)
         return next(filter(None, found), BuildSettings(""))
+
+    def trimmed(self, package: Package) -> Package:
+        """Give a pin the globs that `omit_files` has for it."""
+        globs = (glob for name, glob in self.omit_files if name == package.name)
+        return replace(package, omitted=(*package.omitted, *globs))
 
     def inputs_document(self) -> Document:
         # A parent counts through what it passed on and through its pins, which are checked apart.

@@ -1,7 +1,7 @@
 """Refusing two packages that put different bytes at one path."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from gusset.errors import GussetError
 from gusset.files import directories_of
@@ -18,33 +18,47 @@ _CODE = re.compile(r"\.(py|pyc|pyi|pth|so(\.[\d.]+)?)$")
 
 def check(stack: str, plans: Mapping[Package, Iterable[File]]) -> None:
     """Raise unless it makes no difference which package's copy of a shared path is installed."""
-    if found := find(stack, plans):
+    files = {package: {file.path: file for file in plan} for package, plan in plans.items()}
+    fingerprints = {
+        package: {path: _fingerprint(file) for path, file in by_path.items()}
+        for package, by_path in files.items()
+    }
+    found = find(
+        stack, fingerprints, lambda package, path: b"".join(files[package][path].content())
+    )
+    if found:
         raise GussetError("\n".join(found.values()))
 
 
-def find(stack: str, plans: Mapping[Package, Iterable[File]]) -> dict[tuple[Package, Package], str]:
-    """Return the pairs of packages that clash, each with its message."""
-    owners: dict[str, tuple[Package, File]] = {}
+def find(
+    stack: str,
+    fingerprints: Mapping[Package, Mapping[str, object]],
+    read: Callable[[Package, str], bytes],
+) -> dict[tuple[Package, Package], str]:
+    """Return the pairs of packages that clash, each with its message.
+
+    Paths are within the environment. `read` may be slow, so a pair that clashes is read no further.
+    """
+    owners: dict[str, Package] = {}
     clashes: dict[tuple[Package, Package], list[str]] = {}
-    for package in sorted(plans, key=lambda package: package.name):
-        for file in plans[package]:
-            owner, first = owners.setdefault(file.path, (package, file))
-            if owner != package and not _interchangeable(first, file):
-                clashes.setdefault((owner, package), []).append(file.path)
+    for package in sorted(fingerprints, key=lambda package: package.name):
+        for path, fingerprint in sorted(fingerprints[package].items()):
+            owner = owners.setdefault(path, package)
+            if fingerprints[owner][path] == fingerprint or _is_harmless(path):
+                continue
+            pair = (owner, package)
+            may_be_empty = path.endswith(".py") and pair not in clashes
+            if not may_be_empty or any(_has_code(read(side, path)) for side in pair):
+                clashes.setdefault(pair, []).append(path)
     for directory in sorted(owners.keys() & directories_of(owners)):
         inside = next(path for path in owners if path.startswith(f"{directory}/"))
-        clashes.setdefault((owners[directory][0], owners[inside][0]), []).append(directory)
+        clashes.setdefault((owners[directory], owners[inside]), []).append(directory)
     return {pair: _describe(stack, *pair, paths) for pair, paths in clashes.items()}
 
 
-def _interchangeable(one: File, other: File) -> bool:
-    if "/__pycache__/" in one.path:
-        return True  # Their sources are judged instead.
-    if _NEVER_READ.fullmatch(one.path) and not _CODE.search(one.path):
-        return True
-    if _fingerprint(one) == _fingerprint(other):
-        return True
-    return one.path.endswith(".py") and _has_no_code(one) and _has_no_code(other)
+def _is_harmless(path: str) -> bool:
+    is_bytecode = "/__pycache__/" in path  # Its source is judged instead.
+    return is_bytecode or bool(_NEVER_READ.fullmatch(path) and not _CODE.search(path))
 
 
 def _fingerprint(file: File) -> object:
@@ -52,10 +66,8 @@ def _fingerprint(file: File) -> object:
     return source if isinstance(source, bytes) else (source.size, source.info.CRC)
 
 
-def _has_no_code(file: File) -> bool:
-    source = file.source
-    lines = (source if isinstance(source, bytes) else source.read()).splitlines()
-    return all(line.strip()[:1] in (b"", b"#") for line in lines)
+def _has_code(source: bytes) -> bool:
+    return any(line.strip()[:1] not in (b"", b"#") for line in source.splitlines())
 
 
 def _describe(stack: str, one: Package, other: Package, paths: list[str]) -> str:
