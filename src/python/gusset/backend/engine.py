@@ -81,7 +81,7 @@ from pants.vcs.changed import ChangedAddresses, ChangedRequest, DependentsOption
 
 from gusset.backend import versions
 from gusset.backend.versions import Get, MultiGet
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 
 # Targets
 
@@ -149,7 +149,7 @@ async def sources(field: SourcesField) -> Digest:
 
 async def source_text(field: SingleSourceField) -> str:
     files = await Get(DigestContents, Digest, await sources(field))
-    return "".join(decode_text(file.content) for file in files)
+    return "".join(decode_leniently(file.content) for file in files)
 
 
 # Python

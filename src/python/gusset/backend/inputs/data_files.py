@@ -20,7 +20,7 @@ from gusset.backend.inputs.projects import OwnFiles
 from gusset.backend.patterns import Patterns
 from gusset.backend.versions import Get, MultiGet
 from gusset.backend.working_tree import Status, WorkingTree
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 from gusset.inference import data, mentions
 from gusset.inference.data import Anchor, FileIndex
 from gusset.inference.paths import parent, within
@@ -115,7 +115,7 @@ def inspected(root: str, file: DataFile) -> tuple[bool, frozenset[str]]:
             content = stream.read() if file.status.size <= limits.SEARCHED_FILE.value else b""
     except OSError:
         return False, frozenset()
-    text = decode_text(content) if mentions.CONFIGURATION.search(file.path) else ""
+    text = decode_leniently(content) if mentions.CONFIGURATION.search(file.path) else ""
     return not data.holds_private_key(content), frozenset(mentions.in_configuration(text))
 
 

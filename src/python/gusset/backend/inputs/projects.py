@@ -21,7 +21,7 @@ from gusset.backend.targets.projects import BuildField, MetadataFilesField, Pyth
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
-from gusset.files import decode_text
+from gusset.files import decode_leniently
 from gusset.inference import data, projects
 from gusset.inference.paths import ancestors, parent, within
 from gusset.model import sandboxes
@@ -101,7 +101,7 @@ async def _described(target: PythonProject) -> OwnProject:
             f"{target.address} has no pyproject.toml or setup.py beside it. Move the target to "
             "the BUILD file that has, or give it build=False."
         )
-    texts = list(map(decode_text, files.values()))
+    texts = list(map(decode_leniently, files.values()))
     globs = (posixpath.join(directory, each) for each in target[MetadataFilesField].value)
     return OwnProject(
         target.spec(),

@@ -15,7 +15,7 @@ from pants.engine.rules import rule
 from gusset.backend import engine, processes
 from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.versions import Get
-from gusset.files import decode_text
+from gusset.files import decode_leniently, decode_text
 from gusset.inference import mentions
 from gusset.inference.paths import ancestors
 from gusset.model.tests.collection import Collection, CollectionRequest
@@ -50,7 +50,7 @@ async def collection_for(directory: str) -> Collection:
     for path in (os.path.join(each, name) for each in above for name in NAMES):
         if path in files:
             found = await processes.run(
-                CollectionRequest(path, decode_text(files[path])),
+                CollectionRequest(path, decode_text(files[path], path)),
                 f"Read {path}",
                 cache_scope=ProcessCacheScope.SUCCESSFUL,
             )
@@ -78,7 +78,7 @@ async def find_pytest_config(
             check_content={os.path.join(d, name): _SHARED[name] for d in above for name in _SHARED},
         )
     )
-    texts = map(decode_text, (await engine.contents(digest)).values())
+    texts = map(decode_leniently, (await engine.contents(digest)).values())
     settings = " ".join(
         [*pytest.args, *(part for text in texts for part in _SECTION.findall(text))]
     )

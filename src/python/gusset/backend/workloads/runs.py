@@ -52,7 +52,7 @@ async def workload_of(row: Target, options: TestOptions) -> Workload:
     checks = replace(
         declared(row).checks(),
         baseline_file=os.path.join(row.address.spec_path, path),
-        baselines="".join(decode_text(content) or " " for content in stored.values()),
+        baselines="".join(decode_text(content, name) or " " for name, content in stored.items()),
     )
     return Workload(
         row.address.spec,
