@@ -6,9 +6,9 @@ import errno
 import fcntl
 import hashlib
 import io
-import json
 import os
 import posixpath
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,6 +20,9 @@ from gusset.errors import GussetError
 
 CHUNK = 1 << 20
 Files = Mapping[str, bytes]  # Contents, by path within a directory.
+# Patterns of names: a digest, and a file that `write_atomically` was killed before renaming.
+SHA256 = "[0-9a-f]{64}"
+STAGED = r"\.[^/]+\.[0-9a-f]{32}\.tmp"
 
 
 def chunks(stream: IO[bytes]) -> Iterator[bytes]:
@@ -38,9 +41,19 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
-def decode_text(content: bytes) -> str:
-    """Decode text as any editor saves it: UTF-8 or UTF-16, with or without a BOM, LF or CRLF."""
-    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), "replace").read()
+def decode_text(content: bytes, name: str) -> str:
+    """Decode the file `name` from UTF-8, with or without a BOM, and with any kind of line end."""
+    text = decode_leniently(content)
+    # Bytes that are not UTF-8 have become surrogates. ASCII in UTF-16 is valid, but for its nulls.
+    if fault := re.search("[\0\udc80-\udcff]", text):
+        line = text.count("\n", 0, fault.start()) + 1
+        raise GussetError(f"{name} is not UTF-8 text, at line {line}.\nSave it as UTF-8.")
+    return text
+
+
+def decode_leniently(content: bytes) -> str:
+    """Decode a file that is another tool's to refuse. Bytes that are not UTF-8 are escaped."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", "surrogateescape").read()
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
@@ -70,6 +83,11 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def named_like(directory: Path, pattern: str) -> list[Path]:
+    """List what a directory has with a name of this form. Clean-ups pass over everything else."""
+    return [path for path in directory.glob("*") if re.fullmatch(pattern, path.name)]
 
 
 def raise_if_disk_full(output: str, path: Path) -> None:
@@ -126,12 +144,3 @@ def size_text(size: int) -> str:
 def read_directory(directory: Path) -> dict[str, bytes]:
     paths = walk(directory) if directory.is_dir() else ()
     return {str(path.relative_to(directory)): path.read_bytes() for path in paths}
-
-
-def replace_directories(root: Path, directories: Mapping[str, Files]) -> None:
-    """Give each directory exactly these files. Unchanged ones are left, so Pants rereads none."""
-    new = {root / d / name: files[name] for d, files in directories.items() for name in files}
-    write_atomically({p: new[p] for p in new if not p.exists() or p.read_bytes() != new[p]})
-    for directory in filter(Path.is_dir, map(root.joinpath, directories)):
-        for path in set(walk(directory)) - set(new):
-            path.unlink()

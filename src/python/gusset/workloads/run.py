@@ -13,7 +13,7 @@ from gusset.execution import secrets
 from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.places import Places
 from gusset.execution.virtualenvs import virtualenv_variables
-from gusset.files import remove, write_atomically
+from gusset.files import named_like, remove, write_atomically
 from gusset.model import codec, junit
 from gusset.model.findings import Attempt, Findings, Series, Session
 from gusset.model.references import Reference
@@ -44,6 +44,8 @@ from gusset.workloads.results import MetricRecord, Result
 from gusset.workloads.supervision import run_to_end
 
 _NOTES = ".lookups"  # Within the logs' directory, which every node can write to.
+# What a run leaves in its directory, and the next one replaces.
+_OWN_FILES = rf"rank-\d+(\.log)?|stop|{RESULT}|\.slurm|\{_NOTES}"
 
 
 def describe_workload(context: Context, host: Host, workload: Workload) -> str:
@@ -76,8 +78,9 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
             context.store.locked(f"workload-{codec.digest(str(directory))}"),
             _launcher(context, host, job, directory) as launcher,
         ):
-            remove(directory)
-            directory.mkdir(parents=True)
+            for path in named_like(directory, _OWN_FILES):
+                remove(path)
+            directory.mkdir(parents=True, exist_ok=True)
             (directory / _NOTES).touch()
             logs = Logs(directory, shape.nodes, shape.ranks_per_node, masker)
             numbers = "0" if ranks == 1 else f"{{0..{ranks - 1}}}"

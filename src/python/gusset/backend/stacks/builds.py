@@ -112,7 +112,8 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
     patches = []
     for patch in pin.patches:
         content = lock.files.get(patch.file, b"")
-        hashes = {hashlib.sha256(each).hexdigest(): each for each in (content, as_written(content))}
+        plain = as_written(content, f"{lock.owner.lock_directory}/{patch.file}")
+        hashes = {hashlib.sha256(each).hexdigest(): each for each in (content, plain)}
         if patch.sha256 not in hashes:
             raise lock.unusable(patch.file, "is missing or was edited")
         patches.append(patch_text(patch.origin, hashes[patch.sha256]))
@@ -150,9 +151,7 @@ async def make_installable(request: InstallableRequest, options: GussetOptions) 
         pins[pin.name] = replace(
             pin, version=version, filename=wheel.filename, sha256=wheel.sha256, source="", index=""
         )
-    for name, glob in stack.omit_files:
-        if name in pins:
-            pins[name] = replace(pins[name], omitted=(*pins[name].omitted, glob))
+    pins = {name: stack.trimmed(pin) for name, pin in pins.items()}
     digests = [wheel.digest for wheel in built]
     if preload := preload_wheel(pins, request.interpreter):
         pin, content = preload

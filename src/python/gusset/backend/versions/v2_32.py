@@ -35,7 +35,6 @@ from gusset.backend.versions.calls import Get, linked
 from gusset.files import decode_text
 
 __all__ = [
-    "DEPENDENTS_OPTIONS",
     "KEEPS_THE_ORDER_OF_TABLES",
     "Get",
     "MultiGet",
@@ -53,7 +52,6 @@ __all__ = [
     "with_stderr",
 ]
 
-DEPENDENTS_OPTIONS = ("dependents",)
 KEEPS_THE_ORDER_OF_TABLES = False
 
 
@@ -92,7 +90,7 @@ def config_files(bootstrapper: OptionsBootstrapper, options: GlobalOptions) -> I
     personal = options.pantsrc_files if options.pantsrc else ()
     for name in map(os.path.expanduser, (*options.pants_config_files, *personal)):
         if os.path.isfile(name):
-            yield _ConfigFile(name, tomllib.loads(decode_text(Path(name).read_bytes())))
+            yield _ConfigFile(name, tomllib.loads(decode_text(Path(name).read_bytes(), name)))
 
 
 def attempts(result: FallibleProcessResult) -> Any:
