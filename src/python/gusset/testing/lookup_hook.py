@@ -78,14 +78,14 @@ class _Notes:
             return None
         return absolute[len(self._repository) :].rstrip("/")
 
-    def note_path(self, kind: str, path: "Any") -> None:
+    def note_path(self, kind: str, path: "Any", unless_by: tuple[str, ...] = ()) -> None:
         relative = None if isinstance(path, int) else self._relative(path)
         if not relative or (kind, relative) in self._noted:
             return
         *steps, caller = _callers()
         # These open names from a directory's descriptor, which their events leave out.
         by_descriptor = any(f.f_code.co_name.startswith(("_rmtree", "_fwalk")) for f in steps)
-        if not (by_descriptor or _module(caller).startswith(_UNHEEDED)):
+        if not (by_descriptor or _module(caller).startswith((*_UNHEEDED, *unless_by))):
             self.note(kind, relative)
             if "/../" in (text := fsdecode(path)):
                 self.note_path("directories", text.partition("/../")[0])
@@ -93,6 +93,11 @@ class _Notes:
     def _note_glob(self, directory: "Any", pattern: str) -> None:
         if relative := self._relative(join(fsdecode(directory).translate(_ESCAPES), pattern)):
             self.note("globs", relative)
+
+    def note_stat(self, path: "Any", was_found: bool) -> None:
+        # As it collects, pytest stats every entry that it passes, and looks for packages there.
+        is_in_passing = was_found or fsdecode(path).endswith("__init__.py")
+        self.note_path("paths", path, _PYTEST if is_in_passing else ())
 
     # Imports
 
@@ -218,9 +223,13 @@ class _NotingStat:
 
     def __call__(self, path: "Any", *arguments: "Any", **options: "Any") -> "Any":
         __tracebackhide__ = True
-        if options.get("dir_fd") is None:
-            _quietly(self._notes.note_path, "paths", path)
-        return self.__wrapped__(path, *arguments, **options)
+        result = False
+        try:
+            result = self.__wrapped__(path, *arguments, **options)
+            return result
+        finally:
+            if options.get("dir_fd") is None:
+                _quietly(self._notes.note_stat, path, bool(result))
 
 
 def _quietly(function: "Any", *arguments: "Any") -> None:

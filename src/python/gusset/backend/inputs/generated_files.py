@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from pants.engine.fs import Digest
+from pants.engine.fs import Digest, Directory
 
 from gusset.backend import engine
 from gusset.backend.inputs.inference import FirstParty
@@ -25,9 +25,10 @@ async def with_generated_files(files: Digest, projects: Collection[BuiltProject]
     generated = await engine.merged(*(each.generated for each in projects))
     made = set((await engine.snapshot(generated)).files)
     stale = made.union(*(each.leftovers for each in projects))
-    if stale and not stale.isdisjoint((await engine.snapshot(files)).files):
+    if stale and not stale.isdisjoint((snapshot := await engine.snapshot(files)).files):
         entries = await engine.entries(files)
-        files = await engine.written(entries[path] for path in entries if path not in stale)
+        kept = (entries[path] for path in entries if path not in stale)
+        files = await engine.written((*kept, *map(Directory, snapshot.dirs)))
     # No target owns a package's __init__.py while that is empty and alone.
     markers = {f"{each}/__init__.py" for each in directories_of(made)} - stale
     markers = markers & (await Get(FileIndex)).python - (await Get(FirstParty)).owners.keys()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
-from pants.engine.fs import Digest, Directory
+from pants.engine.fs import Digest, Directory, Snapshot
 from pants.engine.rules import rule
 from pants.engine.target import Target
 
@@ -134,12 +134,16 @@ async def read_everything(request: EverythingRequest) -> Everything:
     return Everything(await _read(repository.files - repository.large))
 
 
+def _paths(snapshot: Snapshot) -> tuple[str, ...]:
+    return (*snapshot.files, *snapshot.dirs)
+
+
 @rule
 async def find_missed(request: MissRequest) -> Missed:
     reach = request.reach
     snapshot = await engine.snapshot(reach.digest)
     repository = await Get(Repository, RepositoryRequest(reach.excluded))
-    return find_misses(request.lookups, reach.given, snapshot.files, repository)
+    return find_misses(request.lookups, reach.given, _paths(snapshot), repository)
 
 
 async def missed_by(lookups: Lookups, reach: Reach) -> Missed:
@@ -150,7 +154,7 @@ async def watch(name: str, reach: Reach) -> None:
     """Let the attempt that is about to run ask whether it has missed something."""
     snapshot = await engine.snapshot(reach.digest)
     watches.checks[name] = lambda lookups: find_misses(
-        lookups, reach.given, snapshot.files, watches.repositories[reach.excluded]
+        lookups, reach.given, _paths(snapshot), watches.repositories[reach.excluded]
     )
 
 
@@ -171,7 +175,9 @@ async def files_for(
         closure = tuple(dict.fromkeys((*closure, *await closure_of(wider.modules))))
         code = await own_code.for_tests(closure, excluded)
     projects = await built_for(closure)
-    digest = await engine.merged(code.digest, settings, wider.digest)
+    on_the_path = own_code.source_roots((), projects)
+    empty = await engine.written(Directory(root) for root in on_the_path if root != ".")
+    digest = await engine.merged(code.digest, settings, wider.digest, empty)
     code = await own_code.with_builds(replace(code, digest=digest), projects)
     roots = code.source_roots
     if given.inputs:  # A test's own roots stay first.
