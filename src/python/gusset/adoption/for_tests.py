@@ -36,11 +36,9 @@ def usual_groups(known: Collection[str]) -> list[str]:
 
 def for_other_pythons(member: Member, python: str) -> Iterator[str]:
     """Name the groups that uv is told to install only on other versions of Python."""
-    for name in member.table("tool.uv.dependency-groups"):
-        settings = member.table("tool.uv.dependency-groups")[name]
-        if isinstance(settings, dict) and not allows(
-            str(settings.get("requires-python", "")), python
-        ):
+    for name, settings in member.table("tool.uv.dependency-groups").items():
+        wanted = settings.get("requires-python", "") if isinstance(settings, dict) else ""
+        if not allows(str(wanted), python):
             yield canonical_name(name)
 
 
@@ -98,6 +96,5 @@ def _tox_ini(root: Path, name: str) -> tuple[Sequence[str], Sequence[str]]:
     deps, *groups = (
         settings.get("testenv", key, fallback="") for key in ("deps", "extras", "dependency_groups")
     )
-    return list(filter(None, map(str.strip, deps.splitlines()))), re.findall(
-        r"[\w.-]+", " ".join(groups)
-    )
+    lines = [line.strip() for line in deps.splitlines() if line.strip()]
+    return lines, re.findall(r"[\w.-]+", " ".join(groups))

@@ -22,6 +22,7 @@ from gusset.stacks.reading.toml_files import entry, parse_toml
 
 _NOT_SOURCE = re.compile(r"\..*|__pycache__|build|dist|node_modules")
 _NO_PACKAGE = re.compile(r"[._].*|bin|benchmarks?|ci|docs?|examples?|scripts|tests?|tools|utils?")
+_BUILD_SCRIPT = re.compile(rb"setuptools|distutils|\bsetup\(")
 _ONLY_WITH_AN_EXTRA = re.compile(r"""( and )?\bextra\s*==\s*["']([^"']+)["'](?(1)|( and )?)""")
 
 
@@ -46,9 +47,7 @@ class Member:
 
     def sources(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each package for which uv or Poetry names a path, an index or a repository."""
-        groups = (
-            self.table("tool.poetry.group").get(name) for name in self.table("tool.poetry.group")
-        )
+        groups = self.table("tool.poetry.group").values()
         for table in (
             self.table("tool.uv.sources"),
             self.table("tool.poetry.dependencies"),
@@ -126,27 +125,21 @@ def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
     prefix = posixpath.join(directory, "")
     own = [each.removeprefix(prefix) for each in files if each.startswith(prefix)]
     # Some repositories have a script of this name that only downloads data.
-    if (
-        script.is_file() and re.search(rb"setuptools|distutils|\bsetup\(", script.read_bytes())
-    ) or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):
+    has_script = script.is_file() and _BUILD_SCRIPT.search(script.read_bytes())
+    if has_script or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):
         member.is_package = True
     else:
         member.is_package = bool(member.declared.name) and _has_a_package(member, own)
-    if False in (
-        member.table("tool.uv").get("package"),
-        member.table("tool.poetry").get("package-mode"),
-    ):
+    for_uv, for_poetry = member.table("tool.uv"), member.table("tool.poetry")
+    if False in (for_uv.get("package"), for_poetry.get("package-mode")):
         member.is_package = False
     return member
 
 
 def _has_a_package(member: Member, files: Sequence[str]) -> bool:
     """Say whether a backend would find code to install. An application may have none."""
-    tools, backend = (
-        member.table("tool"),
-        str(member.table("build-system").get("build-backend", "")),
-    )
-    if "setuptools" in tools:
+    backend = str(member.table("build-system").get("build-backend", ""))
+    if "setuptools" in member.table("tool"):
         return True
     if not backend or backend.startswith("setuptools"):
         tops = {each.partition("/")[0] for each in files if each.endswith(".py") and "/" in each}
@@ -155,12 +148,8 @@ def _has_a_package(member: Member, files: Sequence[str]) -> bool:
             return "src" in tops or len(packages) < 2
         is_plain = len(packages) == 1 and f"{packages[0]}/__init__.py" in files
         return "src" in tops or is_plain
-    says_where = any(
-        (
-            member.listed("tool.poetry.packages"),
-            *map(member.table, ("tool.hatch.build", "tool.flit.module", "tool.uv.build-backend")),
-        )
-    )
+    tables = ("tool.hatch.build", "tool.flit.module", "tool.uv.build-backend")
+    says_where = any([member.listed("tool.poetry.packages"), *map(member.table, tables)])
     if says_where or not backend.startswith(("flit", "hatchling", "poetry", "uv_build")):
         return True
     module = member.declared.name.replace("-", "[_/]")

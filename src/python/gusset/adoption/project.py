@@ -20,6 +20,7 @@ from gusset.model.platforms import AMD64
 from gusset.model.projects import Project, ProjectTree
 from gusset.model.stacks.pins import canonical_name, name_of
 from gusset.model.stacks.stack import GitSource
+from gusset.quoting import first_few
 from gusset.stacks.reading import poetry
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.reading.requirement_files import marker_environment
@@ -125,7 +126,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
         [*found.requirements, *found.copied], pins.versions, torch_index
     )
     found.left = [*reader.refused, *origins.left]
-    _note_the_rest(found, {*extras, *groups}, set(files) - {*read, found.pins_file})
+    _note_what_is_left_out(found, {*extras, *groups}, set(files) - {*read, found.pins_file})
     return found
 
 
@@ -157,7 +158,8 @@ def _selected(
     known = {name for each in members for name in (*each.declared.extras, *each.declared.groups)}
     extras = sorted(set(map(canonical_name, chosen.extras)))
     groups = sorted(set(map(canonical_name, filter(None, chosen.test_groups or ()))))
-    for name in sorted({*extras, *groups} - known):
+    if unknown := {*extras, *groups} - known:
+        name = min(unknown)
         raise GussetError(f"No project here has an extra or group {name!r}. {choices(name, known)}")
     if chosen.test_groups is None:
         unfit = {name for each in members for name in for_tests.for_other_pythons(each, python)}
@@ -224,10 +226,9 @@ def _read_for_tests(
     read = []
     for member in found.members:
         lists: dict[str, list[str]] = {}
-        for name in member.declared.groups if files is not None else ():
-            member.declared.groups[name] = for_tests.without_other_chores(
-                member.declared.groups[name]
-            )
+        if files is not None:
+            for name, items in member.declared.groups.items():
+                member.declared.groups[name] = for_tests.without_other_chores(items)
         _read_groups(lists, member, reader, groups)
         for name in for_tests.usual_files(member, files or ()):
             read += _add(lists, name, reader.file(name))
@@ -249,7 +250,7 @@ def _read_lock(root: Path, found: Found, read: Sequence[str]) -> ForeignPins:
     return ForeignPins()
 
 
-def _note_the_rest(found: Found, chosen: set[str], unread: set[str]) -> None:
+def _note_what_is_left_out(found: Found, chosen: set[str], unread: set[str]) -> None:
     for member in found.members:
         if names := sorted({*member.declared.extras, *member.declared.groups} - chosen):
             found.left.append(
@@ -261,5 +262,4 @@ def _note_the_rest(found: Found, chosen: set[str], unread: set[str]) -> None:
             "[gusset].indexes, and those to the stack's `package_indexes`."
         )
     if files := sorted(n for n in unread if n in _LOCKS or _MAY_LIST_REQUIREMENTS.fullmatch(n)):
-        more = f" and {len(files) - 10} more" if files[10:] else ""
-        found.left.append(f"Other files that may list requirements: {', '.join(files[:10])}{more}.")
+        found.left.append(f"Other files that may list requirements: {first_few(files, 10)}.")

@@ -142,11 +142,7 @@ def _compare(command: list[str], environ: dict[str, str], leased: Sequence[str])
     """Return what is wrong with the devices that a command reports, or None if that is unknown."""
     try:
         child = subprocess.run(
-            command,
-            env=environ,
-            capture_output=True,
-            errors="replace",
-            timeout=_TIMEOUT_SECONDS,
+            command, env=environ, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
         return f"the driver did not answer within {_TIMEOUT_SECONDS} s"

@@ -24,10 +24,10 @@ def packages_with(
         pattern = re.compile(rf"/({names})\s+\S*/(\S+)$".encode())
         with gzip.open(_index(context, suite, platform)) as index:
             lines = (line for line in index if b".so" in line and b"lib" in line[:7])
-            found = [(line, match) for line in lines if (match := pattern.search(line))]
+            found = [match for line in lines if (match := pattern.search(line))]
         # The one in the loader's own directories wins over those that others keep to themselves.
-        found.sort(key=lambda each: (each[0].split()[0].count(b"/"), len(each[0])), reverse=True)
-        path.write_text(json.dumps({match[1].decode(): match[2].decode() for _, match in found}))
+        found.sort(key=lambda m: (m.string.split()[0].count(b"/"), len(m.string)), reverse=True)
+        path.write_text(json.dumps({match[1].decode(): match[2].decode() for match in found}))
 
     try:
         key = codec.digest("debian contents", suite, platform.name, libraries)

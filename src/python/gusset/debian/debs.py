@@ -90,7 +90,7 @@ def entries(deb: Path, label: str, part: str = "data") -> Iterator[Entry]:
                 assert stream
                 yield Entry(path, Stream(member.size, chunks(stream)), member.mode, owner=owner)
             elif member.isdir():
-                yield Entry(path, mode=member.mode, kind=tarfile.DIRTYPE, owner=owner)
+                yield Entry.directory(path, member.mode, owner)
             elif member.issym():
                 yield Entry.symlink(path, member.linkname)
             elif member.islnk():

@@ -15,13 +15,13 @@ from gusset.store.context import Context
 @dataclass(frozen=True)
 class LayerCache:
     context: Context
-    builder: str  # A digest of the code that writes layers: a mended builder reuses nothing.
+    builder: str  # A digest of the code that writes layers: a changed builder reuses nothing.
     max_size: int
     written: set[str] = field(default_factory=set)  # The digests of the layers made by this run.
     earlier: EarlierImages | None = None  # With this, a layer's blob may be only in the registry.
     finished: Callable[[Layer], None] | None = None  # Told of each shared layer that is made.
     compression: str = "gzip"
-    _taken: set[Layer] = field(default_factory=set)  # On the word of those images.
+    _trusted: set[Layer] = field(default_factory=set)  # Taken from `earlier`, and not made here.
     # For the image's record. They must not depend on what was cached.
     _noted: dict[str, tuple[Layer, ...]] = field(default_factory=dict)
     _surveys: dict[str, str] = field(default_factory=dict)
@@ -43,13 +43,13 @@ class LayerCache:
                     if layer.digest in self.written:
                         self.finished(layer)
 
-        asks = shared and self.earlier and not self.remembers(inputs)
-        if asks and self.earlier and (found := self.earlier.layers(key)) is not None:
-            self._taken.update(found)
+        earlier = self.earlier if shared else None
+        if earlier and not self.remembers(inputs) and (found := earlier.layers(key)) is not None:
+            self._trusted.update(found)
             return found
         path = self.context.store.ensure("layers", key, record, usable=self._has_its_blobs)
         layers = tuple(made) or codec.loads(tuple[Layer, ...], path.read_bytes())
-        if self._taken.intersection(layers):  # A later build must not inherit this one's trust.
+        if self._trusted.intersection(layers):  # A later build must not inherit this one's trust.
             self.context.store.discard(path)
         return layers
 

@@ -61,10 +61,8 @@ class EarlierImages:
         self._context, self._destination, self._tags = context, destination, tags
         self._layers: dict[str, tuple[Layer, ...]] = {}
         self._surveys: dict[str, str] = {}
-        self._unread, self._lock = (
-            filter(_is_usable, chain(_in_files(cached), self._records())),
-            threading.Lock(),
-        )
+        self._unread = filter(_is_usable, chain(_in_files(cached), self._records()))
+        self._lock = threading.Lock()
 
     def recorded(self, key: str) -> tuple[Layer, ...] | None:
         self._read_until(key)

@@ -100,8 +100,8 @@ class _Wheels:
     def _check(self, environment: Environment) -> None:
         earlier = self._cache.earlier
         if earlier and earlier.exist() and not self._base.preinstalled:  # Without the wheels.
-            for clash in list_contents(self._cache.context, ContentsRequest(environment)).clashes:
-                raise GussetError(clash.message)
+            if clashes := list_contents(self._cache.context, ContentsRequest(environment)).clashes:
+                raise GussetError(clashes[0].message)
             return
         installs = dict(zip(environment.packages, parallel.each(self._files, environment.packages)))
         overlaps.check(environment.stack, installs)

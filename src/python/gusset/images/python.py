@@ -61,6 +61,8 @@ def interpreter_layers(
 def code_layers(
     cache: LayerCache, base: PreparedBase, tree: Path, key: str, compiler: Interpreter
 ) -> tuple[Layer, ...]:
+    if not tree.exists():
+        return ()
     app = base.files.real_path(APP)
     parents = list(base.files.parents(f"{app}/"))
 
@@ -69,11 +71,7 @@ def code_layers(
         return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
     place = (app, [(entry.mode, entry.owner) for entry in parents])
-    return (
-        cache.remembered(("code", key, compiler.key, place), make, shared=False)
-        if tree.exists()
-        else ()
-    )
+    return cache.remembered(("code", key, compiler.key, place), make, shared=False)
 
 
 def data_layers(

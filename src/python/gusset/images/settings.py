@@ -67,11 +67,8 @@ def _variables(request: ImageRequest, base: PreparedBase) -> dict[str, str]:
 def _user_variables(request: ImageRequest, base: PreparedBase) -> dict[str, str]:
     # The first field is a user's name, and the third its number.
     user, accounts = request.user.partition(":")[0], users.accounts(request, base.files)
-    if (
-        not user
-        or users.has_own_passwd(request)
-        or any(user in (entry[0], *entry[2:3]) for entry in accounts)
-    ):
+    has_account = any(user in (entry[0], *entry[2:3]) for entry in accounts)
+    if not user or has_account or users.has_extra_file(request, "/etc/passwd"):
         return {}
     if not user.isdecimal():
         raise GussetError(

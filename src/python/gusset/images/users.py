@@ -1,7 +1,6 @@
 """The users that an image adds, and the directories that they may write to."""
 
 import stat
-import tarfile
 from collections.abc import Iterator
 
 from gusset.errors import GussetError, choices
@@ -25,25 +24,21 @@ def accounts(request: ImageRequest, files: BaseFiles) -> list[list[str]]:
     return rows
 
 
-def has_own_passwd(request: ImageRequest) -> bool:
-    return _has_own(request, "/etc/passwd")
-
-
-def _has_own(request: ImageRequest, file: str) -> bool:
+def has_extra_file(request: ImageRequest, file: str) -> bool:
     return any(path == file for stage in request.stages for path, _ in stage.files)
 
 
 def entries(request: ImageRequest, files: BaseFiles) -> Iterator[Entry]:
     rows, groups = accounts(request, files), _rows(files, "etc/group")
     for name, (uid, gid) in _added(request).items():
-        if has_own_passwd(request):
+        if has_extra_file(request, "/etc/passwd"):
             raise GussetError(
                 f"{request.address}: both `users` and `extra_files` write /etc/passwd. Keep one."
             )
         if not any([gid] == row[2:3] for row in groups):
             is_taken = any(name == row[0] for row in groups)
             groups.append([f"{name}-{gid}" if is_taken else name, "*", gid, ""])
-        yield _directory(files, f"home/{name}", 0o755, (int(uid), int(gid)))
+        yield Entry.directory(files.real_path(f"home/{name}"), 0o755, (int(uid), int(gid)))
     if _added(request):
         for path, table in (("etc/passwd", rows), ("etc/group", groups)):
             yield Entry(path, "".join(f"{':'.join(row)}\n" for row in table).encode())
@@ -51,7 +46,7 @@ def entries(request: ImageRequest, files: BaseFiles) -> Iterator[Entry]:
     name, _, group = request.user.partition(":")
     uid, gid = next((row[2:4] for row in rows if name in (row[0], *row[2:3])), (name, "0"))
     gid = next((row[2] for row in groups if row[0] == group), group or gid)
-    if group and not gid.isdecimal() and not _has_own(request, "/etc/group"):
+    if group and not gid.isdecimal() and not has_extra_file(request, "/etc/group"):
         raise GussetError(
             f"{request.address}: its base has no group {group!r}. Give it as a number. "
             f"{choices(group, (row[0] for row in groups))}"
@@ -60,9 +55,9 @@ def entries(request: ImageRequest, files: BaseFiles) -> Iterator[Entry]:
         if files.directories.get(files.real_path(path), [0])[0] & stat.S_IWOTH:
             continue
         if uid.isdecimal() and gid.isdecimal():
-            yield _directory(files, path, 0o755, (int(uid), int(gid)))
+            yield Entry.directory(files.real_path(path), 0o755, (int(uid), int(gid)))
         else:  # The user is chosen when the container starts.
-            yield _directory(files, path, 0o1777, (0, 0))
+            yield Entry.directory(files.real_path(path), 0o1777)
 
 
 def _added(request: ImageRequest) -> dict[str, tuple[str, str]]:
@@ -72,7 +67,3 @@ def _added(request: ImageRequest) -> dict[str, tuple[str, str]]:
 
 def _rows(files: BaseFiles, path: str) -> list[list[str]]:
     return [line.split(":") for line in files.text(path).splitlines()]
-
-
-def _directory(files: BaseFiles, path: str, mode: int, owner: tuple[int, int]) -> Entry:
-    return Entry(files.real_path(path), mode=mode, kind=tarfile.DIRTYPE, owner=owner)

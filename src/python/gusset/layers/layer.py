@@ -69,8 +69,8 @@ class Entry:
     watcher: Callable[[bytes], None] | None = None  # Sees a spliced member as it is inflated.
 
     @classmethod
-    def directory(cls, path: str, mode: int = 0o755) -> Self:
-        return cls(path, mode=mode, kind=tarfile.DIRTYPE)
+    def directory(cls, path: str, mode: int = 0o755, owner: tuple[int, int] = (0, 0)) -> Self:
+        return cls(path, mode=mode, kind=tarfile.DIRTYPE, owner=owner)
 
     @classmethod
     def symlink(cls, path: str, target: str) -> Self:

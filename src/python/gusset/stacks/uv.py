@@ -137,8 +137,8 @@ class Uv:
         if given.unused or not unused:
             return needed
         # The unused packages' requirements have affected the versions, so solve without them.
-        again = self.solve(replace(given, unused=unused))
-        return again if unused.isdisjoint(again) else needed
+        without = self.solve(replace(given, unused=unused))
+        return without if unused.isdisjoint(without) else needed
 
     def _declared_url(self, name: str, url: str) -> str:
         if declared := self.stack.wheel_urls.get(filename_in(url)):

@@ -151,9 +151,8 @@ class _Bumper:
         for name in mixes.order:
             if name not in kept:
                 wanted = kept | {name}
-                groups.setdefault(mixes.at_least(wanted) or mixes.lock_errors[wanted], []).append(
-                    name
-                )
+                outcome = mixes.at_least(wanted) or mixes.lock_errors[wanted]
+                groups.setdefault(outcome, []).append(name)
 
         held = []
         for state, group in groups.items():

@@ -85,11 +85,11 @@ def first_bad_commits(
                 (culprit,) = find(fork, dict.fromkeys(moved, branch))
                 moved = dict.fromkeys(moved, culprit.first_bad)
         # If it passes with the other sources at their base, they hold a second culprit.
-        earlier = {
+        preceding = {
             n: [c for each, c in steps[:bad] if each == n] for n in histories if n not in moved
         }
-        if any(earlier.values()) and judge({**base, **moved}) is Judgement.PASSES:
-            return [culprit, *find({**base, **moved}, earlier)]
+        if any(preceding.values()) and judge({**base, **moved}) is Judgement.PASSES:
+            return [culprit, *find({**base, **moved}, preceding)]
         return [culprit]
 
     return find(start, histories)

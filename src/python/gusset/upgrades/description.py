@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import accumulate
 
 from gusset.errors import GussetError
 from gusset.files import size_text
 from gusset.model.platforms import host_platform
+from gusset.model.queries import SizesRequest
 from gusset.model.stacks.pins import Package
 from gusset.model.stacks.slices import Slicer
 from gusset.model.tests.results import Outcome
 from gusset.quoting import block, cell, code, first_few, table
-from gusset.store import parallel
+from gusset.stacks.sizes import measure
 from gusset.store.context import Context
 from gusset.upgrades import history, pins
 from gusset.upgrades.bumping import Bump, Held
@@ -67,9 +67,8 @@ def _family(context: Context, bump: Bump) -> Iterator[str]:
         yield _table(bump, unverified)
     if removed := sorted({f"{c.name} {_version(c.old)}" for c in bump.kept if not c.new}):
         yield f"No longer needed: {_names(removed)}."
-    for change in {
-        change.name: change for change in bump.kept if change.pin.kind is PinKind.GIT
-    }.values():
+    sources = {change.name: change for change in bump.kept if change.pin.kind is PinKind.GIT}
+    for change in sources.values():
         yield from _commits(context, bump, change)
     if sizes := list(_sizes(context, bump)):
         yield "### Size change"
@@ -167,20 +166,11 @@ def _sizes(context: Context, bump: Bump) -> Iterator[str]:
             changed = [pin for key, pin in (old | new).items() if (key in old) != (key in new)]
             if not changed:
                 continue
-            sizes = list(parallel.each(lambda pin: _download_size(context, pin), changed))
+            sizes = [size.bytes for size in measure(context, SizesRequest(tuple(changed)))]
             total = sum(n if pin.sha256 in new else -n for pin, n in zip(changed, sizes) if n)
             unknown = f", and {sizes.count(None)} files of unknown size" if None in sizes else ""
             change = f"{'-' if total < 0 else '+'}{size_text(abs(total))}{unknown}"
             yield f"| {cell(stack.name)} | {platform.name} | {change} |"
-
-
-def _download_size(context: Context, package: Package) -> int | None:
-    """Find a file's size without downloading it. Return None if the index will not say."""
-    if (blob := context.store.blob(package.sha256)).exists():
-        return blob.stat().st_size
-    with suppress(GussetError):
-        return context.client.size(context.locate(package))
-    return None
 
 
 def _shipped_by_hash(packages: Iterable[Package]) -> dict[str, Package]:

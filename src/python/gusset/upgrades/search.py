@@ -139,9 +139,8 @@ def _avoiding(space: Space, conflicts: Sequence[Blame]) -> State:
             for omitted in omissions
             for part in conflict.parts
         }
-        omissions = sorted(extended, key=lambda omitted: (len(omitted), sorted(omitted)))[
-            :_MOST_OMISSIONS
-        ]
+        omissions = sorted(extended, key=lambda omitted: (len(omitted), sorted(omitted)))
+        del omissions[_MOST_OMISSIONS:]
     states = (space.at_most(frozenset(space.order) - omitted) for omitted in omissions)
     return max((state or frozenset() for state in states), key=len)
 

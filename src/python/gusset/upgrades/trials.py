@@ -153,8 +153,8 @@ class Trials:
         results = self.attempt(locks, list(retries), 0)
         for number in range(1, max(retries.values(), default=0) + 1):
             failed = (batch for batch in results if results[batch].outcome is Outcome.FAILED)
-            again = [batch for batch in failed if number <= retries[batch]]
-            for batch, result in self.attempt(locks, again, number).items():
+            to_retry = [batch for batch in failed if number <= retries[batch]]
+            for batch, result in self.attempt(locks, to_retry, number).items():
                 if result.outcome is Outcome.PASSED:
                     results[batch] = replace(result, flaky=True)
                 elif result.outcome is Outcome.FAILED and result.failed != results[batch].failed:

@@ -31,9 +31,7 @@ class Vendor:
     driver_name: ClassVar[str] = ""
     driver_libraries: ClassVar[tuple[str, ...]] = ()  # Patterns. They come from the host.
     driver_directory: ClassVar[str | None] = None  # Where some clusters mount them in a container.
-    driver_state: ClassVar[
-        tuple[str, ...]
-    ] = ()  # Directories that a sandbox shares, if they exist.
+    driver_state: ClassVar[tuple[str, ...]] = ()  # Directories for a sandbox, if they exist.
     needs_network: ClassVar[bool] = False  # Even in a sandbox.
     image_packages: ClassVar[tuple[str, ...]] = ()  # Debian's, for a fast network.
     socket_fallback: ClassVar[str | None] = None  # A line that says the fast network is unused.

@@ -11,7 +11,7 @@ from gusset.model.hardware import Device, Inventory, Need
 from gusset.model.platforms import version_tuple
 from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
 from gusset.model.stacks.pins import Package
-from gusset.vendors import nvidia_smi
+from gusset.vendors import nvidia_driver, nvidia_files, nvidia_smi
 from gusset.vendors.interface import Vendor, missing_runtimes
 
 # A CUDA context and its libraries take memory that the frameworks' allocators do not count.
@@ -83,18 +83,12 @@ class Nvidia(Vendor):
         return [each for each in real if os.path.exists(f"{each}/libcuda.so.1")][:1]
 
     def driver_files(self, environ: Mapping[str, str]) -> dict[str, str]:
-        from gusset.vendors import nvidia_files
-
         return nvidia_files.find(self.driver_path(environ), environ)
 
     def create_device_nodes(self, environ: Mapping[str, str]) -> None:
-        from gusset.vendors import nvidia_files
-
         nvidia_files.create_nodes(environ)
 
     def devices_seen(self) -> list[str]:
-        from gusset.vendors import nvidia_driver
-
         return nvidia_driver.visible_devices()
 
     def network_log_variables(self, declared: Mapping[str, str]) -> dict[str, str]:

@@ -26,8 +26,7 @@ from gusset.backend.inputs.project_builds import built
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
 from gusset.backend.stacks.choice import declared_stack, default_stack
-from gusset.backend.stacks.declarations import stack_at
-from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.stacks.locks import host_lock
 from gusset.backend.tools.environments import tool_of
 from gusset.backend.tools.mypy_config import nearest_configs
 from gusset.backend.tools.options import MypyOptions, is_skipped
@@ -36,7 +35,6 @@ from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError
 from gusset.inference.paths import ancestors, parent
 from gusset.model.linting import MypyRun
-from gusset.model.platforms import host_platform
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ def _root_of(path: str, roots: Sequence[str]) -> str:
     return next((each for each in ancestors(path) if each in roots), "")
 
 
-def _paths(roots: AllSourceRoots) -> list[str]:
+def _root_paths(roots: AllSourceRoots) -> list[str]:
     return sorted("" if each.path == "." else each.path for each in roots)
 
 
@@ -106,11 +104,11 @@ async def _named_paths(specs: Iterable[str], root: BuildRoot) -> set[str]:
 async def check_partition(
     partition: Partition, options: MypyOptions, code: AllCode, source_roots: AllSourceRoots
 ) -> CheckResult:
-    locked = await locked_stack(await stack_at(partition.stack), host_platform())
+    locked = await host_lock(partition.stack)
     stack, tool = await environment_for((), locked), None
     if options.stack or "mypy" not in locked.slicer.packages:
         tool = await tool_of("mypy", options.stack)
-    config, roots = partition.config, _paths(source_roots)
+    config, roots = partition.config, _root_paths(source_roots)
     settings = await engine.globbed([glob.escape(config)]) if config else EMPTY_DIGEST
     if config and settings == EMPTY_DIGEST:
         raise GussetError(
@@ -167,9 +165,9 @@ async def check(
 
     named = await _named_paths(command_line.options.specs, root)
     partitions = [
-        Partition(stack, config, tuple(files), tuple(filter(named.__contains__, files)))
+        Partition(stack, config, tuple(files), tuple(path for path in files if path in named))
         for stack, config in sorted(groups, key=str)
-        for files in _without_namesakes(groups[stack, config], _paths(source_roots))
+        for files in _without_namesakes(groups[stack, config], _root_paths(source_roots))
     ]
     results = await MultiGet(Get(CheckResult, Partition, each) for each in partitions)
     return CheckResults(results, checker_name=request.tool_name)

@@ -26,8 +26,7 @@ from gusset.backend.inputs.shadows import announce, shadows_of
 from gusset.backend.notices import post
 from gusset.backend.session import Installation
 from gusset.backend.stacks.builds import installable_of
-from gusset.backend.stacks.declarations import stack_at
-from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.stacks.locks import host_lock
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
 from gusset.model import codec, environments
@@ -43,14 +42,14 @@ class ExportStacks(ExportRequest):
     pass
 
 
-async def _editable(environment: Environment) -> list[BuiltProject]:
+async def _editable_projects(environment: Environment) -> list[BuiltProject]:
     """Build the repository's projects. One that this stack cannot have is no reason to stop."""
     found = []
     for project in (await all_projects()).built:
         try:
-            (each,) = await built([project])
-            check_fit(each, environment, host_platform())
-            found.append(each)
+            (result,) = await built([project])
+            check_fit(result, environment, host_platform())
+            found.append(result)
         except GussetError as error:
             await post(_NOT_EDITABLE, f"- {error}")
     return found
@@ -71,13 +70,12 @@ async def export_stacks(
     for name in filter(known.__contains__, dict.fromkeys(options.resolve)):
         if not isinstance(known[name], AcceleratorStack):
             raise GussetError(f"{known[name].address} is no stack, so it has no virtualenv.")
-        stack = await stack_at(known[name].address)
-        locked = await locked_stack(stack, host_platform())
-        everything = tuple(locked.slicer.packages.values())
-        installable = await installable_of(locked, everything)
+        locked = await host_lock(known[name].address)
+        installable = await installable_of(locked, locked.slicer.packages.values())
         shadows = await shadows_of(await contents_of(installable))
-        await announce(shadows, stack.address, {p for each in shadows.shadows for p in each.files})
-        projects = await _editable(installable.environment)
+        shadowing = {path for shadow in shadows.shadows for path in shadow.files}
+        await announce(shadows, locked.stack.address, shadowing)
+        projects = await _editable_projects(installable.environment)
         installable = await with_metadata(installable, projects)
         generated = await for_the_working_tree(projects)
         for path in generated.tracked:
@@ -99,7 +97,7 @@ async def export_stacks(
         command = PostProcessingCommand(str(a).replace("{", "{{").replace("}", "}}") for a in argv)
         results.append(
             ExportResult(
-                f"a virtualenv of {stack.address} (Python {locked.interpreter.version})",
+                f"a virtualenv of {locked.stack.address} (Python {locked.interpreter.version})",
                 relative,
                 digest=await engine.merged(
                     await engine.created({request.FILE: codec.dumps(request).encode()}),

@@ -12,16 +12,14 @@ from gusset.backend.inputs.project_builds import build_environment
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
 from gusset.backend.stacks.builds import git_tree, installable_of
-from gusset.backend.stacks.declarations import stack_at
 from gusset.backend.stacks.downloads import downloads_of
-from gusset.backend.stacks.locks import locked_stack, read_lock
+from gusset.backend.stacks.locks import host_lock, read_lock
 from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import SkipTestsField
 from gusset.backend.tests.records import stack_name
 from gusset.errors import GussetError, choices
 from gusset.model.environments import FetchRequest
-from gusset.model.platforms import host_platform
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.downloads import Download
 from gusset.model.stacks.stack import Stack
@@ -42,15 +40,11 @@ class Fetch(Goal):
 async def _needs_of_tests(
     stack: Stack, targets: AllTargets
 ) -> tuple[tuple[Sandbox, ...], tuple[Download, ...]]:
-    tests = [
-        each
-        for each in targets
-        if each.has_field(SkipTestsField) and await stack_name(each) == stack.name
-    ]
     sandboxes, downloads = [], list[Download]()
-    for test in tests:
-        sandboxes.append(await sandbox_of(test))
-        downloads += await downloads_of(await closure_of([test.address]))
+    for target in targets:
+        if target.has_field(SkipTestsField) and await stack_name(target) == stack.name:
+            sandboxes.append(await sandbox_of(target))
+            downloads += await downloads_of(await closure_of([target.address]))
     return tuple(dict.fromkeys(filter(None, sandboxes))), tuple(dict.fromkeys(downloads))
 
 
@@ -61,12 +55,12 @@ async def fetch(
     addresses = [target.address for target in targets if isinstance(target, AcceleratorStack)]
     names = {address.target_name: address for address in addresses}
     known = {**names, **{f"{a.spec_path}:{a.target_name}": a for a in addresses}}
-    for name in sorted(set(options.stacks) - set(known)):
+    if unknown := set(options.stacks) - set(known):
+        name = min(unknown)
         raise GussetError(f"There is no stack {name!r}. {choices(name, names)}")
     for name in options.stacks:
-        stack = await stack_at(known[name])
-        locked = await locked_stack(stack, host_platform())
-        pins = tuple(locked.slicer.packages.values())
+        locked = await host_lock(known[name])
+        stack, pins = locked.stack, tuple(locked.slicer.packages.values())
         installable = await installable_of(locked, pins)
         lock, _ = await read_lock(stack)
         trees = []

@@ -83,7 +83,7 @@ async def choose_files(
     )
 
 
-async def _chosen(files: tuple[str, ...]) -> RuffFiles:
+async def _ruff_files(files: tuple[str, ...]) -> RuffFiles:
     return await Get(RuffFiles, Candidates(files))
 
 
@@ -100,7 +100,7 @@ def _editable(files: Sequence[str]) -> list[str]:
 
 @rule
 async def run_ruff(request: Invocation, options: RuffOptions) -> Outcome:
-    """A rule of its own, so that Pants remembers it. Those that return a result always run."""
+    """Run ruff. Pants memoizes this rule, but not those that return a goal's result."""
     arguments, files = request.arguments, request.files
     contents = await engine.contents(files)
     names, tool = tuple(contents), await tool_of("ruff", options.stack)
@@ -140,17 +140,17 @@ async def _edit(name: str, arguments: tuple[str, ...], files: Snapshot) -> FixRe
 
 @rule
 async def files_to_check(request: Check.PartitionRequest) -> Partitions:  # type: ignore[type-arg]
-    return _partition((await _chosen(request.files)).linted)
+    return _partition((await _ruff_files(request.files)).linted)
 
 
 @rule
 async def files_to_fix(request: Fix.PartitionRequest) -> Partitions:  # type: ignore[type-arg]
-    return _partition(_editable((await _chosen(request.files)).linted))
+    return _partition(_editable((await _ruff_files(request.files)).linted))
 
 
 @rule
 async def files_to_format(request: Format.PartitionRequest) -> Partitions:  # type: ignore[type-arg]
-    return _partition(_editable((await _chosen(request.files)).formatted))
+    return _partition(_editable((await _ruff_files(request.files)).formatted))
 
 
 @rule
@@ -158,7 +158,7 @@ async def files_to_check_the_format_of(
     request: CheckFormat.PartitionRequest,
     goal: LintSubsystem,
 ) -> Partitions:  # type: ignore[type-arg]
-    return _partition(() if goal.skip_formatters else (await _chosen(request.files)).formatted)
+    return _partition(() if goal.skip_formatters else (await _ruff_files(request.files)).formatted)
 
 
 @rule(desc="Lint with ruff", level=LogLevel.DEBUG)

@@ -91,7 +91,7 @@ class Goals:
 
 @rule
 def read_goals(command_line: _Options) -> Goals:
-    """Pants has `publish` package an image first, and does not say so."""
+    """Say whether this run publishes, which Pants does not tell the rules that package."""
     goals = list(command_line.options.goals)
     return Goals("publish" in goals, goals == ["publish"])
 

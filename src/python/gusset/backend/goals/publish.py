@@ -58,7 +58,7 @@ def destination_of(image: Target, options: GussetOptions) -> Reference | None:
 
 
 async def relatives_of(image: Target, options: GussetOptions) -> tuple[Reference, ...]:
-    """Name where the images below this one are, or are published."""
+    """List the repositories of an image's base and of the images below it, to mount blobs from."""
     chain = await chain_of(image)
     relatives = [destination_of(parent, options) for parent in chain.images[-2::-1]]
     relatives += [chain.base.spec().reference] if isinstance(chain.base, BaseImageTarget) else []
@@ -66,16 +66,16 @@ async def relatives_of(image: Target, options: GussetOptions) -> tuple[Reference
 
 
 def _refuse_shared_tags(image: Target, targets: Iterable[Target], options: GussetOptions) -> None:
-    def names(each: Target) -> set[str]:
-        templates = each[fields.ImageTagsField].value or ()
-        own = tags.independent_of_content(templates, local_name(each.address.target_name))
-        return {f"{destination_of(each, options)}:{tag}" for tag in own}
+    def names(target: Target) -> set[str]:
+        templates = target[fields.ImageTagsField].value or ()
+        own = tags.independent_of_content(templates, local_name(target.address.target_name))
+        return {f"{destination_of(target, options)}:{tag}" for tag in own}
 
     for other in filter(PublishImageFieldSet.is_applicable, targets):
-        for name in sorted(names(image) & names(other)) if other != image else ():
+        if other != image and (shared := names(image) & names(other)):
             raise GussetError(
-                f"{image.address} and {other.address} would both be published as {name}. Give one "
-                "another `repository`, or other `image_tags`."
+                f"{image.address} and {other.address} would both be published as {min(shared)}. "
+                "Give one another `repository`, or other `image_tags`."
             )
 
 

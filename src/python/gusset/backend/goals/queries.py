@@ -24,6 +24,7 @@ from gusset.backend.inputs.imports import imported_packages
 from gusset.backend.options import GussetOptions, SandboxMode
 from gusset.backend.session import Installation
 from gusset.backend.stacks import sandboxes
+from gusset.backend.stacks.choice import known_stacks
 from gusset.backend.stacks.declarations import stack_at, stack_of
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import StackField, TestImageField
@@ -43,9 +44,8 @@ from gusset.model.stacks.stack import Stack
 
 async def _all_stacks() -> tuple[Stack, ...]:
     stacks = []
-    for target in await engine.all_targets():
-        if isinstance(target, AcceleratorStack):
-            stacks.append(await stack_at(target.address))
+    for address in (await known_stacks()).addresses:
+        stacks.append(await stack_at(address))
     return tuple(stacks)
 
 

@@ -19,12 +19,10 @@ from gusset.backend.stacks.choice import (
     default_stack,
     runs_with_pex,
 )
-from gusset.backend.stacks.declarations import stack_at
-from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.stacks.locks import host_lock
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.tools.programs import ProgramRequest, command_for, with_pex
 from gusset.errors import GussetError
-from gusset.model.platforms import host_platform
 
 
 class PythonOnAStack(ReplImplementation):
@@ -78,11 +76,11 @@ async def ipython(
     if await runs_with_pex(repl.targets, gusset):
         return await with_pex(await engine.ipython_with_pex(repl.targets))
     address = await _stack_for(repl.targets, gusset)
-    stack = await stack_at(address)
-    if "ipython" not in (await locked_stack(stack, host_platform())).slicer.packages:
+    locked = await host_lock(address)
+    if "ipython" not in locked.slicer.packages:
         raise GussetError(
-            f"--repl-shell=ipython needs IPython, which {stack.address} lacks.\n"
-            f'Add "ipython" to its `test_requirements`, then run {stack.lock_command}'
+            f"--repl-shell=ipython needs IPython, which {locked.stack.address} lacks.\n"
+            f'Add "ipython" to its `test_requirements`, then run {locked.stack.lock_command}'
         )
     return await _repl(repl.targets, address, ("-m", "IPython"), options)
 

@@ -67,7 +67,7 @@ async def debian_base_to_lock(base: DebianBaseTarget, targets: Iterable[Target])
     return replace(base.spec(), optional=tuple(sorted(names)))
 
 
-async def resolved(
+async def resolve_digests(
     reference: Reference, platforms: Sequence[Platform], origin: str
 ) -> tuple[Reference, ...]:
     """Pin a reference to its digest for each platform, asking the registry once in a run."""
@@ -81,10 +81,10 @@ async def _replacement(base: Address, options: GussetOptions) -> Reference | Non
     """Find what `--gusset-base` puts in this base's place. A misspelt name is an error."""
     given = dict(value.rpartition("=")[::2] for value in options.base)
     references = {name: Reference.parse(text, "--gusset-base") for name, text in given.items()}
-    if set(given) - {""}:
+    if named := set(given) - {""}:
         kinds = (DebianBaseTarget, BaseImageTarget)
         known = {t.address.target_name for t in await engine.all_targets() if isinstance(t, kinds)}
-        for name in sorted(set(given) - {"", *known}):
+        if name := min(named - known, default=None):
             raise GussetError(
                 f"--gusset-base names {name!r}, which is no base. {choices(name, known)}"
             )
@@ -104,7 +104,7 @@ async def pinned_bases(
             f"stands on {replacement or address}.\nRemove them, and choose a base that has them."
         )
     if replacement:
-        references = await resolved(replacement, platforms, "--gusset-base")
+        references = await resolve_digests(replacement, platforms, "--gusset-base")
         for reference in references:
             await post("Not as locked, because of --gusset-base:", f"- {address} is {reference}")
         return [Base(address, reference, python) for reference in references]
@@ -118,9 +118,10 @@ async def pinned_bases(
             reference = replace(target.spec().reference, digest=digest)
             bases.append(Base(address, reference, python))
             continue
-        pins = lock.json(debian_pins_file(platform), DebianPins)
-        for name in sorted(set(chain.system_packages) - dict(pins.choices).keys()):
-            raise lock.unusable(debian_pins_file(platform), f"lacks {name}, which {image} needs")
+        pins_file = debian_pins_file(platform)
+        pins = lock.json(pins_file, DebianPins)
+        if missing := set(chain.system_packages) - dict(pins.choices).keys():
+            raise lock.unusable(pins_file, f"lacks {min(missing)}, which {image} needs")
         # Without what only other images need, so that a change to those is no change to this one.
         wanted = tuple(each for each in pins.choices if each[0] in chain.system_packages)
         pins = replace(pins, optional=pins.added_by(chain.system_packages), choices=wanted)

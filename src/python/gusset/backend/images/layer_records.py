@@ -22,7 +22,10 @@ _COPY = f'{processes.FIND_HANDOFF}; command -p cp "$run/{LAYER_RECORDS}/$0" {_FI
 
 
 def keys_of(image: ImageRequest, destination: Reference) -> tuple[str, ...]:
-    """Name all that an image has but its code, and then each part, which a bump may have kept."""
+    """Make cache keys: one for the image without its code, then one for each of its parts.
+
+    After a bump the first key misses, and those of the parts that it kept still hit.
+    """
     common = (destination.name, image.builder_digest, image.max_layer_size, image.compression)
     added = [(stage.system_packages, stage.downloads) for stage in image.stages]
     parts = [
@@ -45,7 +48,7 @@ def _process(key: str) -> Process:
     )
 
 
-async def _found(keys: Iterable[str]) -> set[Digest]:
+async def _cached_records(keys: Iterable[str]) -> set[Digest]:
     results = await engine.execute_all(map(_process, keys))
     return {result.output_digest for result in results if not result.exit_code}
 
@@ -53,7 +56,7 @@ async def _found(keys: Iterable[str]) -> set[Digest]:
 async def recall(keys: tuple[str, ...]) -> Digest:
     """Return the cached records, as inputs for the process that builds."""
     placed = []
-    for digest in await _found(keys[:1]) or await _found(keys[1:]):
+    for digest in await _cached_records(keys[:1]) or await _cached_records(keys[1:]):
         placed.append(
             await engine.prefixed(digest, f".gusset/{LAYER_RECORDS}/{digest.fingerprint}")
         )

@@ -11,10 +11,7 @@ from pants.build_graph.address import Address
 from pants.core.target_types import FileSourceField
 from pants.engine.fs import EMPTY_DIGEST, Digest, FileEntry
 from pants.engine.rules import rule
-from pants.engine.target import (
-    DescriptionField,
-    Target,
-)
+from pants.engine.target import DescriptionField, Target
 
 from gusset.backend import engine
 from gusset.backend.code import key
@@ -101,7 +98,7 @@ async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
     return tuple(sorted(placed)), await engine.merged(*digests)
 
 
-async def _not_in(below: dict[str, FileEntry], entries: dict[str, FileEntry]) -> Digest:
+async def _new_files(below: dict[str, FileEntry], entries: dict[str, FileEntry]) -> Digest:
     """Gather the files that the images below lack, and then count them as there."""
     new = [entry for name, entry in entries.items() if below.get(name) != entry]
     below.update(entries)
@@ -124,9 +121,9 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipmen
         )
         own.untracked |= await check_origins(image.address, extra, declared=extra)
         shipments.append(own)
-        data, code = await _not_in(below, own.data), await _not_in(below, own.code)
-        earlier = {each.address for stage in stages for each in stage.downloads}
-        downloads = tuple(d for d in await downloads_of(own.targets) if d.address not in earlier)
+        data, code = await _new_files(below, own.data), await _new_files(below, own.code)
+        inherited = {each.address for stage in stages for each in stage.downloads}
+        downloads = tuple(d for d in await downloads_of(own.targets) if d.address not in inherited)
         for digest, name in ((code, CODE), (data, DATA), (files, FILES)):
             if digest != EMPTY_DIGEST:
                 inputs.append(await engine.prefixed(digest, f"{INPUTS}/{number}/{name}"))

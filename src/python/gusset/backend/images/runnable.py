@@ -8,7 +8,7 @@ from pants.build_graph.address import Address
 from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.target import Target
 
-from gusset.backend.images.bases import chain_of, resolved
+from gusset.backend.images.bases import chain_of, resolve_digests
 from gusset.backend.images.requests import prepare_image
 from gusset.backend.options import GussetOptions
 from gusset.backend.references import referenced
@@ -35,9 +35,8 @@ async def own_image(spec: str | None, owner: Address) -> Target | None:
 
 async def is_a_vendors(test: Target, options: GussetOptions) -> bool:
     """Say whether a test's image, or the base of that, comes from a registry."""
-    if not (
-        ours := await own_image(options.test_image or test[TestImageField].value, test.address)
-    ):
+    ours = await own_image(options.test_image or test[TestImageField].value, test.address)
+    if not ours:
         return True
     return bool(options.base) or isinstance((await chain_of(ours)).base, BaseImageTarget)
 
@@ -51,5 +50,5 @@ async def image_of(test: Target, options: GussetOptions, *, local: bool) -> Imag
     origin = "--gusset-test-image" if options.test_image else f"{test.address}: `image`"
     reference = Reference.parse(spec, origin)
     if not reference.digest:
-        (reference,) = await resolved(reference, [host_platform()] if local else [], origin)
+        (reference,) = await resolve_digests(reference, [host_platform()] if local else [], origin)
     return ImageInputs(reference.at(reference.digest))

@@ -121,10 +121,9 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
     )
     if value := options.source_overrides.get(source.name):
         tree = await processes.run(OverrideRequest(tree, value), f"Fetch {source.name}")
-        origin = tree.origin
-        what = (
-            f"commit {origin.commit[:12]}" if isinstance(origin, GitCommit) else "a local checkout"
-        )
+        what = "a local checkout"
+        if isinstance(tree.origin, GitCommit):
+            what = f"commit {tree.origin.commit[:12]}"
         await post(_NOT_AS_LOCKED, f"- {source.name} is {what}", source.name)
     return tree
 

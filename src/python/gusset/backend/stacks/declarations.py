@@ -13,11 +13,7 @@ from pants.build_graph.address import Address
 from pants.engine.internals.build_files import AddressFamilyDir, OptionalAddressFamily
 from pants.engine.process import ProcessCacheScope
 from pants.engine.rules import rule
-from pants.engine.target import (
-    AllTargets,
-    StringSequenceField,
-    Target,
-)
+from pants.engine.target import AllTargets, StringSequenceField, Target
 
 from gusset.backend import engine, processes
 from gusset.backend.references import referenced

@@ -28,10 +28,10 @@ async def _pinned(target: HuggingFaceRepo | RemoteFileTarget) -> Download:
     if isinstance(target, RemoteFileTarget):
         places = map(glob.escape, filter(None, (target.path, *ancestors(target.path))))
         found = await engine.globbed([*places, f"{glob.escape(target.path)}/*"])
-        for path in (await engine.snapshot(found)).files:
+        if taken := (await engine.snapshot(found)).files:
             raise GussetError(
-                f"{address} goes to {target.path}, but the repository has {path}. Choose another "
-                "`filename`, or delete that file or have git ignore it."
+                f"{address} goes to {target.path}, but the repository has {taken[0]}. Choose "
+                "another `filename`, or delete that file or have git ignore it."
             )
         return Download(address, ((target.path, pins.files[0].sha256),), url=target.spec().url)
     repo = target.spec()

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from pants.build_graph.address import Address
 from pants.engine.fs import Digest
 from pants.engine.rules import rule
 
 from gusset.backend import engine
+from gusset.backend.stacks.declarations import stack_at
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
-from gusset.model.platforms import Platform
+from gusset.model.platforms import Platform, host_platform
 from gusset.model.stacks.inheritance import check_pins
 from gusset.model.stacks.lockfile import Lock, check_size
 from gusset.model.stacks.pins import Interpreter
@@ -36,6 +38,11 @@ class LockedStack:
 
 async def locked_stack(stack: Stack, platform: Platform) -> LockedStack:
     return await Get(LockedStack, LockedStackRequest(stack, platform))
+
+
+async def host_lock(address: Address) -> LockedStack:
+    """Read the lock of the stack at an address, for this machine's platform."""
+    return await locked_stack(await stack_at(address), host_platform())
 
 
 async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:

@@ -21,6 +21,14 @@ _KINDS = {
     **dict.fromkeys(("network", "sandbox"), bool),
     "version": str,
 }
+_KIND_NAMES = {
+    str: "a string",
+    dict: "a dictionary of strings",
+    list: "a list of strings",
+    bool: "True or False",
+}
+# The settings that `BuildSettings` takes as they are written.
+_VERBATIM = ("env", "config_settings", "command", "tools", "version", "system_packages", "network")
 
 
 class BuildsField(Field):
@@ -72,19 +80,14 @@ class BuildsField(Field):
 def _frozen(key: str, value: Any, address: Address) -> object:
     if key not in _KINDS:
         raise invalid("builds", address, f"has the setting {key!r}. {choices(key, _KINDS)}")
-    if _KINDS[key] in (str, bool) and isinstance(value, _KINDS[key]):
+    kind = _KINDS[key]
+    if kind in (str, bool) and isinstance(value, kind):
         return value
-    if _KINDS[key] is dict and isinstance(value, Mapping) and _all_text([*value, *value.values()]):
+    if kind is dict and isinstance(value, Mapping) and _all_text([*value, *value.values()]):
         return tuple(sorted(value.items()))
-    if _KINDS[key] is list and isinstance(value, (list, tuple)) and _all_text(value):
+    if kind is list and isinstance(value, (list, tuple)) and _all_text(value):
         return tuple(value)
-    expected = {
-        str: "a string",
-        dict: "a dictionary of strings",
-        list: "a list of strings",
-        bool: "True or False",
-    }
-    raise invalid("builds", address, f"has {key}={value!r}. It must be {expected[_KINDS[key]]}.")
+    raise invalid("builds", address, f"has {key}={value!r}. It must be {_KIND_NAMES[kind]}.")
 
 
 def _all_text(items: Any) -> bool:
@@ -106,17 +109,5 @@ def build_settings(
         against_given="against" in declared,
         sources=sources,
         unsandboxed=not declared.get("sandbox", True),
-        **{
-            key: declared[key]
-            for key in (
-                "env",
-                "config_settings",
-                "command",
-                "tools",
-                "version",
-                "system_packages",
-                "network",
-            )
-            if key in declared
-        },
+        **{key: declared[key] for key in _VERBATIM if key in declared},
     )

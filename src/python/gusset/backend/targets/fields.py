@@ -137,7 +137,8 @@ class PlatformsField(ListField):
         value = super().compute_value(raw_value, address)
         if value == ():
             raise invalid(cls.alias, address, f"is empty. {choices('', PLATFORMS)}")
-        for name in set(value or ()) - set(PLATFORMS):
+        if unknown := set(value or ()) - set(PLATFORMS):
+            name = min(unknown)
             raise invalid(cls.alias, address, f"has {name!r}. {choices(name, PLATFORMS)}")
         return value and tuple(sorted(set(value)))
 

@@ -1,19 +1,9 @@
 """`accelerator_pex`."""
 
-from pants.engine.target import (
-    COMMON_TARGET_FIELDS,
-    Dependencies,
-    StringField,
-    Target,
-)
+from pants.engine.target import COMMON_TARGET_FIELDS, Dependencies, StringField, Target
 from pants.util.strutil import help_text
 
-from gusset.backend.targets.fields import (
-    ExcludeDataField,
-    ListField,
-    PatternField,
-    StackField,
-)
+from gusset.backend.targets.fields import ExcludeDataField, ListField, PatternField, StackField
 from gusset.backend.targets.images import EnvField
 from gusset.model.images.pexes import PexLayout
 from gusset.model.platforms import AMD64, PLATFORMS

@@ -57,16 +57,12 @@ class BuildField(BoolField):
     )
 
 
-class ProjectDependenciesField(Dependencies):
-    pass
-
-
 class PythonProject(Target):
     alias = "python_project"
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(BuildField, BuildPythonField, BuildRequiresField),
-        *(PackagesField, MetadataFilesField, ProjectDependenciesField),
+        *(PackagesField, MetadataFilesField, Dependencies),
         *SANDBOX_FIELDS,
     )
     help = help_text(

@@ -3,12 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pants.engine.target import (
-    COMMON_TARGET_FIELDS,
-    MultipleSourcesField,
-    StringField,
-    Target,
-)
+from pants.engine.target import COMMON_TARGET_FIELDS, MultipleSourcesField, StringField, Target
 from pants.util.strutil import help_text
 
 from gusset.backend.targets.fields import Checked, ListField

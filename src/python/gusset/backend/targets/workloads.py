@@ -190,10 +190,6 @@ class MatrixField(DataField):
     )
 
 
-class WorkloadDependenciesField(Dependencies):
-    pass
-
-
 class BaselineSourcesField(OptionalSourcesField):
     """A row owns its baseline, so that `--changed-since` follows an edit to it."""
 
@@ -206,7 +202,7 @@ class BaselineSourcesField(OptionalSourcesField):
 
 ROW_NAME = re.compile(r"\w[\w.-]*")
 ROW_FIELDS = (
-    *(WorkloadStackField, TestImageField, AcceleratorField, WorkloadDependenciesField),
+    *(WorkloadStackField, TestImageField, AcceleratorField, Dependencies),
     *(EntryPointField, CommandField, ArgsField, WrapperField),
     *(NodesField, DevicesPerNodeField, TpuTypeField, SlicesField, TpuHostsField),
     *(ProcessPerDeviceField, MeshField, MinMemoryField, MinCapabilityField),

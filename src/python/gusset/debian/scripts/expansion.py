@@ -58,9 +58,9 @@ class Expander:
                     yield from self._split(self.output_of(body).rstrip("\n"), quoted, split)
                 case Parameter("@", True, ""):
                     for number, argument in enumerate(self.arguments):
-                        yield from (
-                            [None, Text(argument, True)] if number else [Text(argument, True)]
-                        )
+                        if number:
+                            yield None
+                        yield Text(argument, True)
                 case Parameter():
                     yield from self._split(self._parameter(part), part.quoted, split)
 

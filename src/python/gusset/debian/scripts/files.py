@@ -92,7 +92,7 @@ def mktemp(call: Call) -> None:
 
 def chmod(call: Call) -> None:
     options, (mode, *operands) = call.options("Rf")
-    for entry in _each(call, operands, "R" in options):
+    for entry in _entries_at(call, operands, "R" in options):
         if entry.kind != tarfile.SYMTYPE:
             call.tree.put(entry.path, replace(entry, mode=_mode(mode, entry.mode)))
 
@@ -100,7 +100,7 @@ def chmod(call: Call) -> None:
 def chown(call: Call) -> None:
     options, (owner, *operands) = call.options("Rf")
     user, _, group = owner.partition(":")
-    for entry in _each(call, operands, "R" in options):
+    for entry in _entries_at(call, operands, "R" in options):
         uid = accounts.number(call.tree, "passwd", user) if user else entry.owner[0]
         gid = accounts.number(call.tree, "group", group) if group else entry.owner[1]
         call.tree.put(entry.path, replace(entry, owner=(uid, gid)))
@@ -156,7 +156,7 @@ def _copy(call: Call, source: str, path: str, follow: bool) -> None:
         call.tree.put(f"{path}/{name}", call.tree.entries[f"{entry.path}/{name}"])
 
 
-def _each(call: Call, operands: list[str], recursive: bool) -> Iterator[Entry]:
+def _entries_at(call: Call, operands: list[str], recursive: bool) -> Iterator[Entry]:
     for entry in (call.tree.get(call.path(operand)) for operand in operands):
         yield entry
         for name in call.tree.below(entry.path) if recursive else ():

@@ -154,7 +154,9 @@ class Shell:
         call, tree = self.call, self.call.tree
         before, files = (call.stdin, call.stdout), {}
         try:
-            for each in (each for each in redirections if each.descriptor < 2):
+            for each in redirections:
+                if each.descriptor >= 2:
+                    continue
                 text = self._expand.text(each.word)
                 if "&" in each.operator or text.startswith("/dev/"):
                     if text != str(each.descriptor):

@@ -65,7 +65,7 @@ class BaseFiles:
         for directory in _directories_above(path):
             if directory in self.directories:
                 mode, uid, gid = self.directories[directory]
-                yield Entry(directory, mode=mode, kind=tarfile.DIRTYPE, owner=(uid, gid))
+                yield Entry.directory(directory, mode, (uid, gid))
 
 
 def _directories_above(path: str) -> list[str]:

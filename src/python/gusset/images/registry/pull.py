@@ -104,9 +104,8 @@ def pull(
 
     def fetch(descriptor: Mapping[str, Any]) -> Path:
         store, sha256 = context.store, oci.hex_of(_valid_digest(descriptor["digest"]))
-        path = (
-            store.blob(sha256) if store.holds("blobs", sha256) else _blob(repository(), descriptor)
-        )
+        is_stored = store.holds("blobs", sha256)
+        path = store.blob(sha256) if is_stored else _blob(repository(), descriptor)
         # The size goes into the manifests of the images that are built on this one.
         if (size := path.stat().st_size) != descriptor["size"]:
             raise ValueError(f"{descriptor['digest']} has {size} bytes, not {descriptor['size']}")

@@ -125,10 +125,8 @@ def pushing_early(
     failed = threading.Event()
 
     def send(layer: Layer) -> None:
-        blob, sources = (
-            context.store.blob(oci.hex_of(layer.digest)),
-            history.sources_of(layer.digest),
-        )
+        blob = context.store.blob(oci.hex_of(layer.digest))
+        sources = history.sources_of(layer.digest)
         try:
             if failed.is_set() or not (repository := answering()):
                 return
@@ -171,10 +169,8 @@ class _PushHistory:
     def __init__(
         self, store: Store, destination: Reference, relatives: Iterable[Reference]
     ) -> None:
-        self._path, self._own = (
-            store.path("pushes", codec.digest(destination.registry)),
-            destination.repository,
-        )
+        self._path = store.path("pushes", codec.digest(destination.registry))
+        self._own = destination.repository
         self._relatives = [r.repository for r in relatives if r.registry == destination.registry]
         self._known = self._read()
 

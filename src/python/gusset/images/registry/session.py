@@ -13,11 +13,7 @@ from urllib3 import BaseHTTPResponse
 from gusset import urls
 from gusset.errors import GussetError
 from gusset.images.registry import credentials
-from gusset.images.registry.transport import (
-    MAX_ANSWER_BYTES,
-    Transport,
-    is_plain_http_allowed,
-)
+from gusset.images.registry.transport import MAX_ANSWER_BYTES, Transport, is_plain_http_allowed
 from gusset.model.references import Reference, api_host
 from gusset.store.network.http import speaks_no_tls
 from gusset.store.network.machine import Machine

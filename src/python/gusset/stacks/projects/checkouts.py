@@ -72,7 +72,7 @@ def working_copy(
             top, copy = (build.project / each.relative_to(outer) for each in (source, real))
             flags = ("--quiet", "--shared", "--no-checkout", "--template=")
             original("clone", *flags, str(source), str(top))
-            paths += _of_others(root, tree, listing.tracked)
+            paths += _files_outside_the_project(root, tree, listing.tracked)
         _copy(root, copy, paths)
         if any(listing):
             clone = Git(context, top)
@@ -92,7 +92,7 @@ def working_copy(
         yield Checkout(build, top, copy, paths)
 
 
-def _of_others(root: Path, tree: ProjectTree, tracked: set[str]) -> Iterator[str]:
+def _files_outside_the_project(root: Path, tree: ProjectTree, tracked: set[str]) -> Iterator[str]:
     own = os.path.join(tree.project.directory, "")
     for path in sorted(tracked.difference(tree.paths)):
         file = root / path

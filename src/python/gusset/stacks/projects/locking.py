@@ -30,7 +30,7 @@ def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> 
     if not (python and _fits(python, project) and policy.keeps("python")):
         python = _interpreter(context, project)
     preferred = {name: version for name, version in before.items() if policy.keeps(name)}
-    with _with_all_it_asks_for(context, root, tree, python, preferred) as (_, environment):
+    with _with_build_requirements(context, root, tree, python, preferred) as (_, environment):
         after = {pin.name: pin.version for pin in environment.packages}
     files = {
         lockfile.interpreter_file(AMD64): lockfile.render_json(project, python),
@@ -43,7 +43,7 @@ def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> 
 def core_metadata(context: Context, root: Path, tree: ProjectTree) -> email.message.Message:
     """Ask the backend of a project that has no lock yet for its METADATA file."""
     python = _interpreter(context, tree.project)
-    with _with_all_it_asks_for(context, root, tree, python, {}) as (build, _):
+    with _with_build_requirements(context, root, tree, python, {}) as (build, _):
         name = build.hooks().prepare_metadata_for_build_wheel(str(build.output))
         return email.message_from_string((build.output / name / "METADATA").read_text())
 
@@ -63,7 +63,7 @@ def _interpreter(context: Context, project: Project) -> Interpreter:
 
 
 @contextmanager
-def _with_all_it_asks_for(
+def _with_build_requirements(
     context: Context,
     root: Path,
     tree: ProjectTree,
@@ -74,7 +74,7 @@ def _with_all_it_asks_for(
     project = tree.project
     wanted = {*build_system(root / project.directory)["requires"], *project.requires}
     while True:
-        environment = _resolved(context, project, python, wanted, preferred)
+        environment = _resolve(context, project, python, wanted, preferred)
         with working_copy(context, root, tree, environment) as copy:
             hooks = copy.build.hooks()
             asked = {*hooks.get_requires_for_build_wheel(), *hooks.get_requires_for_build_sdist()}
@@ -84,7 +84,7 @@ def _with_all_it_asks_for(
         wanted |= asked
 
 
-def _resolved(
+def _resolve(
     context: Context,
     project: Project,
     python: Interpreter,

@@ -42,13 +42,9 @@ def _url(table: Mapping[str, Any]) -> str:
     url = re.sub(r"^([\w.-]+@[^:/]+):", r"ssh://\1/", table["git"]).removeprefix("git+")
     ref = table.get("rev") or table.get("tag") or table.get("branch")
     subdirectory = table.get("subdirectory")
-    return "".join(
-        [
-            f"git+{url}",
-            f"@{ref}" if ref else "",
-            f"#subdirectory={subdirectory}" if subdirectory else "",
-        ]
-    )
+    at = f"@{ref}" if ref else ""
+    fragment = f"#subdirectory={subdirectory}" if subdirectory else ""
+    return f"git+{url}{at}{fragment}"
 
 
 def _markers(path: str, table: Mapping[str, Any]) -> Iterator[str]:

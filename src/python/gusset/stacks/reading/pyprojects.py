@@ -32,29 +32,30 @@ class Declared:
 def read(path: str, document: Mapping[str, Any]) -> Declared:
     def lists(keys: str) -> Lists:
         table = entry(path, document, keys, dict)
-        for name in (name for name in table if not isinstance(table[name], list)):
-            raise GussetError(f"{path}: `{name}` is not a list. Correct it.")
+        for name, items in table.items():
+            if not isinstance(items, list):
+                raise GussetError(f"{path}: `{name}` is not a list. Correct it.")
         return {canonical_name(name): items for name, items in table.items()}
 
-    project, theirs = (entry(path, document, keys, dict) for keys in ("project", "tool.poetry"))
+    project, of_poetry = (entry(path, document, keys, dict) for keys in ("project", "tool.poetry"))
     found = Declared(
         path,
-        canonical_name(entry(path, project, "name", str) or entry(path, theirs, "name", str)),
+        canonical_name(entry(path, project, "name", str) or entry(path, of_poetry, "name", str)),
         extras=lists("project.optional-dependencies"),
         groups=lists("dependency-groups"),
     )
     is_dynamic = "dependencies" in entry(path, project, "dynamic", list)
-    if "dependencies" in project or not ("dependencies" in theirs or is_dynamic or not project):
+    if "dependencies" in project or not ("dependencies" in of_poetry or is_dynamic or not project):
         found.dependencies = entry(path, project, "dependencies", list)
-    elif main := entry(path, theirs, "dependencies", dict):
+    elif main := entry(path, of_poetry, "dependencies", dict):
         found.dependencies = _from_poetry(path, main, optional=False)
         optional = _from_poetry(path, main, optional=True)
         for extra, names in lists("tool.poetry.extras").items():
             wanted = {name_of(str(name)) for name in names}
             found.extras[extra] = [each for each in optional if name_of(each) in wanted]
 
-    tables = [("dev", entry(path, theirs, "dev-dependencies", dict))]
-    for name, group in entry(path, theirs, "group", dict).items():
+    tables = [("dev", entry(path, of_poetry, "dev-dependencies", dict))]
+    for name, group in entry(path, of_poetry, "group", dict).items():
         if not isinstance(group, dict):
             raise GussetError(f"{path}: `tool.poetry.group.{name}` is not a table. Correct it.")
         tables.append((name, entry(path, group, "dependencies", dict)))

@@ -57,8 +57,8 @@ def pin_source(
         elif frozen_before.get(_label(patch.origin)) in old_files:
             content = as_written(old_files[frozen_before[_label(patch.origin)]])
         else:
-            earlier = [each.origin for each in source.patches[: number - 1] if not each.path]
-            content = _diff_of_ref(mirror, commit, patch.origin, earlier)
+            preceding = [each.origin for each in source.patches[: number - 1] if not each.path]
+            content = _diff_of_ref(mirror, commit, patch.origin, preceding)
         stem = Path(patch.origin).stem if patch.path else patch.origin.rpartition("#")[2]
         file = f"patches/{source.name}/{number:02}-{re.sub(r'[^A-Za-z0-9.]+', '-', stem)}.patch"
         files[file] = content
@@ -84,12 +84,12 @@ def _label(origin: str) -> str:
     return f"fork-{hashlib.sha256(fork.encode()).hexdigest()[:8]}#{ref}" if fork else origin
 
 
-def _diff_of_ref(mirror: Mirror, commit: str, origin: str, earlier: Sequence[str]) -> bytes:
-    """Make a patch of what a ref adds to `commit` and to the `earlier` refs that it may build on.
+def _diff_of_ref(mirror: Mirror, commit: str, origin: str, preceding: Sequence[str]) -> bytes:
+    """Make a patch of what a ref adds to `commit` and to the `preceding` refs that it may build on.
 
     The patch is empty once the ref has been merged.
     """
-    parts = (each.rpartition("#") for each in (origin, *earlier))
+    parts = (each.rpartition("#") for each in (origin, *preceding))
     head, *below = (mirror.follow(ref, fork) for fork, _, ref in parts)
     try:
         base = mirror.git("merge-base", head, commit, *below)

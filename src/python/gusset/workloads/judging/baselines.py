@@ -36,11 +36,11 @@ def parse(path: str, text: str) -> list[Baseline]:
         return []
     check_baseline_size(path, len(text))
     try:
-        document = json.loads(text, object_pairs_hook=_once_each)
+        document = json.loads(text, object_pairs_hook=_without_repeats)
         if document["format"] > FORMAT:
             raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
         baselines = [codec.decode(Baseline, each) for each in document["baselines"]]
-        _once_each([(f"{each.metric} on {each.hardware}", each) for each in baselines])
+        _without_repeats([(f"{each.metric} on {each.hardware}", each) for each in baselines])
         for each in baselines:
             numbers = (each.low, each.mean, each.high, *each.curve)
             sound = all(map(math.isfinite, numbers)) and each.low <= each.mean <= each.high
@@ -55,7 +55,7 @@ def parse(path: str, text: str) -> list[Baseline]:
     return baselines
 
 
-def _once_each(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
+def _without_repeats(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
     """Make a dictionary, refusing a repeated name such as a careless merge leaves."""
     found: dict[str, object] = {}
     for name, value in pairs:

@@ -14,9 +14,8 @@ def problems(job: Job, directory: Path, ranks: int) -> Iterator[str]:
         return
     pattern = re.compile(vendor.socket_fallback.encode())
     for rank in range(ranks):
-        if found := next(
-            filter(None, map(pattern.search, text_lines(log_of(directory, rank)))), None
-        ):
+        matches = map(pattern.search, text_lines(log_of(directory, rank)))
+        if found := next(filter(None, matches), None):
             packages = ", ".join(f'"{name}"' for name in vendor.image_packages)
             yield (
                 f"{cluster.address} declares a fast network, but rank {rank} fell back to sockets: "

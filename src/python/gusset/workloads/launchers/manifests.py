@@ -21,8 +21,8 @@ _JOB = "n"  # The JobSet's one replicated job.
 # If nothing is left to clean up after a run, the cluster does so itself.
 _SECONDS_TO_COLLECT = 1800
 _SECONDS_KEPT = 600
-# Keeps a pod, and with it the ranks' outputs, until the run is deleted.
 _SIDECAR_REQUESTS = {"cpu": "10m", "memory": "64Mi"}
+# Keeps a pod, and with it the ranks' outputs, until the run is deleted.
 _WAIT = "import signal, sys; signal.signal(signal.SIGTERM, lambda *_: sys.exit()); signal.pause()"
 
 

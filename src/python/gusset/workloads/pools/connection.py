@@ -133,9 +133,9 @@ class Connection:
             raise self._error(crash)
 
     def _answer(self) -> dict[str, Any]:
-        for message in self._messages():
-            return message
-        raise self._error("Lost the connection. Run the test again.")
+        if (message := next(self._messages(), None)) is None:
+            raise self._error("Lost the connection. Run the test again.")
+        return message
 
     def _send(self, **message: object) -> None:
         try:
