@@ -27,9 +27,9 @@ def choose_accelerator(
             return accelerator
     if "torch" not in names or has_jax or "+cpu" in text:
         return "cpu"
-    limits = [Requirement(each) for each in (*requirements, *pinned) if name_of(each) == "torch"]
+    limits = [Requirement(line) for line in (*requirements, *pinned) if name_of(line) == "torch"]
     for accelerator, first in _FIRST_TORCH_FOR.items():
         versions = (f"2.{minor}.{patch}" for minor in range(first, 99) for patch in range(4))
-        if any(all(version in each.specifier for each in limits) for version in versions):
+        if any(all(version in limit.specifier for limit in limits) for version in versions):
             return accelerator
     return "cpu"

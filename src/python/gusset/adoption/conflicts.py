@@ -22,9 +22,9 @@ def check_declared(member: Member, chosen: Collection[str]) -> None:
     """Raise if `[tool.uv].conflicts` forbids two of a project's chosen extras and groups."""
     for group in member.listed("tool.uv.conflicts"):
         tables = (
-            [each for each in group if isinstance(each, dict)] if isinstance(group, list) else []
+            [item for item in group if isinstance(item, dict)] if isinstance(group, list) else []
         )
-        names = {canonical_name(str(each.get("extra") or each.get("group"))) for each in tables}
+        names = {canonical_name(str(table.get("extra") or table.get("group"))) for table in tables}
         if len(both := sorted(names.intersection(chosen))) > 1:
             raise GussetError(
                 f"{member.declared.path} says that {both[0]!r} and {both[1]!r} conflict.\n{_FIX}"
@@ -49,9 +49,9 @@ def check_versions(lists: Mapping[str, Iterable[str]], environment: Mapping[str,
 
 def _allows_any(specifier: SpecifierSet) -> bool:
     """Try the versions that it names, and one just above each. Any range holds one of those."""
-    named = [each.version.removesuffix(".*") for each in specifier]
+    named = [clause.version.removesuffix(".*") for clause in specifier]
     try:
-        above = [f"{Version(each).base_version}.0.0.0.1" for each in named]
+        above = [f"{Version(version).base_version}.0.0.0.1" for version in named]
     except InvalidVersion:
         return True
-    return any(specifier.contains(each, prereleases=True) for each in ("0", *named, *above))
+    return any(specifier.contains(version, prereleases=True) for version in ("0", *named, *above))

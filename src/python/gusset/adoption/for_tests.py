@@ -45,9 +45,9 @@ def for_other_pythons(member: Member, python: str) -> Iterator[str]:
 def without_other_chores(items: Iterable[object]) -> list[object]:
     """Drop the groups for documents and releases that a `dev` group includes. No test uses them."""
     return [
-        each
-        for each in items
-        if not (isinstance(each, dict) and _CHORE.fullmatch(str(each.get("include-group"))))
+        item
+        for item in items
+        if not (isinstance(item, dict) and _CHORE.fullmatch(str(item.get("include-group"))))
     ]
 
 
@@ -55,7 +55,7 @@ def usual_files(member: Member, files: Iterable[str]) -> list[str]:
     """Find the requirement files for tests. What people write comes before what is compiled."""
     prefix = posixpath.join(member.directory, "")
     found = [f for f in files if f.startswith(prefix) and _FILE.fullmatch(f.removeprefix(prefix))]
-    return [each for each in found if each.endswith(".in") or f"{each[:-4]}.in" not in found]
+    return [path for path in found if path.endswith(".in") or f"{path[:-4]}.in" not in found]
 
 
 def from_task_runners(member: Member, reader: Reader) -> Iterator[tuple[str, list[str]]]:
@@ -73,12 +73,12 @@ def from_task_runners(member: Member, reader: Reader) -> Iterator[tuple[str, lis
     lines, groups = _tox_ini(reader.root, path := posixpath.join(member.directory, "tox.ini"))
     if not (lines or groups):
         path, keys = declared.path, "tool.tox.env_run_base"
-        lines = [each for each in member.listed(f"{keys}.deps") if isinstance(each, str)]
+        lines = [item for item in member.listed(f"{keys}.deps") if isinstance(item, str)]
         groups = [*member.listed(f"{keys}.extras"), *member.listed(f"{keys}.dependency_groups")]
     # A line for only some of tox's environments starts with their names and a colon.
     plain = (re.sub(r"\{tox_?(inidir|root)\}/", "", line) for line in lines)
     always = (line for line in plain if not re.match(r"[\w!,{}. -]+:\s", line) and "{" not in line)
-    found = [each for line in always for each in reader.line(line, path)]
+    found = [requirement for line in always for requirement in reader.line(line, path)]
     known = {*declared.extras, *declared.groups}
     found += expander.selected(declared, known.intersection(map(canonical_name, map(str, groups))))
     yield f"tox's settings in {path}", found

@@ -98,7 +98,7 @@ def find_members(root: Path, files: Sequence[str]) -> list[Member]:
             has_declaration = any(
                 (root / directory / name).is_file() for name in ("pyproject.toml", "setup.py")
             )
-            is_new = all(directory != each.directory for each in found)
+            is_new = all(directory != known.directory for known in found)
             if has_declaration and is_new and not directory.startswith(("..", "/")):
                 found.append(_member(root, directory, files))
     return found
@@ -106,16 +106,14 @@ def find_members(root: Path, files: Sequence[str]) -> list[Member]:
 
 def _named_by(root: Path, member: Member) -> list[str]:
     def matching(key: str) -> set[str]:
-        globs = (
-            posixpath.normpath(str(each)) for each in member.listed(f"tool.uv.workspace.{key}")
-        )
+        globs = map(posixpath.normpath, map(str, member.listed(f"tool.uv.workspace.{key}")))
         base = glob.escape(str(root / member.directory))
-        return {path for each in globs for path in glob.glob(f"{base}/{each}", recursive=True)}
+        return {path for wanted in globs for path in glob.glob(f"{base}/{wanted}", recursive=True)}
 
     paths = matching("members") - matching("exclude")
     paths |= {f"{root / member.directory}/{s['path']}" for _, s in member.sources() if "path" in s}
     relative = (os.path.relpath(path, root) for path in paths)
-    return sorted("" if each == "." else each for each in relative)
+    return sorted("" if path == "." else path for path in relative)
 
 
 def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
@@ -123,7 +121,7 @@ def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
     document = read_toml(root, path)
     member = Member(directory, document, pyprojects.read(path, document), is_package=False)
     prefix = posixpath.join(directory, "")
-    own = [each.removeprefix(prefix) for each in files if each.startswith(prefix)]
+    own = [path.removeprefix(prefix) for path in files if path.startswith(prefix)]
     # Some repositories have a script of this name that only downloads data.
     has_script = script.is_file() and _BUILD_SCRIPT.search(script.read_bytes())
     if has_script or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):
@@ -142,7 +140,7 @@ def _has_a_package(member: Member, files: Sequence[str]) -> bool:
     if "setuptools" in member.table("tool"):
         return True
     if not backend or backend.startswith("setuptools"):
-        tops = {each.partition("/")[0] for each in files if each.endswith(".py") and "/" in each}
+        tops = {path.partition("/")[0] for path in files if path.endswith(".py") and "/" in path}
         packages = [top for top in tops if top.isidentifier() and not _NO_PACKAGE.fullmatch(top)]
         if backend:
             return "src" in tops or len(packages) < 2
@@ -153,25 +151,25 @@ def _has_a_package(member: Member, files: Sequence[str]) -> bool:
     if says_where or not backend.startswith(("flit", "hatchling", "poetry", "uv_build")):
         return True
     module = member.declared.name.replace("-", "[_/]")
-    return any(re.match(rf"(?i)([^/]+/)?{module}(/|\.py$)", each) for each in files)
+    return any(re.match(rf"(?i)([^/]+/)?{module}(/|\.py$)", path) for path in files)
 
 
 def source_roots(members: Sequence[Member], files: Sequence[str]) -> Mapping[str, list[str]]:
     """Give the options of `[source]` under which the members' modules have their usual names."""
-    markers = [each.removesuffix("/__init__.py") for each in files if each.endswith("/__init__.py")]
+    markers = [path.removesuffix("/__init__.py") for path in files if path.endswith("/__init__.py")]
     roots: list[str] = []
-    for member in (each for each in members if each.is_package):
+    for member in (project for project in members if project.is_package):
         module = member.declared.name.replace("-", "_")
         pattern = re.compile(
             rf"(?i){re.escape(posixpath.join(member.directory, ''))}(\w+/)?{module}"
         )
-        found = [posixpath.dirname(each) for each in markers if pattern.fullmatch(each)]
+        found = [posixpath.dirname(marker) for marker in markers if pattern.fullmatch(marker)]
         roots += (root for root in found if root not in markers and member.directory not in found)
         if member.directory and not member.document:
             roots.append(member.directory)
     # Pants takes every directory named `src` for a source root, even a package of that name.
-    layouts = {posixpath.join(each.directory, "src") for each in members if each.is_package}
-    if any(posixpath.basename(each) == "src" and each not in layouts for each in markers):
+    layouts = {posixpath.join(member.directory, "src") for member in members if member.is_package}
+    if any(posixpath.basename(marker) == "src" and marker not in layouts for marker in markers):
         return {"root_patterns": sorted({"/", *(f"/{root}" for root in (*roots, *layouts))})}
     unusual = sorted({f"/{root}" for root in roots if root not in layouts})
     return {"root_patterns.add": unusual} if unusual else {}

@@ -97,7 +97,7 @@ def _listed(document: Mapping[str, Any], name: str) -> list[str]:
 
 
 def _path_line(document: Mapping[str, Any]) -> list[str]:
-    has_it = any(each.endswith(ARCHIVE) for each in _listed(document, "pythonpath"))
+    has_it = any(entry.endswith(ARCHIVE) for entry in _listed(document, "pythonpath"))
     return [] if has_it else [f'[GLOBAL] pythonpath: add "{_ARCHIVE}"']
 
 

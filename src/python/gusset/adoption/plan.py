@@ -187,7 +187,7 @@ def _first_targets(
     files = starter.files(found, starter.default_name(root), first_free)
     for path, text in files.items():
         beside = (t for p, t in declared.items() if Path(p).parent == Path(path).parent)
-        taken = {name for each in beside for name in _names(each)}
+        taken = {name for other in beside for name in _names(other)}
         if not beside_bazel and (both := taken & _names(text)):
             raise GussetError(
                 f"{Path(path).parent} has a target named {min(both)!r}, as would {path}. Rename "

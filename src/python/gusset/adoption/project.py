@@ -73,12 +73,12 @@ class Found:
 
     @property
     def requirements(self) -> list[str]:
-        return sorted({each for listed in self.shipped.values() for each in listed})
+        return sorted({text for listed in self.shipped.values() for text in listed})
 
     @property
     def test_requirements(self) -> list[str]:
-        listed = {each for listed in self.for_tests.values() for each in listed}
-        by_url = (self.origins.by_url.get(name_of(each), "") for each in listed)
+        listed = {text for listed in self.for_tests.values() for text in listed}
+        by_url = (self.origins.by_url.get(name_of(text), "") for text in listed)
         return sorted({*listed, *by_url} - {*self.requirements, *self.copied, "pytest", ""})
 
 
@@ -105,7 +105,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
         found.exclude_newer = str(settings["exclude-newer"])
     overridden = set(map(name_of, found.overrides))
     lists = {
-        origin: [each for each in listed if name_of(each) not in overridden]
+        origin: [text for text in listed if name_of(text) not in overridden]
         for origin, listed in {**found.shipped, **found.for_tests}.items()
     }
     conflicts.check_versions(lists, environment)
@@ -114,7 +114,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
     found.origins = origins = find_origins(
         members, reader, required, {*extras, *groups}, environment
     )
-    found.copied += (origins.by_url.get(name_of(each), "") for each in found.requirements)
+    found.copied += (origins.by_url.get(name_of(text), "") for text in found.requirements)
     found.copied = sorted(set(found.copied) - {""})
     found.git_sources = [
         reader.git_sources[n] for n in sorted(required & reader.git_sources.keys())
@@ -155,14 +155,15 @@ def _selected(
     members: Sequence[Member], chosen: Choices, python: str
 ) -> tuple[list[str], list[str]]:
     """Name the extras and groups for what ships, and those for the tests."""
-    known = {name for each in members for name in (*each.declared.extras, *each.declared.groups)}
+    projects = [member.declared for member in members]
+    known = {name for project in projects for name in (*project.extras, *project.groups)}
     extras = sorted(set(map(canonical_name, chosen.extras)))
     groups = sorted(set(map(canonical_name, filter(None, chosen.test_groups or ()))))
     if unknown := {*extras, *groups} - known:
         name = min(unknown)
         raise GussetError(f"No project here has an extra or group {name!r}. {choices(name, known)}")
     if chosen.test_groups is None:
-        unfit = {name for each in members for name in for_tests.for_other_pythons(each, python)}
+        unfit = {name for member in members for name in for_tests.for_other_pythons(member, python)}
         groups = for_tests.usual_groups(known - unfit - set(extras))
     for member in members:
         conflicts.check_declared(member, {*extras, *groups})
@@ -208,7 +209,7 @@ def _read_shipped(found: Found, reader: Reader, extras: Sequence[str]) -> list[s
         if can_link and declared.dependencies is not None and declared.path not in reader.altered:
             found.linked.append(_origin(member, ",".join(own)))
         else:
-            found.copied += (each for listed in lists.values() for each in listed)
+            found.copied += (text for listed in lists.values() for text in listed)
     for name in ("requirements.in", *_FILES):
         if (reader.root / name).is_file() and (name not in _FILES or not found.shipped):
             read += _add(found.shipped, name, listed := reader.file(name))
@@ -232,7 +233,7 @@ def _read_for_tests(
         _read_groups(lists, member, reader, groups)
         for name in for_tests.usual_files(member, files or ()):
             read += _add(lists, name, reader.file(name))
-        names = {name_of(each) for listed in lists.values() for each in listed}
+        names = {name_of(text) for listed in lists.values() for text in listed}
         if files is not None and "pytest" not in names:
             for origin, listed in for_tests.from_task_runners(member, reader):
                 _add(lists, origin, listed)

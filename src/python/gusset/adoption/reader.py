@@ -35,7 +35,7 @@ class Reader:
 
     @property
     def expander(self) -> Expander:
-        own = {each.name: each for each in self.projects.values() if each.name}
+        own = {project.name: project for project in self.projects.values() if project.name}
         return Expander(own, self.requirement)
 
     def requirement(self, text: str, origin: str) -> str:
@@ -96,7 +96,7 @@ class Reader:
             posixpath.normpath(posixpath.join(d, path)) for d in ("", posixpath.dirname(file))
         )
         found = (self.projects.get("" if place == "." else place) for place in places)
-        return next((each for each in found if each and each.name), None)
+        return next((project for project in found if project and project.name), None)
 
     def _leave(self, origin: str, reason: str) -> None:
         self.altered.add(origin.partition(":")[0])

@@ -54,7 +54,7 @@ def _literal(value: object) -> str:
     if isinstance(value, bool):
         return str(value)
     if isinstance(value, list) and len(json.dumps(value)) > 70:
-        return "[\n" + "".join(f"        {json.dumps(each)},\n" for each in value) + "    ]"
+        return "[\n" + "".join(f"        {json.dumps(item)},\n" for item in value) + "    ]"
     return json.dumps(value)
 
 
@@ -74,7 +74,7 @@ def files(found: Found, name: str, free: Callable[..., str]) -> dict[str, str]:
     stack, written, projects = f"3rdparty:{found.accelerator}", {}, []
 
     def add(directory: str, text: str) -> None:
-        path = free(*(posixpath.join(directory, each) for each in ("BUILD", "BUILD.gusset")))
+        path = free(*(posixpath.join(directory, file) for file in ("BUILD", "BUILD.gusset")))
         written[path] = text
 
     taken = {found.accelerator, "base"}  # Every lock needs a name of its own.
@@ -90,9 +90,9 @@ def files(found: Found, name: str, free: Callable[..., str]) -> dict[str, str]:
 
     sources = (
         _target(
-            "git_source", name=each.name, url=each.url, ref=each.ref, subdirectory=each.subdirectory
+            "git_source", name=git.name, url=git.url, ref=git.ref, subdirectory=git.subdirectory
         )
-        for each in found.git_sources
+        for git in found.git_sources
     )
     add("3rdparty", "\n".join([_stack(found), *sources]))
     path = free("tests/smoke/test_stack.py", "tests/smoke/test_gusset_stack.py")
@@ -155,7 +155,7 @@ def _stack(found: Found) -> str:
 
 
 def _test(found: Found) -> str:
-    always = [name_of(each) for each in found.requirements if not Requirement(each).marker]
+    always = [name_of(text) for text in found.requirements if not Requirement(text).marker]
     always = [name for name in always if name not in found.origins.excludes]
     for name, test in (("jax", _JAX_TEST), ("torch", _TORCH_TEST)):
         if name in always:

@@ -56,13 +56,12 @@ def _baseline(root: Path, options: Namespace) -> int:
                 name, path.read_text("utf-8-sig", "replace") if path.exists() else ""
             )
         new = list(_measure(list(runs.values())))
-        files[path] = [each for each in files[path] if each.hardware != hardware] + new
+        files[path] = [entry for entry in files[path] if entry.hardware != hardware] + new
         print(f"{name}, for {hardware}, from {len(runs)} runs:")
-        for each in new:
-            print(
-                f"  {each.metric}: {each.mean:g} {each.unit} (from {each.low:g} to {each.high:g})"
-            )
-    write_atomically({path: baselines.render(each).encode() for path, each in files.items()})
+        for entry in new:
+            bounds = f"from {entry.low:g} to {entry.high:g}"
+            print(f"  {entry.metric}: {entry.mean:g} {entry.unit} ({bounds})")
+    write_atomically({path: baselines.render(entries).encode() for path, entries in files.items()})
     return 0
 
 
@@ -117,7 +116,7 @@ def _measure(runs: list[Result]) -> Iterable[baselines.Baseline]:
             f"Bounds need {baselines.LEAST_RUNS} different runs of {first.target} on "
             f"{first.hardware}."
         )
-    for metric in (each for each in first.metrics if each.check):
+    for metric in (candidate for candidate in first.metrics if candidate.check):
         same = [
             m for run in runs for m in run.metrics if (m.name, m.unit) == (metric.name, metric.unit)
         ]

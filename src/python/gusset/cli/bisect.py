@@ -47,7 +47,7 @@ def _bisect(root: Path, options: Namespace) -> int:
                     f"{options.target} is no test. ./pants list :: shows the targets."
                 )
             used = pins.with_ancestors(
-                [s for each in trials.batches for s in trials.stacks_of(each)]
+                [s for batch in trials.batches for s in trials.stacks_of(batch)]
             )
             good, bad = (
                 {stack.name: _lock_at(repository, stack, commit, flag) for stack in used}

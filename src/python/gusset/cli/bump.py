@@ -59,10 +59,10 @@ def _bump(root: Path, options: Namespace) -> int:
             bumps = _bump_all(trials, _chosen(root, trials.stacks, options.stacks), old, options)
             text = description.describe(trials.context, bumps)
         new = {
-            stack: each.new[stack.name]
-            for each in bumps
-            for stack in each.stacks
-            if each.new[stack.name] != old[stack.name]
+            stack: family.new[stack.name]
+            for family in bumps
+            for stack in family.stacks
+            if family.new[stack.name] != old[stack.name]
         }
         if file and (file.is_file() or not file.exists()) and not file.is_symlink():
             write_atomically({file: text.encode()})
@@ -78,7 +78,7 @@ def _bump(root: Path, options: Namespace) -> int:
     written = ", ".join(stack.name for stack in new) if not options.dry_run else ""
     outcome = f"Wrote the locks of {written}." if written else "No lock was written."
     print(description.headline(bumps), outcome, file=sys.stderr)
-    return 1 if not new and any(each.error for each in bumps) else 0
+    return 1 if not new and any(family.error for family in bumps) else 0
 
 
 def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[Stack]:
@@ -86,8 +86,9 @@ def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[S
         raise GussetError("This repository has no accelerator_stack. ./gusset init writes one.")
     if not names:
         is_gusset = Path(gusset.__file__).resolve().is_relative_to(root.resolve() / "src")
-        return [each for each in stacks if not (is_gusset and each.address in _LAUNCHER_STACKS)]
-    known = {key: each for each in stacks for key in (each.name, each.address.removeprefix("//"))}
+        return [stack for stack in stacks if not (is_gusset and stack.address in _LAUNCHER_STACKS)]
+    known = {stack.name: stack for stack in stacks}
+    known |= {stack.address.removeprefix("//"): stack for stack in stacks}
     for name in names:
         if name.removeprefix("//") not in known:
             raise GussetError(
@@ -99,9 +100,9 @@ def _chosen(root: Path, stacks: Sequence[Stack], names: Sequence[str]) -> list[S
 def _families(stacks: Sequence[Stack], chosen: Sequence[Stack]) -> list[list[Stack]]:
     """Group the chosen stacks and all that extend them, by their oldest chosen ancestor."""
     families: dict[Stack, list[Stack]] = {}
-    for stack in sorted(stacks, key=lambda each: (len(pins.with_ancestors([each])), each.name)):
-        if head := next((each for each in pins.with_ancestors([stack]) if each in chosen), None):
-            families.setdefault(head, []).append(stack)
+    for stack in sorted(stacks, key=lambda stack: (len(pins.with_ancestors([stack])), stack.name)):
+        if heads := [above for above in pins.with_ancestors([stack]) if above in chosen]:
+            families.setdefault(heads[0], []).append(stack)
     return list(families.values())
 
 

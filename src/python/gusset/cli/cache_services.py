@@ -63,9 +63,9 @@ def sweep(blobs: Path, max_size: int) -> None:
 def supervise(processes: Sequence[subprocess.Popen[bytes]], blobs: Path, max_size: int) -> int:
     """Sweep until a process ends, and return its exit code."""
     due = 0.0
-    while all(each.poll() is None for each in processes):
+    while all(process.poll() is None for process in processes):
         if (started := time.monotonic()) >= due:
             sweep(blobs, max_size)
             due = started + max(2, 20 * (time.monotonic() - started))
         time.sleep(0.2)
-    return next(each.returncode for each in processes if each.returncode is not None) or 1
+    return next(process.returncode for process in processes if process.returncode is not None) or 1

@@ -96,13 +96,13 @@ def _devices(inventory: Inventory) -> Iterator[Finding]:
         yield Finding(device.kind, Severity.OK, f"{describe(device)}, {device.id}")
     for vendor in DEVICE_VENDORS:
         devices = inventory.of_kind(vendor.kind)
-        absences = [each for each in inventory.absences if each.kind == vendor.kind]
+        absences = [absence for absence in inventory.absences if absence.kind == vendor.kind]
         if vendor.least_drivers:
             for driver in sorted({device.driver for device in devices}):
                 yield Finding("driver", Severity.OK, f"{vendor.driver_name} {driver}")
-        for each in absences:
-            status = Severity.ERROR if each.is_broken else Severity.WARNING
-            yield Finding(each.kind, status, each.reason, each.fix)
+        for absence in absences:
+            status = Severity.ERROR if absence.is_broken else Severity.WARNING
+            yield Finding(absence.kind, status, absence.reason, absence.fix)
         if not (devices or absences):
             yield Finding(
                 vendor.kind, Severity.OK, f"none, so {vendor.kind.upper()} tests are not run"

@@ -50,7 +50,7 @@ def _run(options: argparse.Namespace) -> int:
             print(f"{device.kind}: {placement.describe(device)}, driver {device.driver or '?'}")
         for absence in inventory.absences:
             print(f"{absence.kind}: {absence.reason}. {absence.fix}")
-        for vendor in (each for each in DEVICE_VENDORS if inventory.of_kind(each.kind)):
+        for vendor in (vendor for vendor in DEVICE_VENDORS if inventory.of_kind(vendor.kind)):
             for outcome, text in _checks(host, vendor):
                 outcomes.append(outcome)
                 print(f"{outcome:8}{text}", flush=True)
@@ -108,7 +108,7 @@ def _in_a_sandbox(host: Host, vendor: Vendor, need: Need, hardware: Hardware) ->
     devices = Devices.of(vendor, host.environ)
     own = {os.path.realpath(sys.base_prefix), str(Path(__file__).resolve().parents[1])}
     mounts = [Mount(Path(path), path) for path in sorted(own)]
-    masked = {str(each.source) for each in devices.files if each.source.is_relative_to("/usr")}
+    masked = {str(file.source) for file in devices.files if file.source.is_relative_to("/usr")}
     mounts += (Mount(Path(os.devnull), path) for path in sorted(masked) if ".so" in path)
     title = f"1 device in a sandbox, with {len(devices.files)} files of the driver"
     with host.lease(title, need, hardware, may_step_aside=False) as leased:

@@ -42,8 +42,8 @@ def _matrix(root: Path, options: Namespace) -> int:
     wanted = (tags.lstrip("+") for tags in options.tag if not tags.startswith("-"))
     asked = {name for tags in wanted for name in tags.split(",")}
     with_nightly = options.nightly or "nightly" in asked
-    tests = [each for each in inputs.tests if with_nightly or not each.nightly]
-    tests = [each for each in tests if each.has_image or not options.with_image]
+    tests = [test for test in inputs.tests if with_nightly or not test.nightly]
+    tests = [test for test in tests if test.has_image or not options.with_image]
     if not (tests or options.changed_since):
         raise GussetError(
             "That selects no test, so a run would pass without testing anything. Check the "
@@ -51,7 +51,7 @@ def _matrix(root: Path, options: Namespace) -> int:
         )
     runners = lanes.parse_runners(json.loads(inputs.runners))
     if options.declared_runners and not inputs.runners_are_declared:
-        runners = [each for each in runners if each.hardware == CPU.kind]
+        runners = [runner for runner in runners if runner.hardware == CPU.kind]
     needed, unsuited = lanes.divide(tests, runners, inputs.shard_size, inputs.max_shards)
     for test in unsuited:
         print(f"No runner in [gusset-ci].runners suits {test.target}: not run.", file=sys.stderr)

@@ -75,7 +75,7 @@ def _write(report: Report, summary: str, directory: Path) -> None:
         if old.name.startswith(("stack-", "image-")):
             documents.setdefault(f"badges/{old.name}", status.absent_badge(old.stem))
     documents["status.json"] = status.document(report)
-    texts = {name: f"{codec.dumps(each, indent=2)}\n" for name, each in documents.items()}
+    texts = {name: f"{codec.dumps(document, indent=2)}\n" for name, document in documents.items()}
     texts |= {"summary.md": summary, "index.html": page.render(report)}
     try:
         write_atomically({directory / name: text.encode() for name, text in texts.items()})

@@ -41,7 +41,7 @@ def _lines(reasons: Reasons, *, everything: bool) -> Iterator[str]:
 
 
 def _unknown(name: str, inputs: WhyInputs) -> GussetError:
-    containing = [each for each in inputs.names if name and name in each]
+    containing = [known for known in inputs.names if name and name in known]
     close = list(dict.fromkeys([*difflib.get_close_matches(name, inputs.names), *containing]))
     advice = "Give its name on the index, which may differ from the name that you import."
     if close:

@@ -72,7 +72,7 @@ def unpack(deb: Path, label: str, spool: Path) -> Unpacked:
             span = _Span(spool, start, file.tell())
             return replace(entry, source=Stream(entry.size, span) if entry.size else b"")
 
-        parts = (each for each in entries(deb, label, "control") if each.kind == tarfile.REGTYPE)
+        parts = (entry for entry in entries(deb, label, "control") if entry.kind == tarfile.REGTYPE)
         scripts = {entry.path: copy(entry) for entry in parts}
         return Unpacked(scripts, list(map(copy, entries(deb, label))))
 

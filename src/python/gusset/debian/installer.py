@@ -53,7 +53,7 @@ class Installer:
         """Unpack everything before any script runs, as debootstrap does."""
         # It goes first, because it gives /tmp, /root and the like their modes.
         packages.sort(key=lambda package: package.name != "base-files")
-        tops = {entry.path.removeprefix("usr/") for each in packages for entry in each.files}
+        tops = {entry.path.removeprefix("usr/") for package in packages for entry in package.files}
         for name in (name for name in _MERGED if name in tops):
             self.tree.make_directories(f"usr/{name}")
             self.tree.link(name, f"usr/{name}")
@@ -78,7 +78,7 @@ class Installer:
             replacement(call)
         elif script in package.control and (skipped := _interpret(package, script, call)):
             known = self.unreproduced.setdefault(package.name, [])
-            known += [each for each in dict.fromkeys(skipped) if each not in known]
+            known += [step for step in dict.fromkeys(skipped) if step not in known]
 
 
 def _interpret(package: Unpacked, script: str, call: Call) -> list[str]:
@@ -87,7 +87,7 @@ def _interpret(package: Unpacked, script: str, call: Call) -> list[str]:
     if not re.match(r"#! ?(/usr)?/bin/(ba|da)?sh\b", text):
         return [f"its {script}, which is not a shell script"]
     templates = control.paragraphs(package.text("templates").splitlines())
-    answers = {each.get("Template", ""): each.get("Default", "") for each in templates}
+    answers = {template.get("Template", ""): template.get("Default", "") for template in templates}
     variables = {
         "DEBIAN_FRONTEND": "noninteractive",
         "DPKG_MAINTSCRIPT_PACKAGE": package.name,

@@ -61,7 +61,7 @@ class Built:
             "size": sum(layer["size"] for layer in layers),
             "unpacked_size": sum(layer["unpacked_size"] for layer in layers),
             "layers": layers,
-            "missing_libraries": [vars(each) for each in self.missing_libraries],
+            "missing_libraries": [vars(missing) for missing in self.missing_libraries],
         }
 
     def table(self) -> str:
@@ -128,7 +128,7 @@ def build(
             )
         images.append(oci.Image(PLATFORMS[variant.platform], layers, configuration))
         notes += [note for note in notices.notes(variant, base) if note not in notes]
-        all_missing += [each for each in missing if each not in all_missing]
+        all_missing += [library for library in missing if library not in all_missing]
     for number in range(len(request.stages)):
         code = inputs / str(number) / CODE
         warn_of_syntax_errors(context, request.compiler, code, request.address)
@@ -146,10 +146,10 @@ def compare(built: Built, earlier: EarlierImages, address: str) -> int:
     """Hold layers that were made here against earlier images' records. Returns how many agree."""
     layers = (layer for image in built.images for layer in image.layers)
     known = [
-        (each, theirs) for each in layers if (theirs := earlier.recorded(each.key)) and each.key
+        (layer, theirs) for layer in layers if (theirs := earlier.recorded(layer.key)) and layer.key
     ]
     for layer, theirs in known:
-        if layer.digest not in (each.digest for each in theirs):
+        if layer.digest not in (other.digest for other in theirs):
             raise GussetError(
                 f"{address}: an image in the registry has {theirs[0].digest} for {layer.contents}, "
                 f"but the same inputs give {layer.digest} here. Nothing was pushed.\nFind out who "
@@ -279,7 +279,7 @@ class _Assembly:
             return ()
         parents = [parent for entry in entries for parent in self.base.files.parents(entry.path)]
         own = {entry.path for entry in entries}
-        everything = [*(each for each in parents if each.path not in own), *entries]
+        everything = [*(parent for parent in parents if parent.path not in own), *entries]
         inputs = (contents, key, [(entry.path, entry.mode, entry.owner) for entry in everything])
         cache = replace(self.cache, compression="gzip")  # `EarlierImages` reads one of them.
         return cache.remembered(inputs, lambda: cache.write(contents, everything), shared=False)

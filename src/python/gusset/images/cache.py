@@ -36,7 +36,7 @@ class LayerCache:
         key, made = self._key(inputs), list[Layer]()
 
         def record(path: Path) -> None:
-            made.extend(replace(each, key=each.key or key) for each in make())
+            made.extend(replace(layer, key=layer.key or key) for layer in make())
             path.write_text(codec.dumps(made))
             if shared and self.finished:
                 for layer in made:
@@ -72,7 +72,8 @@ class LayerCache:
 
     def record(self, layers: Iterable[Layer]) -> LayerRecord:
         by_key = dict(self._noted)
-        for key, alike in groupby((each for each in layers if each.key), lambda each: each.key):
+        keyed = (layer for layer in layers if layer.key)
+        for key, alike in groupby(keyed, lambda layer: layer.key):
             by_key[key] = tuple(alike)
         return LayerRecord(tuple(sorted(by_key.items())), tuple(sorted(self._surveys.items())))
 
@@ -100,6 +101,6 @@ class LayerCache:
     def _has_its_blobs(self, path: Path) -> bool:
         try:
             layers = codec.loads(tuple[Layer, ...], path.read_bytes())
-            return all(self.context.store.holds("blobs", hex_of(each.digest)) for each in layers)
+            return all(self.context.store.holds("blobs", hex_of(layer.digest)) for layer in layers)
         except (FileNotFoundError, ValueError):
             return False

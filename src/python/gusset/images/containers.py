@@ -87,7 +87,7 @@ def _options(runtime: Runtime, container: Container) -> Iterator[str]:
     if container.host_network:
         yield "--network=host"
     yield from container.vendor.container_flags(container.devices, podman=runtime.is_podman)
-    for other in (each for each in DEVICE_VENDORS if each is not container.vendor):
+    for other in (vendor for vendor in DEVICE_VENDORS if vendor is not container.vendor):
         yield from (f"--env={k}={v}" for k, v in other.container_hiding_variables.items())
 
 

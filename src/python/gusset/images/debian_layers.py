@@ -21,7 +21,7 @@ def added_layers(
     batches = [pins.packages]
     for names in stages:
         present = {package for batch in batches for package in batch}
-        batches.append(tuple(each for each in pins.added_by(names) if each not in present))
+        batches.append(tuple(pin for pin in pins.added_by(names) if pin not in present))
     return _layers(cache, ", ".join(stages[-1]), pins.suite, batches) if batches[-1] else ()
 
 

@@ -20,7 +20,7 @@ def layers(cache: LayerCache, base: PreparedBase, download: Download) -> tuple[L
 
     files = [(place(path), sha256) for path, sha256 in download.placed()]
     refs = [(place(path), commit) for path, commit in download.refs()]
-    parents = [each for path, _ in files[:1] for each in base.files.parents(path)]
+    parents = [parent for path, _ in files[:1] for parent in base.files.parents(path)]
 
     def entries() -> Iterator[Entry]:
         downloads.fetch(cache.context, download)
@@ -30,5 +30,6 @@ def layers(cache: LayerCache, base: PreparedBase, download: Download) -> tuple[L
             yield Entry.of_file(path, hashes.checked(cache.context.store.blob(sha256)))
 
     title = download.snapshot.repo if download.snapshot else download.files[0][0]
-    inputs = ("download", files, refs, [(each.path, each.mode, each.owner) for each in parents])
+    directories = [(parent.path, parent.mode, parent.owner) for parent in parents]
+    inputs = ("download", files, refs, directories)
     return cache.remembered(inputs, lambda: cache.write(title, entries()))

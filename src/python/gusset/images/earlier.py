@@ -71,7 +71,8 @@ class EarlierImages:
     def layers(self, key: str) -> tuple[Layer, ...] | None:
         """Return the layers that were made from these inputs, if the registry still has them."""
         found = self.recorded(key)
-        return found if found is not None and all(self.has(each.digest) for each in found) else None
+        is_whole = all(self.has(layer.digest) for layer in found or ())
+        return found if is_whole else None
 
     def survey(self, key: str) -> str | None:
         self._read_until(key)
@@ -136,7 +137,7 @@ class EarlierImages:
 
         config, *layers = oci.blobs_of(manifest)
         with open(fetch(config), "rb") as file:
-            history = [each.get("created_by") for each in json.load(file)["history"]]
+            history = [step.get("created_by") for step in json.load(file)["history"]]
         with tarfile.open(fetch(layers[history.index(RECORD_LAYER)])) as archive:
             member = archive.getmember(RECORD_PATH.lstrip("/"))
             limits.IN_MEMORY.check(member.size, RECORD_PATH, "")

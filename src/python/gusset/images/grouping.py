@@ -44,13 +44,13 @@ def group_chain(chain: Iterable[Mapping[Package, int]], base_layers: int) -> lis
         own = {package.key: package for package in sizes}
         stages = [
             [
-                tuple(own[package.key] for package in each)
-                for each in stage
-                if all(package.key in own for package in each)
+                tuple(own[package.key] for package in pins)
+                for pins in stage
+                if all(package.key in own for package in pins)
             ]
             for stage in stages
         ]
-        kept = {package for stage in stages for each in stage for package in each}
+        kept = {package for stage in stages for pins in stage for package in pins}
         rest = {package: size for package, size in sizes.items() if package not in kept}
         small = LATER_SMALL_GROUPS if kept else SMALL_GROUPS
         room = _ROOM - base_layers - sum(map(len, stages)) - small

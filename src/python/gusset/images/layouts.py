@@ -35,7 +35,7 @@ class Layout:
         """The manifest of each platform."""
         listed = json.loads(self.root.content).get("manifests", [self._top])
         name = "{os}/{architecture}".format_map
-        return {name(each["platform"]): self._document(each) for each in listed}
+        return {name(entry["platform"]): self._document(entry) for entry in listed}
 
     def archive(self, platform: str, name: str, *, without: int = 0) -> Iterator[bytes]:
         """A tar file that is both an OCI layout and Docker's older format, as `docker save` writes.
@@ -43,7 +43,7 @@ class Layout:
         `without` leaves out that many of the lowest layers, for an engine that has them.
         """
         manifest = self.manifests[platform]
-        config, *layers = (each["digest"] for each in oci.blobs_of(manifest))
+        config, *layers = (blob["digest"] for blob in oci.blobs_of(manifest))
         for_docker = {
             "Config": _blob_name(config),
             "RepoTags": [name],
@@ -87,7 +87,7 @@ def write_layout(
     documents = [root, *(part for image in images for part in (image.manifest, image.config))]
     small = {layout.blob(document.digest): document.content for document in documents}
     layers = {layout.blob(layer.digest) for image in images for layer in image.layers}
-    for path in (each for each in layers if not partial or store.blob(each.name).exists()):
+    for path in (layer for layer in layers if not partial or store.blob(layer.name).exists()):
         if not integrity.is_intact(path):
             remove(path)
             link_or_copy(store.blob(path.name).resolve(), path)

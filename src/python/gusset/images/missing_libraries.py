@@ -40,7 +40,7 @@ def check_libraries(
     links = [path for path in files.links if ".so" in path and files.has(path)]
     added = (files.real_path(path) for stage in request.stages for path, _ in stage.files)
     declared = dict(pair for stage in request.stages for pair in stage.settings.env)
-    searched = {files.real_path(each) for each in declared.get("LD_LIBRARY_PATH", "").split(":")}
+    searched = set(map(files.real_path, declared.get("LD_LIBRARY_PATH", "").split(":")))
     # Another base may have told its loader of any directory.
     system = {posixpath.basename(p) for p in (*files.files, *links) if not base.is_debian}
     for directory, name in map(posixpath.split, (*files.files, *links, *added)):
@@ -61,7 +61,7 @@ def check_libraries(
     ]
     wheels = Wheels(cache, lambda pin: installed_files(context, pin, request.compiler))
     missing = wheels.missing(environment.packages, system, beside_python, drivers, own)
-    optional = [each for stage in request.stages for each in stage.settings.optional_libraries]
+    optional = [glob for stage in request.stages for glob in stage.settings.optional_libraries]
     if needed := [m for m in missing if not any(fnmatchcase(m.library, p) for p in optional)]:
         raise GussetError(_refusal(context, request.address, variant, needed))
     return missing
@@ -70,14 +70,14 @@ def check_libraries(
 def _refusal(context: Context, address: str, variant: Variant, missing: Sequence[Missing]) -> str:
     pins, packages = variant.base.source, {}
     if isinstance(pins, DebianPins):
-        libraries = sorted({each.library for each in missing})
+        libraries = sorted({entry.library for entry in missing})
         packages = contents.packages_with(
             context, pins.suite, PLATFORMS[variant.platform], libraries
         )
     lines = [f"{address} ({variant.platform}) lacks libraries that its wheels load:"]
-    for each in missing:
-        where = f", in Debian's {packages[each.library]}" if each.library in packages else ""
-        lines.append(f"  {each.library}{where}: for {each.wheel} ({each.needed_by})")
+    for entry in missing:
+        where = f", in Debian's {packages[entry.library]}" if entry.library in packages else ""
+        lines.append(f"  {entry.library}{where}: for {entry.wheel} ({entry.needed_by})")
     fix = "Use a base that has them, or put them in /usr/lib with `extra_files`."
     if isinstance(pins, DebianPins) and not packages:
         fix = (

@@ -98,12 +98,12 @@ def root_of(manifests: Mapping[str, Document]) -> Document:
 def as_docker(manifest: Document, address: str) -> Document:
     """Describe the same blobs with a Docker v2 schema 2 manifest."""
     descriptors = blobs_of(manifest)
-    if any(each["mediaType"] not in _DOCKER for each in descriptors):
+    if any(blob["mediaType"] not in _DOCKER for blob in descriptors):
         raise GussetError(
             f"{address}: it has zstd layers, which Docker's manifest format cannot hold. Use gzip, "
             "in its base too, or remove `manifest_format` and `platform_tags`."
         )
-    config, *layers = ({**each, "mediaType": _DOCKER[each["mediaType"]]} for each in descriptors)
+    config, *layers = ({**blob, "mediaType": _DOCKER[blob["mediaType"]]} for blob in descriptors)
     return Document.versioned(_DOCKER[MANIFEST], config=config, layers=layers)
 
 

@@ -62,14 +62,14 @@ def wheel_layers(
 
     def stage(number: int) -> tuple[Layer, ...]:
         # With these records, a build after a source edit opens no wheel.
-        inputs = ("stack", [each.key for each in environments], number, stack.site_key, below, kept)
+        inputs = ("stack", [env.key for env in environments], number, stack.site_key, below, kept)
         layers = cache.remembered(inputs, lambda: make()[number])
         cache.note(inputs, layers)
         return layers
 
     stages = [stage(number) for number in range(len(environments))]
     cache.remembered(_all_wheels_key(environments[-1]), lambda: chain(*stages), shared=False)
-    for package in {pin for each in environments for pin in each.packages}:
+    for package in {pin for env in environments for pin in env.packages}:
         stack.size(package)  # For the record, since a later build groups wheels by it.
     return stages
 
@@ -89,8 +89,8 @@ class _Wheels:
         with parallel.head_start(self._write_if_large, large_ones_first(environments[-1].packages)):
             self._check(environments[-1])
             sizes = (
-                dict(zip(each.packages, parallel.each(self.size, each.packages)))
-                for each in environments
+                dict(zip(env.packages, parallel.each(self.size, env.packages)))
+                for env in environments
             )
             stages = grouping.group_chain(sizes, len(self._base.layers))
             groups = sorted(chain(*stages), key=lambda group: self._is_large(group[0]))

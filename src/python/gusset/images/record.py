@@ -39,8 +39,8 @@ def describe(
             package["source"] = {"url": source.url, "commit": source.commit, "patches": patches}
         packages.append(package)
     if base.preinstalled:
-        for each in base.preinstalled.kept.values():
-            packages.append({"name": each.name, "version": each.version, "from_base": True})
+        for kept in base.preinstalled.kept.values():
+            packages.append({"name": kept.name, "version": kept.version, "from_base": True})
     release = dict(re.findall(r'(?m)^(\w+)="?([^"\n]*)', base.files.text("etc/os-release")))
     libraries = () if base.preinstalled else environment.interpreter.packages
     return {
@@ -57,7 +57,7 @@ def describe(
         },
         "packages": sorted(packages, key=lambda package: package["name"]),
         "interpreter": [vars(library) for library in libraries],
-        "system_packages": sorted(_system(variant, base), key=lambda each: each["name"]),
+        "system_packages": sorted(_system(variant, base), key=lambda package: package["name"]),
     }
 
 
@@ -119,21 +119,21 @@ def _components(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
     if system:
         yield "os", {"type": "operating-system", "name": system, "version": release}
     distro = {"distro": f"{system}-{release}"} if system else {}
-    for each in record["system_packages"]:
-        upstream = f"{each['source']}@{each['source_version']}"
-        qualifiers = {"arch": each["architecture"], **distro, "upstream": upstream}
-        component = _library(f"deb/{system or 'debian'}", each, **qualifiers)
+    for deb in record["system_packages"]:
+        upstream = f"{deb['source']}@{deb['source_version']}"
+        qualifiers = {"arch": deb["architecture"], **distro, "upstream": upstream}
+        component = _library(f"deb/{system or 'debian'}", deb, **qualifiers)
         # Grype takes the source package from the package URL, and Trivy from these.
         component["properties"] = [
-            {"name": "aquasecurity:trivy:SrcName", "value": each["source"]},
-            {"name": "aquasecurity:trivy:SrcVersion", "value": each["source_version"]},
+            {"name": "aquasecurity:trivy:SrcName", "value": deb["source"]},
+            {"name": "aquasecurity:trivy:SrcVersion", "value": deb["source_version"]},
         ]
-        yield f"deb/{each['name']}", component
-    for each in record["interpreter"]:
-        yield f"conda/{each['name']}", _library("conda", each, channel="conda-forge", subdir=subdir)
-    for each in record["packages"]:
-        component = _library("pypi", each)
-        source = each.get("source", {})
+        yield f"deb/{deb['name']}", component
+    for pin in record["interpreter"]:
+        yield f"conda/{pin['name']}", _library("conda", pin, channel="conda-forge", subdir=subdir)
+    for package in record["packages"]:
+        component = _library("pypi", package)
+        source = package.get("source", {})
         if source.get("commit"):
             notes = (f"{patch['origin']} sha256:{patch['sha256']}" for patch in source["patches"])
             component["pedigree"] = {
@@ -143,7 +143,7 @@ def _components(record: Record) -> Iterator[tuple[str, dict[str, Any]]]:
             }
         if source.get("url", "").startswith(("https://", "http://", "ssh://")):
             component["externalReferences"] = [{"type": "vcs", "url": source["url"]}]
-        yield f"pypi/{each['name']}", component
+        yield f"pypi/{package['name']}", component
 
 
 def _library(kind: str, package: Record, **qualifiers: str) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def find(machine: Machine) -> Runtime:
 def load(context: Context, runtime: Runtime, built: Built, name: str) -> str:
     """Give the runtime this machine's platform of an image, unless it has it. Returns its name."""
     platform = host_platform()
-    image = next((each for each in built.images if each.platform == platform), None)
+    image = next((image for image in built.images if image.platform == platform), None)
     if not image:
         raise GussetError(
             f"The image {name} is not built for this machine. Add {platform.name} to its "
@@ -169,7 +169,7 @@ def _layers_in_docker(machine: Machine, runtime: Runtime, diff_ids: list[str]) -
     ids = sorted(set(_call(machine, *listing).stdout.split()))
     inspect = [runtime.program, "image", "inspect", "--format={{json .RootFS.Layers}}", *ids]
     lists = map(json.loads, _call(machine, *inspect).stdout.split()) if ids else ()
-    shared = (sum(takewhile(bool, map(operator.eq, each, diff_ids))) for each in lists)
+    shared = (sum(takewhile(bool, map(operator.eq, layers, diff_ids))) for layers in lists)
     return max(shared, default=0)
 
 

@@ -32,7 +32,7 @@ class Missing:
 def _objects_in(files: Sequence[File], readers: Mapping[str, elf.Reader] = {}) -> _Objects:
     named = (file for file in files if NAME.search(file.path))
     found = [(f.path, readers.get(f.path, elf.Reader()).finish(f.content)) for f in named]
-    return tuple((name, each) for name, each in found if each)
+    return tuple((name, shared) for name, shared in found if shared)
 
 
 def _family(package: Package, path: str) -> tuple[Package, str, str]:
@@ -68,18 +68,16 @@ class Wheels:
         own: Sequence[File] = (),
     ) -> list[Missing]:
         """List what Python would fail to load. What it does not load is a plugin, and optional."""
-        objects = {
-            (package, path): each for package in packages for path, each in self.objects(package)
-        }
-        objects |= {(_OWN_CODE, path): each for path, each in _objects_in(own)}
+        objects = {(pin, path): shared for pin in packages for path, shared in self.objects(pin)}
+        objects |= {(_OWN_CODE, path): shared for path, shared in _objects_in(own)}
         providers: dict[str, list[tuple[Package, str]]] = {}
-        for (package, path), each in objects.items():
-            for name in {posixpath.basename(path), each.soname}:
+        for (package, path), shared in objects.items():
+            for name in {posixpath.basename(path), shared.soname}:
                 providers.setdefault(name, []).append((package, path))
 
-        def lacks(each: elf.SharedObject) -> Iterator[str]:
-            for name in each.needed:
-                inherited = name in beside_python and not each.has_runpath
+        def lacks(shared: elf.SharedObject) -> Iterator[str]:
+            for name in shared.needed:
+                inherited = name in beside_python and not shared.has_runpath
                 optional = any(fnmatchcase(name, pattern) for pattern in (*ignored, *_OPTIONAL))
                 if not (name in providers or name in system or inherited or optional):
                     yield name
@@ -87,11 +85,11 @@ class Wheels:
         def loaded_with(first: tuple[Package, str]) -> list[tuple[Package, str]]:
             found = [first]
             for key in found:
-                needs = (each for name in objects[key].needed for each in providers.get(name, ()))
-                found += [each for each in needs if each not in found]
+                needs = (other for name in objects[key].needed for other in providers.get(name, ()))
+                found += [other for other in needs if other not in found]
             return found
 
-        lacking = {key: names for key, each in objects.items() if (names := list(lacks(each)))}
+        lacking = {key: names for key, shared in objects.items() if (names := list(lacks(shared)))}
         roots = objects if lacking else ()
         failing = {root: [key for key in loaded_with(root) if key in lacking] for root in roots}
         working = {_family(*root) for root in roots if not failing[root]}
@@ -102,7 +100,7 @@ class Wheels:
                     for name in lacking[package, path]:
                         entry = Missing(name, str(package), path.partition("-packages/")[2] or path)
                         found.setdefault((name, package), entry)
-        return sorted(found.values(), key=lambda each: (each.wheel, each.library))
+        return sorted(found.values(), key=lambda entry: (entry.wheel, entry.library))
 
     def _is_loaded_by_python(self, package: Package, path: str) -> bool:
         """Say whether a file is an extension module, or is named in its wheel's Python code."""

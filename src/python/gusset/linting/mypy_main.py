@@ -50,7 +50,7 @@ def _starting_points(options: Options, search_path: list[str]) -> list[Path]:
         for base in (*search_path, ".")
         for suffix in ("", ".py", ".pyi")
     ]
-    return [Path(os.path.relpath(each or ".")) for each in [*(options.files or ()), *found]]
+    return [Path(os.path.relpath(path or ".")) for path in [*(options.files or ()), *found]]
 
 
 def _selected(files: list[str], starts: list[Path], excludes: list[str]) -> Iterator[str]:
@@ -59,17 +59,17 @@ def _selected(files: list[str], starts: list[Path], excludes: list[str]) -> Iter
     for file in files:
         path = Path(file)
         steps = []  # What the search passes on its way down.
-        for each in (path, *path.parents):
-            if each in known or each == Path():
+        for place in (path, *path.parents):
+            if place in known or place == Path():
                 break
-            steps.append(file if each is path else f"{each}/")
-        reached = each in known or not known
+            steps.append(file if place is path else f"{place}/")
+        reached = place in known or not known
         if reached and not any(re.search(rule, step) for rule in excludes for step in steps):
             yield file
 
 
 def _excludes(options: Options, arguments: list[str]) -> list[str]:
-    words = [part for each in arguments for part in each.split("=", each.startswith("--exclude="))]
+    words = [part for word in arguments for part in word.split("=", word.startswith("--exclude="))]
     given = [value for flag, value in zip(words, words[1:]) if flag == "--exclude"]
     return [*options.exclude, *given]
 
@@ -81,11 +81,11 @@ def main(settings: dict[str, Any], arguments: list[str]) -> None:
     try:
         selected = _selected(settings["files"], starts, _excludes(options, arguments))
         # A stub takes the place of its module.
-        files = {f"{each}i" if os.path.exists(f"{each}i") else each for each in selected}
+        files = {f"{file}i" if os.path.exists(f"{file}i") else file for file in selected}
     except re.error as error:
         print(f"mypy's `exclude` has {error.pattern!r}: {error}. Correct it.", file=sys.stderr)
         sys.exit(2)
-    files |= {each for each in settings["named"] if f"{each}i" not in files}
+    files |= {file for file in settings["named"] if f"{file}i" not in files}
     if not files:
         print(f"Nothing to check: {settings['config'] or '--exclude'} leaves out all these files.")
         return

@@ -74,6 +74,6 @@ def _hide_configuration_above(sandbox: Path) -> None:
         (sandbox / name).is_file() and section in (sandbox / name).read_bytes()
         for name, section in _CONFIGS.items()
     )
-    above = (each / name for each in sandbox.parents for name in _CONFIGS)
+    above = (parent / name for parent in sandbox.parents for name in _CONFIGS)
     if any(map(os.path.lexists, above)) and not has_its_own:
         (sandbox / "ruff.toml").touch()

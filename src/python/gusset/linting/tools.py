@@ -22,7 +22,7 @@ def install_tool(context: Context, tool: Environment) -> Path:
     is_own = tool.stack == own_locks.LOCKS["gusset"].address
     if is_own and context.machine.index_option and not context.store.holds("envs", tool.key):
         of_pip = replace(context, machine=replace(context.machine, index_option=""))
-        for package in (each for each in tool.packages if _index_lacks(context, each)):
+        for package in (pin for pin in tool.packages if _index_lacks(context, pin)):
             context.progress.say(f"[gusset].index_url has no {package}. Trying pip's index.")
             of_pip.package(package)
     return ensure_environment(context, tool)

@@ -142,7 +142,7 @@ def _builder(
         link_or_copy(path.resolve(), scratch / pin.filename)
         distribution = Distribution.load(str(scratch / pin.filename))
         builder.add_distribution(distribution, fingerprint=pin.key)
-        required |= {canonical_name(each.name) for each in distribution.requires()}
+        required |= {canonical_name(needed.name) for needed in distribution.requires()}
         # The lock has settled every version. Pex checks them again when the PEX first starts.
         builder.add_requirement(f"{pin.name}=={distribution.version}")
         info.add_override(f"{pin.name}=={distribution.version}")

@@ -67,8 +67,8 @@ def _files(paths: Iterable[Path], dist_name: str) -> dict[Path, bool]:
     for path in paths:
         if not path.exists():
             raise GussetError(f"{path} does not exist. Give results files, or their directories.")
-        for each in _below(path, dist_name) if path.is_dir() else [path]:
-            files.setdefault(each.resolve(), (each, each == path))
+        for file in _below(path, dist_name) if path.is_dir() else [path]:
+            files.setdefault(file.resolve(), (file, file == path))
     return dict(files.values())
 
 
@@ -76,7 +76,7 @@ def _below(top: Path, dist_name: str) -> Iterator[Path]:
     foreign: set[Path] = set()
     for name, below, names in os.walk(top):
         directory, present = Path(name), {*below, *names}
-        below[:] = sorted(each for each in below if not each.endswith((".oci", ".pex")))
+        below[:] = sorted(child for child in below if not child.endswith((".oci", ".pex")))
         if directory in foreign:
             foreign.update(map(directory.joinpath, below))
             # Images that are declared in a directory of such a name land there too.

@@ -62,7 +62,7 @@ class Lane:
 
 def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
     runners = []
-    known = [each.name for each in fields(Runner)][1:]
+    known = [field.name for field in fields(Runner)][1:]
     for name, settings in declared.items():
         where = f"[gusset-ci].runners: {name!r}"
         if isinstance(settings, dict) and (unknown := settings.keys() - known):
@@ -83,7 +83,7 @@ def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
         if runner.hardware not in KINDS:
             raise GussetError(f"{where} needs `hardware`. {choices(runner.hardware, KINDS)}")
         runners.append(runner)
-    if not any(each.hardware == CPU.kind and not each.cluster for each in runners):
+    if not any(runner.hardware == CPU.kind and not runner.cluster for runner in runners):
         raise GussetError('[gusset-ci].runners needs one with hardware = "cpu" and no cluster.')
     return runners
 
@@ -99,11 +99,11 @@ def divide(
         raise GussetError("[gusset-ci].shard_size and max_shards must be 1 or more.")
     # A test goes to the smallest runner that will do, and among equals to the first declared.
     by_size = sorted(runners, key=lambda r: (bool(r.cluster), r.devices or math.inf, r.memory_gb))
-    fallback = next(each for each in by_size if each.hardware == CPU.kind)
+    fallback = next(runner for runner in by_size if runner.hardware == CPU.kind)
     assigned: dict[Runner, list[CiTest]] = {runner: [] for runner in runners}
     unsuited = []
     for test in sorted(tests, key=lambda test: (test.stack, test.batch, test.target)):
-        runner = next((each for each in by_size if each.suits(test)), None)
+        runner = next((runner for runner in by_size if runner.suits(test)), None)
         assigned[runner or fallback].append(test)
         if not runner:
             unsuited.append(test)

@@ -188,7 +188,7 @@ def _latest(runs: Iterable[Run], *, altered: bool) -> list[tuple[Run, Record]]:
     """Find the newest result of each test on each hardware, from each lane or machine."""
     latest: dict[tuple[str, str], dict[str, tuple[Run, Record]]] = {}
     for run in runs:
-        for test in (each for each in run.tests if bool(each.altered) == altered):
+        for test in (record for record in run.tests if bool(record.altered) == altered):
             results = latest.setdefault((run.origin, test.target), {})
             for hardware, (earlier, old) in list(results.items()):
                 same_commit = earlier.commit == run.commit

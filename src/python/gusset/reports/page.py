@@ -120,9 +120,9 @@ def _status_cell(tally: Tally, text: str) -> str:
 
 def _matrix(report: Report) -> Markup | None:
     columns = report.hardware
-    tallies = {name: map(tally.on, columns) for name, tally in report.by_stack.items()}
     rows = (
-        [stack, *(_status_cell(each, each.text) for each in row)] for stack, row in tallies.items()
+        [stack, *(_status_cell(cell, cell.text) for cell in map(tally.on, columns))]
+        for stack, tally in report.by_stack.items()
     )
     return _table(["Stack", *columns], rows)
 

@@ -33,13 +33,13 @@ def _drawable(points: Iterable[tuple[int, float]]) -> list[tuple[int, float]]:
     finite = [point for point in points if _is_drawable(point[1])]
     size = max(1, math.ceil(2 * len(finite) / _MOST_POINTS))
     stretches = (finite[start : start + size] for start in range(0, len(finite), size))
-    return sorted({pick(each, key=lambda p: p[1]) for each in stretches for pick in (min, max)})
+    return sorted({pick(part, key=lambda p: p[1]) for part in stretches for pick in (min, max)})
 
 
 def _ticks(low: float, high: float) -> list[float]:
     """Choose two to five round numbers in a range."""
     scale = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(scale * each for each in (1, 2, 5, 10, 20) if scale * each * 5 > high - low)
+    step = next(scale * factor for factor in (1, 2, 5, 10, 20) if scale * factor * 5 > high - low)
     return [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 

@@ -88,7 +88,7 @@ class Resolver:
     def _keeping_extras(self, override: str) -> str:
         """Add the stack's extras to an override: `jax==0.8` would drop those of `jax[cuda13]`."""
         name = name_of(override)
-        found = (re.match(rf"{name}\[(.*?)\]", each) for each in self.uv.stack.requirements)
+        found = (re.match(rf"{name}\[(.*?)\]", text) for text in self.uv.stack.requirements)
         extras = ",".join(match[1] for match in found if match)
         if extras and "[" not in override:
             return override.replace(name, f"{name}[{extras}]", 1)
@@ -110,7 +110,7 @@ class Resolver:
             given = replace(given, sources=sources, from_sdist=tuple(sorted(self._read_by_gusset)))
         while True:
             given, pins = self._solve(given)
-            known = {(each.name, each.version) for each in given.metadata}
+            known = {(metadata.name, metadata.version) for metadata in given.metadata}
             unknown = {
                 name: pin
                 for name, pin in pins.items()

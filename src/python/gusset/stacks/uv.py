@@ -164,7 +164,7 @@ class Uv:
             output = ask("--offline")  # Else uv checks again each page that it has just read.
         except UvError:
             output = ask()
-        releases = {each["name"]: each for each in tomllib.loads(output).get("packages", ())}
+        releases = {table["name"]: table for table in tomllib.loads(output).get("packages", ())}
         done = [
             *(self._with_file(p, releases[p.name], p.name in given.from_sdist) for p in indexed),
             *(self._with_file_at_url(pin) for pin in pins.values() if pin.url),

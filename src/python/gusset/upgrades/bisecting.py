@@ -143,7 +143,7 @@ class _Bisection:
         say(f"It is {' together with '.join(map(_names, blame.parts))}.")
         # What the culprits merely require is left for each of their releases to choose.
         suspects = blamed if mixes.at_least(blamed) == blame.failing else blame.failing
-        culprits = [each for part in blame.parts for each in self._trace(part, suspects - part)]
+        culprits = [found for part in blame.parts for found in self._trace(part, suspects - part)]
         log = self.trials.attempt(failing, [self.batch], 0)[self.batch].log
         return Diagnosis(self.batch.name, tuple(culprits), log)
 

@@ -126,7 +126,8 @@ class _Bumper:
     ) -> dict[Batch, Result]:
         """Find the batches that a state breaks. Only failing ones are tried with the old locks."""
         now = self._results(state, batches, more_retries)
-        failing = [each for each in now if now[each].outcome in (Outcome.FAILED, Outcome.NO_RESULT)]
+        bad = (Outcome.FAILED, Outcome.NO_RESULT)
+        failing = [batch for batch, result in now.items() if result.outcome in bad]
         before = self._results(_NO_UPGRADE, failing)
         return {batch: now[batch] for batch in failing if now[batch].is_worse_than(before[batch])}
 
@@ -162,7 +163,7 @@ class _Bumper:
                 held.append(Held(names, changes, lock_error=state))
                 continue
             blamed = (frozenset().union(*conflict.parts) for conflict in conflicts)
-            partners = {name for each in blamed if each.intersection(names) for name in each & kept}
+            partners = {name for part in blamed if part.intersection(names) for name in part & kept}
             breaks = self._broken(state, self._affected(state), more_retries=1)
             requires = tuple(sorted(state - kept - set(names)))
             held.append(Held(names, changes, breaks, requires, tuple(sorted(partners))))

@@ -25,7 +25,7 @@ class Culprit:
 
 
 def _releases(mixes: Mixes, change: Change) -> list[str]:
-    stack = next(each for each in mixes.stacks if each.name == change.stack)
+    stack = next(stack for stack in mixes.stacks if stack.name == change.stack)
     old, new = (
         pins.packages(stack, locks[stack.name], change.platform)[change.name]
         for locks in (mixes.old, mixes.new)
@@ -69,7 +69,7 @@ def first_bad_commits(
         states, steps = _timeline(base, histories)
         good, bad = search.first_bad(len(steps), lambda step: judge(states[step]))
         name, commit = steps[bad - 1]
-        skipped = tuple(f"{each} {c.hash[:12]}" for each, c in steps[good : bad - 1])
+        skipped = tuple(f"{source} {c.hash[:12]}" for source, c in steps[good : bad - 1])
         culprit = Culprit(
             name, PinKind.GIT, states[good][name], commit.hash, commit.subject, skipped
         )
@@ -86,7 +86,7 @@ def first_bad_commits(
                 moved = dict.fromkeys(moved, culprit.first_bad)
         # If it passes with the other sources at their base, they hold a second culprit.
         preceding = {
-            n: [c for each, c in steps[:bad] if each == n] for n in histories if n not in moved
+            n: [c for source, c in steps[:bad] if source == n] for n in histories if n not in moved
         }
         if any(preceding.values()) and judge({**base, **moved}) is Judgement.PASSES:
             return [culprit, *find({**base, **moved}, preceding)]
@@ -106,7 +106,7 @@ def _timeline(
     for name, commit in heapq.merge(*named, key=lambda step: step[1].time):
         if commit.hash not in taken:
             taken.add(commit.hash)
-            moved = (each for each in histories if commit.hash in hashes[each])
+            moved = (source for source in histories if commit.hash in hashes[source])
             states.append({**states[-1], **dict.fromkeys(moved, commit.hash)})
             steps.append((name, commit))
     return states, steps

@@ -26,7 +26,7 @@ _LISTED = 10
 def headline(bumps: Sequence[Bump]) -> str:
     moved = sum(len({change.name for change in bump.kept if change.new}) for bump in bumps)
     unverified = sum(len(bump.unverified) for bump in bumps)
-    held = sum(len(each.names) for bump in bumps for each in bump.held)
+    held = sum(len(held.names) for bump in bumps for held in bump.held)
     failed = sum(len(bump.stacks) for bump in bumps if bump.error)
     if not (held or failed or any(bump.kept for bump in bumps)):
         return "Nothing moved: the locks are up to date."
@@ -150,7 +150,7 @@ def _commits(context: Context, bump: Bump, change: Change) -> Iterator[str]:
     on_github = re.fullmatch(r"(https://github\.com/[\w.-]+/[\w.-]+?)(\.git)?/?", mirror.url)
     link = f" ([compare]({on_github[1]}/compare/{old}...{new}))" if on_github else ""
     yield f"{span}: {len(commits)} commit{'' if len(commits) == 1 else 's'}{link}."
-    lines = [f"- {code(f'{each.hash[:12]} {each.subject}')}" for each in reversed(commits)]
+    lines = [f"- {code(f'{commit.hash[:12]} {commit.subject}')}" for commit in reversed(commits)]
     if lines:
         yield _details("The latest commits", "\n".join(lines[: 2 * _LISTED]))
 

@@ -51,11 +51,11 @@ def releases(
             elif old.needs_build or new.needs_build:
                 found.add(parse_sdist_filename(name)[1])
     between = (
-        each
-        for each in found
-        if low < each < high
-        and each.local in (low.local, high.local)
-        and (low.is_prerelease or high.is_prerelease or not each.is_prerelease)
+        version
+        for version in found
+        if low < version < high
+        and version.local in (low.local, high.local)
+        and (low.is_prerelease or high.is_prerelease or not version.is_prerelease)
     )
     return list(map(str, sorted(between, reverse=low != Version(old.version))))
 

@@ -146,10 +146,10 @@ class _StackMix:
         both = [pins.packages(self.stack, files, platform) for files in (self.start, self.goal)]
         found = []
         for name in sorted(set().union(*both)):
-            pinned = [each[name].version for each in both if name in each and not each[name].source]
+            pinned = [lock[name].version for lock in both if name in lock and not lock[name].source]
             if not pinned:
                 continue
-            public = sorted(Version(Version(each).public) for each in pinned)
+            public = sorted(Version(Version(version).public) for version in pinned)
             if name in self.versions:
                 found.append(f"{name}=={self.versions[name]}")
             elif name in self.moved or (not self.versions and len(set(pinned)) == 1):
@@ -158,7 +158,7 @@ class _StackMix:
                 found.append(f"{name}>={public[0]},<={public[1]}")
             elif len(pinned) == 1:
                 found.append(f"{name}<={public[0]}")
-        return [pins.on_platform(platform, each) for each in found]
+        return [pins.on_platform(platform, text) for text in found]
 
     def declaration(self, undeclared: Sequence[Change], constraints: Sequence[str]) -> Stack:
         """Narrow the stack to this mix, and drop what its target says of the `undeclared`."""
@@ -166,7 +166,7 @@ class _StackMix:
         if undeclared:
             stack = self._without([change for change in undeclared if change.stack == stack.name])
         python = Lock(stack, self._lock_for(PYTHON), must_be_fresh=False).interpreter(platforms[0])
-        own = (each for platform in platforms for each in self._constraints(platform))
+        own = (text for platform in platforms for text in self._constraints(platform))
         return replace(
             stack,
             python=python.minor_version,
@@ -196,7 +196,7 @@ class _StackMix:
         def is_pinned(source: str) -> bool:
             return source in pins.git_pins(stack, self._lock_for(source))
 
-        required = [loosened(each) for each in stack.requirements if name_of(each) not in absent]
+        required = [loosened(text) for text in stack.requirements if name_of(text) not in absent]
         return replace(
             stack,
             requirements=(*required, *sorted(one_sided - absent)),

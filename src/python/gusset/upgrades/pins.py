@@ -165,8 +165,8 @@ def visible(
             if package.needs_build:
                 helpers = stack.build_settings(package.name, package.source).sources
                 names |= {build_name(package.name), *(canonical_name(s.name) for s in helpers)}
-                tools = locked.keys() - {each.name for each in used}
-                used += (each for each in _build_tools(stack, files, package) if each.name in tools)
+                tools = locked.keys() - {pin.name for pin in used}
+                used += (tool for tool in _build_tools(stack, files, package) if tool.name in tools)
         found |= {(stack.name, name): pins[name].identity for name in names & pins.keys()}
     return found
 
@@ -175,7 +175,7 @@ def groups(names: Iterable[str], stacks: Iterable[Stack]) -> list[set[str]]:
     """Find the sets of these names that are upgraded as one, whatever a resolver would allow."""
     known = set(names)
     found = [
-        {name for name in known if any(fnmatchcase(name, each) for each in patterns)}
+        {name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)}
         for patterns in _TOGETHER
     ]
     for build in (build for stack in stacks for build in stack.builds):

@@ -81,7 +81,7 @@ class ScratchCopy:
         replace_directories(self.root, locks)
         directory, specs = self.root / dist / results.DIRECTORY, self.directory / "specs"
         remove(directory)
-        specs.write_text("".join(f"{each}\n" for batch in batches for each in batch.addresses))
+        specs.write_text("".join(f"{spec}\n" for batch in batches for spec in batch.addresses))
         flags = [f"--spec-files={specs}", "--gusset-missing-hardware=skip", *self.flags]
         failure = self._pants(*flags, "test", "--output=failed", *(["--force"] if force else []))
         runs = (codec.loads(results.Run, path.read_bytes()) for path in directory.glob("*.json"))
@@ -90,7 +90,7 @@ class ScratchCopy:
         found = {}
         for batch in batches:
             if own := [record for record in records if record.target in batch.addresses]:
-                if all(each.outcome is not Outcome.NO_RESULT or each.detail for each in own):
+                if all(record.outcome is not Outcome.NO_RESULT or record.detail for record in own):
                     found[batch] = Result.of(own)
             elif records or failure is None:
                 found[batch] = Result(Outcome.NOT_RUN, "Left out by the options of this run.")

@@ -101,7 +101,7 @@ def _between(space: Space, passing: State, failing: State) -> Iterator[State]:
     forcing_all: list[State] = []
     for part in (*halves, *singles):
         wanted = passing | set(part)
-        if any(each <= wanted for each in forcing_all):
+        if any(forcing <= wanted for forcing in forcing_all):
             continue
         state = space.at_least(wanted)
         if state == failing:
@@ -164,7 +164,7 @@ def largest_passing(
         held = [name for name in space.order if name not in state]
         additions = [*({name} for name in held), in_step - state]
         larger = (space.at_least(state | more) for more in additions if more)
-        better = next((each for each in larger if each and not objection(each)), None)
+        better = next((found for found in larger if found and not objection(found)), None)
         if better is None:
             return state, conflicts
         state = better

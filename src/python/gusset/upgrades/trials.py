@@ -35,19 +35,19 @@ class Result:
     def of(cls, records: Sequence[Record]) -> Self:
         """Combine the records of a batch, which Pants may have split among several processes."""
         # A file whose cases all skip takes nothing from the others of its batch.
-        if not (tried := [each for each in records if each.outcome is not Outcome.NOT_RUN]):
+        if not (tried := [record for record in records if record.outcome is not Outcome.NOT_RUN]):
             return cls(Outcome.NOT_RUN, log_tail(records[0].detail))
-        worst = min(tried, key=lambda each: list(Outcome).index(each.outcome))
+        worst = min(tried, key=lambda record: list(Outcome).index(record.outcome))
         if not worst.cases:
             return cls(Outcome.NO_RESULT, log_tail(worst.detail))
-        processes = dict.fromkeys(each.cases for each in tried if each.cases)
-        slices = [each.slice for each in tried]
+        processes = dict.fromkeys(record.cases for record in tried if record.cases)
+        slices = [record.slice for record in tried]
         return cls(
             worst.outcome,
             log_tail(worst.cases.first_failure or worst.detail),
             tuple(name for cases in processes for name in cases.failed),
             sum(cases.passed for cases in processes),
-            any(each.flaky for each in tried),
+            any(record.flaky for record in tried),
             tuple(sorted(set().union(*slices))) if all(slices) else (),
         )
 
@@ -94,7 +94,7 @@ class Journal:
         return len(self._attempts)
 
     def attempts(self, key: str) -> list[Result]:
-        return [result for each, result in self._attempts if each == key]
+        return [result for tried, result in self._attempts if tried == key]
 
     def add(self, results: Mapping[str, Result]) -> None:
         self._attempts += results.items()
@@ -143,10 +143,11 @@ class Trials:
             visible = pins.visible(self.stacks_of(batch), locks)
             keys[batch] = codec.digest(batch.addresses, sorted(visible.items()))
         directories = {s.lock_directory: locks[s.name] for s in self.stacks if s.name in locks}
-        while due := [each for each in batches if len(self.journal.attempts(keys[each])) <= number]:
+        attempts = self.journal.attempts
+        while due := [batch for batch, key in keys.items() if len(attempts(key)) <= number]:
             results = self.run_tests(directories, due, number > 0)
             self.journal.add({keys[batch]: results[batch] for batch in due})
-        return {batch: self.journal.attempts(keys[batch])[number] for batch in batches}
+        return {batch: attempts(key)[number] for batch, key in keys.items()}
 
     def results(self, locks: Locks, retries: Mapping[Batch, int]) -> dict[Batch, Result]:
         """Run batches with retries. One that fails and then passes counts as passed, and flaky."""

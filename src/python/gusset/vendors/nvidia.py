@@ -78,9 +78,9 @@ class Nvidia(Vendor):
     def driver_path(self, environ: Mapping[str, str]) -> list[str]:
         listed = [*environ.get("LD_LIBRARY_PATH", "").split(":"), f"{self.driver_directory}/lib64"]
         real = (
-            each for each in listed if each.startswith("/") and not _PASSED_OVER.fullmatch(each)
+            path for path in listed if path.startswith("/") and not _PASSED_OVER.fullmatch(path)
         )
-        return [each for each in real if os.path.exists(f"{each}/libcuda.so.1")][:1]
+        return [path for path in real if os.path.exists(f"{path}/libcuda.so.1")][:1]
 
     def driver_files(self, environ: Mapping[str, str]) -> dict[str, str]:
         return nvidia_files.find(self.driver_path(environ), environ)

@@ -11,8 +11,8 @@ from gusset.vendors.interface import Vendor
 
 
 def _discover() -> Iterator[Vendor]:
-    for each in pkgutil.iter_modules(vendors.__path__, f"{vendors.__name__}."):
-        if vendor := getattr(importlib.import_module(each.name), "VENDOR", None):
+    for module in pkgutil.iter_modules(vendors.__path__, f"{vendors.__name__}."):
+        if vendor := getattr(importlib.import_module(module.name), "VENDOR", None):
             yield vendor
 
 

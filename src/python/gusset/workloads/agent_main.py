@@ -223,7 +223,7 @@ def main(settings: dict[str, Any], command: list[str]) -> None:
     deadline = time.monotonic() + GRACE_SECONDS
     for child in running.values():
         child.terminate()
-    while time.monotonic() < deadline and any(each.poll() is None for each in running.values()):
+    while time.monotonic() < deadline and any(child.poll() is None for child in running.values()):
         time.sleep(0.02)
     kill_the_rest(running.values(), marker)
     ranks_ended.set()

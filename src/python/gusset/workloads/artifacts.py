@@ -24,7 +24,7 @@ class Artifacts:
         """Check the URL and install its library, so that a mistake costs no accelerator time."""
         scheme = url.partition("://")[0] if "://" in url else ""
         if scheme not in _PACKAGES:
-            known = choices(f"{scheme}://", [f"{each}://" for each in _PACKAGES])
+            known = choices(f"{scheme}://", [f"{name}://" for name in _PACKAGES])
             raise GussetError(f"[gusset].artifact_url has no scheme that Gusset knows. {known}")
         pins = own_locks.environment("fsspec", [_PACKAGES[scheme]], context.machine.gusset_home)
         self._python, self._url = ensure_environment(context, pins) / "bin/python", url

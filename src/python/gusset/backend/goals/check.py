@@ -74,11 +74,11 @@ async def gather_code(targets: AllTargets, unions: UnionMembership) -> AllCode:
 
 
 def _root_of(path: str, roots: Sequence[str]) -> str:
-    return next((each for each in ancestors(path) if each in roots), "")
+    return next((directory for directory in ancestors(path) if directory in roots), "")
 
 
 def _root_paths(roots: AllSourceRoots) -> list[str]:
-    return sorted("" if each.path == "." else each.path for each in roots)
+    return sorted("" if root.path == "." else root.path for root in roots)
 
 
 def _without_namesakes(files: Iterable[str], roots: Sequence[str]) -> list[list[str]]:
@@ -93,7 +93,7 @@ def _without_namesakes(files: Iterable[str], roots: Sequence[str]) -> list[list[
 async def _named_paths(specs: Iterable[str], root: BuildRoot) -> set[str]:
     """Find the paths on the command line, which start from the directory that Pants was run in."""
     here = (await engine.variables(["PWD"])).get("PWD", root.path)
-    paths = (each.partition("@")[0].partition(":")[0] for each in specs)
+    paths = (spec.partition("@")[0].partition(":")[0] for spec in specs)
     return {
         path[2:] if path.startswith("//") else posixpath.relpath(f"{here}/{path}", root.path)
         for path in paths
@@ -152,7 +152,7 @@ async def check(
 ) -> CheckResults:
     if is_skipped(options, unions.get(CheckRequest)):
         return CheckResults([], checker_name=request.tool_name)
-    targets = await engine.targets(each.address for each in request.field_sets)
+    targets = await engine.targets(field_set.address for field_set in request.field_sets)
     paths = [target[PythonSourceField].file_path for target in targets]
     configs = {} if options.config else await nearest_configs(paths)
     groups: dict[tuple[Address, str | None], set[str]] = {}
@@ -169,7 +169,7 @@ async def check(
         for stack, config in sorted(groups, key=str)
         for files in _without_namesakes(groups[stack, config], _root_paths(source_roots))
     ]
-    results = await MultiGet(Get(CheckResult, Partition, each) for each in partitions)
+    results = await MultiGet(Get(CheckResult, Partition, partition) for partition in partitions)
     return CheckResults(results, checker_name=request.tool_name)
 
 

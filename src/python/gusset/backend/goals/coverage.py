@@ -35,13 +35,13 @@ async def report_coverage(
     if options.global_report:
         targets = tuple(await engine.all_targets())
     else:
-        targets = await closure_of(address for each in measured for address in each.addresses)
+        targets = await closure_of(address for batch in measured for address in batch.addresses)
     sources = await engine.python_sources(t for t in targets if t.has_field(PythonSourceField))
     snapshot = sources.source_files.snapshot
     config, config_digest = await coverage_config(options)
     inputs = [snapshot.digest, config_digest]
-    for number, each in enumerate(measured):
-        inputs.append(await engine.prefixed(each.digest, f"{COVERAGE_INPUTS}/{number}"))
+    for number, batch in enumerate(measured):
+        inputs.append(await engine.prefixed(batch.digest, f"{COVERAGE_INPUTS}/{number}"))
     kinds = tuple(kind.value for kind in options.report)
     everything = tuple(file for file in snapshot.files if file.endswith(".py"))
     call = await processes.prepare(

@@ -84,8 +84,8 @@ async def export_stacks(
         request = environments.ExportRequest(
             installable.environment,
             os.path.join(root.path, dist.relpath, "export", relative),
-            tuple(os.path.normpath(os.path.join(root.path, each.path)) for each in source_roots),
-            tuple((each.pin.name, each.project.directory) for each in projects),
+            tuple(os.path.normpath(os.path.join(root.path, top.path)) for top in source_roots),
+            tuple((editable.pin.name, editable.project.directory) for editable in projects),
             generated.obsolete,
         )
         argv = (

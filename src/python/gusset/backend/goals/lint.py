@@ -186,7 +186,7 @@ async def format_files(batch: Format.Batch, options: RuffOptions) -> FixResult:
 def _rules(tool: type[AbstractLintRequest], *, in_lint: bool) -> list[UnionRule]:
     """Register a tool either for `lint` or for the goals that edit. Pants would do both."""
     for_lint = (AbstractLintRequest, AbstractLintRequest.Batch, LintFilesRequest.PartitionRequest)
-    return [each for each in tool.rules() if (each.union_base in for_lint) == in_lint]
+    return [union for union in tool.rules() if (union.union_base in for_lint) == in_lint]
 
 
 EXTRA_RULES = [

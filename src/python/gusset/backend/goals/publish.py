@@ -135,7 +135,8 @@ async def publish_image(
         relatives=await relatives_of(image, options),
     )
     platforms = summary["platforms"] if push.platform_tags else ()
-    names = [*push.tags, *(tags.for_platform(tag, each) for tag in push.tags for each in platforms)]
+    names = list(push.tags)
+    names += (tags.for_platform(tag, platform) for tag in push.tags for platform in platforms)
     for tag in names:
         claims.take(f"{destination}:{tag}", address.spec, push.digest)
     call = await processes.prepare(push, f"Push {address}")

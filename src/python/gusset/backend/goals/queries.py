@@ -138,8 +138,8 @@ class UpgradeQuery(Goal):
 
 async def _describe_batch(tests: list[Target]) -> Batch:
     closure = await closure_of(test.address for test in tests)
-    stacks = (each.address.target_name for each in closure if isinstance(each, AcceleratorStack))
-    has_image = any(each.has_field(BaseField) for each in closure)
+    stacks = (dep.address.target_name for dep in closure if isinstance(dep, AcceleratorStack))
+    has_image = any(dep.has_field(BaseField) for dep in closure)
     host_only = tests[0].has_field(fields.TestSourceField) and not has_image
     sliced = host_only and tests[0][fields.SliceStackField].value
     imports: set[str] = set()

@@ -35,7 +35,7 @@ class IPythonOnAStack(ReplImplementation):
 
 async def _stack_for(targets: Sequence[Target], options: GussetOptions) -> Address:
     """Choose the one stack that the targets are, or else name, or else the default."""
-    stacks = {each.address for each in targets if isinstance(each, AcceleratorStack)}
+    stacks = {target.address for target in targets if isinstance(target, AcceleratorStack)}
     for target in targets if len(stacks) != 1 else ():
         if stack := await declared_stack(target):
             stacks.add(stack)
@@ -52,8 +52,8 @@ async def _stack_for(targets: Sequence[Target], options: GussetOptions) -> Addre
 async def _repl(
     targets: Sequence[Target], stack: Address, arguments: tuple[str, ...], options: ReplSubsystem
 ) -> ReplRequest:
-    has_code = any(each.has_field(PythonSourceField) for each in targets)
-    code = tuple(each.address for each in targets) if has_code else ()
+    has_code = any(target.has_field(PythonSourceField) for target in targets)
+    code = tuple(target.address for target in targets) if has_code else ()
     command = await command_for(
         ProgramRequest("the repl", stack, code, arguments, restartable=options.restartable)
     )
@@ -85,4 +85,4 @@ async def ipython(
     return await _repl(repl.targets, address, ("-m", "IPython"), options)
 
 
-EXTRA_RULES = [UnionRule(ReplImplementation, each) for each in (PythonOnAStack, IPythonOnAStack)]
+EXTRA_RULES = [UnionRule(ReplImplementation, shell) for shell in (PythonOnAStack, IPythonOnAStack)]

@@ -50,7 +50,7 @@ def _kept_out_by(stack: Stack, name: str) -> str:
 @goal_rule
 async def print_reasons(console: Console, options: WhyQueryOptions) -> WhyQuery:
     name, known = name_of(options.package), await known_stacks()
-    addresses = [known.named(each, "--stack") for each in options.stacks] or known.addresses
+    addresses = [known.named(text, "--stack") for text in options.stacks] or known.addresses
     having, lacking, unreadable, names = [], [], [], set[str]()
     for address in sorted(set(addresses)):
         try:
@@ -58,13 +58,13 @@ async def print_reasons(console: Console, options: WhyQueryOptions) -> WhyQuery:
         except GussetError as error:
             unreadable.append(str(error))
             continue
-        names.update(*(each.slicer.packages for each in locks))
-        if locked := next((each for each in locks if name in each.slicer.packages), None):
+        names.update(*(lock.slicer.packages for lock in locks))
+        if locked := next((lock for lock in locks if name in lock.slicer.packages), None):
             having.append(locked)
         else:
             lacking.append((locks[0].stack.address, _kept_out_by(locks[0].stack, name)))
 
-    pins = [replace(each.slicer.packages[name], via=()) for each in having]
+    pins = [replace(lock.slicer.packages[name], via=()) for lock in having]
     files = tuple(dict.fromkeys(pins))
     sizes = await processes.run(SizesRequest(files), f"Measure {name}") if files else ()
     reasons = tuple(

@@ -52,7 +52,7 @@ async def chain_of(image: Target) -> Chain:
                 "address of a `debian_base`, a `base_image` or an `accelerator_image`."
             )
         if below in images:
-            cycle = " stands on ".join(str(each.address) for each in (*images[::-1], below))
+            cycle = " stands on ".join(str(target.address) for target in (*images[::-1], below))
             raise GussetError(f"Images stand on each other in a cycle: {cycle}. Change one `base`.")
         images.insert(0, below)
 
@@ -123,7 +123,7 @@ async def pinned_bases(
         if missing := set(chain.system_packages) - dict(pins.choices).keys():
             raise lock.unusable(pins_file, f"lacks {min(missing)}, which {image} needs")
         # Without what only other images need, so that a change to those is no change to this one.
-        wanted = tuple(each for each in pins.choices if each[0] in chain.system_packages)
+        wanted = tuple(choice for choice in pins.choices if choice[0] in chain.system_packages)
         pins = replace(pins, optional=pins.added_by(chain.system_packages), choices=wanted)
         bases.append(Base(address, pins))
     return bases

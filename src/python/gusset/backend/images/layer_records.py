@@ -33,7 +33,7 @@ def keys_of(image: ImageRequest, destination: Reference) -> tuple[str, ...]:
         for variant in image.variants
         for part in (added, *(pin.key for pin in variant.environments[-1].packages))
     ]
-    stacks = [[each.key for each in variant.environments] for variant in image.variants]
+    stacks = [[stack.key for stack in variant.environments] for variant in image.variants]
     return (codec.digest(parts, stacks), *parts)
 
 

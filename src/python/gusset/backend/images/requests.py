@@ -86,12 +86,12 @@ async def _extra_files(image: Target) -> tuple[Pairs, Digest]:
     for path, spec in (image[fields.ExtraFilesField].value or {}).items():
         address = await address_in(spec, image.address, alias)
         files = await engine.expanded(address)
-        if not files or not all(each.has_field(FileSourceField) for each in files):
+        if not files or not all(file.has_field(FileSourceField) for file in files):
             raise invalid(alias, image.address, f"names {spec}, which is no `file` or `files`.")
         if len(files) > 1 and not path.endswith("/"):
             problem = f"puts {len(files)} files at {path}. End the path with / for a directory."
             raise invalid(alias, image.address, problem)
-        for source in (each[FileSourceField] for each in files):
+        for source in (file[FileSourceField] for file in files):
             below = posixpath.relpath(source.file_path, address.spec_path or ".")
             placed.append((path + below if path.endswith("/") else path, source.file_path))
             digests.append(await engine.sources(source))
@@ -122,7 +122,7 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipmen
         own.untracked |= await check_origins(image.address, extra, declared=extra)
         shipments.append(own)
         data, code = await _new_files(below, own.data), await _new_files(below, own.code)
-        inherited = {each.address for stage in stages for each in stage.downloads}
+        inherited = {download.address for stage in stages for download in stage.downloads}
         downloads = tuple(d for d in await downloads_of(own.targets) if d.address not in inherited)
         for digest, name in ((code, CODE), (data, DATA), (files, FILES)):
             if digest != EMPTY_DIGEST:
@@ -146,11 +146,11 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipmen
 
 async def _provenance(shipments: list[Shipment]) -> Provenance:
     fallbacks = set()
-    for project in (project for each in shipments for project in each.projects):
+    for project in (project for shipment in shipments for project in shipment.projects):
         fallbacks.add(await fallback_version(project))
     return Provenance(
-        tuple(sorted({path for each in shipments for path in each.undeclared})),
-        tuple(sorted({path for each in shipments for path in each.untracked})),
+        tuple(sorted({path for shipment in shipments for path in shipment.undeclared})),
+        tuple(sorted({path for shipment in shipments for path in shipment.untracked})),
         tuple(sorted(fallbacks - {""})),
     )
 
@@ -203,13 +203,13 @@ async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImag
     stages, inputs, shipments = await _stages(chain)
     bases = await pinned_bases(chain, platforms, options)
     stacks = []
-    for each in chain.images:
-        stacks.append(await stack_of(each[StackField]))
+    for link in chain.images:
+        stacks.append(await stack_of(link[StackField]))
     stack = stacks[-1]
     shipments[-1].untracked |= await check_local_sources(address, stack)
     on_vendor_python = bool(bases[0].python)
-    given = {path for each in shipments for path in each.origins.values()}
-    scripts = {path for each in shipments for path in each.scripts}
+    given = {path for shipment in shipments for path in shipment.origins.values()}
+    scripts = {path for shipment in shipments for path in shipment.scripts}
     command = (*(stages[-1].settings.entrypoint or ()), *(stages[-1].settings.cmd or ()))
 
     variants, wheels = [], []
@@ -234,13 +234,13 @@ async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImag
         await check_shipped_imports(address, shipments, command, own, available, contents)
         shadows = await shadows_of(contents)
         # Scripts are run by their paths, so it does not matter if no import finds them.
-        hidden = tuple(each for each in shadows.hidden if not each.files <= scripts)
+        hidden = tuple(shadow for shadow in shadows.hidden if not shadow.files <= scripts)
         await announce(replace(shadows, hidden=hidden), stack.address, given)
         sources = await _sources(stack, shipped, options)
         variants.append(Variant(platform.name, base, tuple(environments), sources))
 
     replaced = {
-        name for each in chain.images for name in each[fields.ReplacePackagesField].value or ()
+        name for link in chain.images for name in link[fields.ReplacePackagesField].value or ()
     }
     replaced |= {name for name, _ in stack.substitutes if on_vendor_python}
     request = ImageRequest(

@@ -37,7 +37,7 @@ async def check_whole(
     user: Address, projects: Iterable[BuiltProject], wanted: Iterable[str] = ()
 ) -> None:
     """Refuse a checkout that lacks `wanted` files, or a part of a project's packages."""
-    packages = {each for project in projects for each in project.packages}
+    packages = {package for project in projects for package in project.packages}
     absent = (await Get(WorkingTree)).absent
     if lacking := {*wanted, *(path for path in absent if packages.intersection(ancestors(path)))}:
         raise GussetError(
@@ -66,7 +66,7 @@ async def check_origins(user: Address, paths: Iterable[str], declared: Collectio
     tree = await Get(WorkingTree)
     if tree.refusal:
         raise GussetError(f"{user}: Gusset ships only what git has, and {tree.refusal}")
-    real = {each for path in paths for each in (path, tree.real_path(path))} & tree.files.keys()
+    real = {name for path in paths for name in (path, tree.real_path(path))} & tree.files.keys()
     real = {path for path in real if not path.endswith((".gitignore", ".gitattributes"))}
     others = {path for path in real if not path.endswith((*data.PYTHON, *DECLARATIONS))}
     if stray := (others & tree.untracked).difference(declared):

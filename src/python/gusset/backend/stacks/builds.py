@@ -86,7 +86,7 @@ async def _check_overrides(options: GussetOptions) -> None:
     """Refuse a misspelt `--gusset-source`, which would give a green run of the locked commit."""
     for name, value in options.source_overrides.items():
         targets = await engine.all_targets()
-        known = {each.address.target_name for each in targets if isinstance(each, GitSourceTarget)}
+        known = {t.address.target_name for t in targets if isinstance(t, GitSourceTarget)}
         if not value:
             raise GussetError("--gusset-source takes NAME=URL#REF, NAME=#REF or NAME=PATH.")
         if name not in known:
@@ -112,7 +112,7 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
     patches = []
     for patch in pin.patches:
         content = lock.files.get(patch.file, b"")
-        hashes = {hashlib.sha256(each).hexdigest(): each for each in (content, as_written(content))}
+        hashes = {hashlib.sha256(form).hexdigest(): form for form in (content, as_written(content))}
         if patch.sha256 not in hashes:
             raise lock.unusable(patch.file, "is missing or was edited")
         patches.append(patch_text(patch.origin, hashes[patch.sha256]))
@@ -174,9 +174,9 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         if source.name == package.source or source in settings.sources:
             trees[source.name] = await git_tree(lock, source, options)
     local = [source for source in stack.local_sources if source.name == package.source]
-    for each in local:
-        trees[each.name] = SourceTree(
-            each.name, InputDirectory(f"{LOCAL_SOURCES}/{each.directory}")
+    for project in local:
+        trees[project.name] = SourceTree(
+            project.name, InputDirectory(f"{LOCAL_SOURCES}/{project.directory}")
         )
     recipe = Recipe(
         trees[package.source]

@@ -71,7 +71,7 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
         builds.append(build_settings(package, settings, helpers, address))
 
     overrides = _normalised(listed(fields.OverridesField), f"{address}: `overrides`", ())
-    sources = [each.name for each in git] + [each.name for each in local]
+    sources = [source.name for source in git] + [source.name for source in local]
     sources += parent.source_names if parent else []
     supplied = {*map(name_of, overrides), *map(canonical_name, sources)}
     requirements, constraints = await _from_files(target, supplied)
@@ -112,7 +112,7 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
         local_sources=tuple(local),
         builds=tuple(builds),
         omit_files=tuple(
-            sorted((canonical_name(name), each) for name, globs in omitted for each in globs)
+            sorted((canonical_name(name), pattern) for name, globs in omitted for pattern in globs)
         ),
         pins_from=_beside(address, pins_from) if pins_from else "",
     )
@@ -166,7 +166,7 @@ async def _is_a_project(directory: str) -> bool:
         return False
     family = (await Get(OptionalAddressFamily, AddressFamilyDir(directory))).address_family
     declared = family.name_to_target_adaptors.values() if family else ()
-    return any(each.type_alias == PythonProject.alias for _, each in declared)
+    return any(adaptor.type_alias == PythonProject.alias for _, adaptor in declared)
 
 
 async def _from_files(stack: Target, supplied: Collection[str]) -> tuple[list[str], list[str]]:
@@ -240,7 +240,7 @@ async def find_named_files(targets: AllTargets) -> NamedFiles:
     for target in targets:
         found.update(file.path for file in await _requirement_files(target))
         patches = target.get(source_fields.PatchesField).value or ()
-        found |= {_beside(target.address, each) for each in patches if each.endswith(FILE_SUFFIXES)}
+        found |= {_beside(target.address, name) for name in patches if name.endswith(FILE_SUFFIXES)}
     return NamedFiles(frozenset(found))
 
 

@@ -23,7 +23,7 @@ async def _pinned(target: HuggingFaceRepo | RemoteFileTarget) -> Download:
     lock, _ = await read_lock(target.spec())
     pins, address = lock.json(PINS_FILE, DownloadPins), target.address.spec
     hashes = [pins.commit or "0", *(file.sha256 for file in pins.files)]
-    if not (pins.files and all(re.fullmatch("[0-9a-f]+", each) for each in hashes)):
+    if not (pins.files and all(re.fullmatch("[0-9a-f]+", value) for value in hashes)):
         raise lock.unusable(PINS_FILE, "is damaged: it lacks a hash")
     if isinstance(target, RemoteFileTarget):
         places = map(glob.escape, filter(None, (target.path, *ancestors(target.path))))
@@ -41,18 +41,18 @@ async def _pinned(target: HuggingFaceRepo | RemoteFileTarget) -> Download:
 
 
 async def downloads_of(closure: Iterable[Target]) -> tuple[Download, ...]:
-    wanted = (each for each in closure if isinstance(each, (HuggingFaceRepo, RemoteFileTarget)))
+    wanted = (dep for dep in closure if isinstance(dep, (HuggingFaceRepo, RemoteFileTarget)))
     downloads = []
-    for target in sorted(wanted, key=lambda each: each.address):
+    for target in sorted(wanted, key=lambda target: target.address):
         downloads.append(await _pinned(target))
-    downloads = [_with_main(each, downloads) for each in downloads]
+    downloads = [_with_main(download, downloads) for download in downloads]
     seen: dict[str, tuple[str, str]] = {}
-    for each in downloads:
-        for path, content in (*each.placed(), *each.refs()):
-            other, theirs = seen.setdefault(path, (each.address, content))
+    for download in downloads:
+        for path, content in (*download.placed(), *download.refs()):
+            other, theirs = seen.setdefault(path, (download.address, content))
             if theirs != content:
                 raise GussetError(
-                    f"{other} and {each.address} pin different contents for one name, {path}.\n"
+                    f"{other} and {download.address} pin different contents for one name, {path}.\n"
                     "Depend on one of them, or lock both again together."
                 )
     return tuple(downloads)
@@ -62,7 +62,7 @@ def _with_main(download: Download, downloads: Iterable[Download]) -> Download:
     """Let code that names no revision find a repository that is pinned to just one commit."""
     if not (own := download.snapshot):
         return download
-    snapshots = filter(None, (each.snapshot for each in downloads))
-    if any(each.repo == own.repo and each.commit != own.commit for each in snapshots):
+    snapshots = filter(None, (download.snapshot for download in downloads))
+    if any(other.repo == own.repo and other.commit != own.commit for other in snapshots):
         return download
     return replace(download, snapshot=replace(own, refs=tuple(sorted({*own.refs, "main"}))))

@@ -217,7 +217,6 @@ class SlurmClusterTarget(ClusterTarget):
     )
 
     def spec(self, registry: str) -> SlurmCluster:
-        lists = (
-            self[each].value or () for each in (SbatchArgsField, SrunArgsField, ContainerArgsField)
-        )
+        fields = (SbatchArgsField, SrunArgsField, ContainerArgsField)
+        lists = (self[field].value or () for field in fields)
         return SlurmCluster(*self._common(registry), self[ContainerField].value, *lists)

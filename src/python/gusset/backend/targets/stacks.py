@@ -27,7 +27,7 @@ from gusset.errors import choices
 from gusset.model.stacks.lock_rules import COMMON_RULES
 from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
 
-RULES = sorted({*COMMON_RULES, *(name for each in DEVICE_VENDORS for name in each.lock_rules())})
+RULES = sorted(set(COMMON_RULES).union(*(vendor.lock_rules() for vendor in DEVICE_VENDORS)))
 
 
 class AcceleratorField(Checked, StringField):

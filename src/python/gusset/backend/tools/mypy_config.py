@@ -19,18 +19,18 @@ _CONFIGS = {
 }
 
 
+def _candidates(directory: str) -> list[str]:
+    directories = ancestors(f"{directory}/.")
+    return [posixpath.join(above, name) for above in directories for name in _CONFIGS]
+
+
 async def nearest_configs(files: Iterable[str]) -> dict[str, str | None]:
     """Find the configuration that mypy would read in the directory of each of these files."""
-    candidates = {
-        directory: [
-            posixpath.join(each, name) for each in ancestors(f"{directory}/.") for name in _CONFIGS
-        ]
-        for directory in set(map(parent, files))
-    }
-    paths = sorted({path for each in candidates.values() for path in each})
+    candidates = {directory: _candidates(directory) for directory in set(map(parent, files))}
+    paths = sorted({path for listed in candidates.values() for path in listed})
     found = await engine.contents(await engine.globbed(map(glob.escape, paths)))
     valid = {path for path in found if re.search(_CONFIGS[posixpath.basename(path)], found[path])}
     return {
-        directory: next(filter(valid.__contains__, each), None)
-        for directory, each in candidates.items()
+        directory: next(filter(valid.__contains__, listed), None)
+        for directory, listed in candidates.items()
     }

@@ -53,8 +53,8 @@ def is_skipped(options: RuffOptions | MypyOptions, tools: Iterable[type]) -> boo
     """Whether one of Gusset's tools stays out. `tools` are the request types of its goal."""
     if not options.options.is_default("skip"):
         return options.skip
-    others = (each for each in tools if not each.__module__.startswith("gusset."))
-    field_sets = filter(None, (getattr(each, "field_set_type", None) for each in others))
+    others = (tool for tool in tools if not tool.__module__.startswith("gusset."))
+    field_sets = filter(None, (getattr(tool, "field_set_type", None) for tool in others))
     return any(
         issubclass(field, PythonSourceField)
         for field_set in field_sets

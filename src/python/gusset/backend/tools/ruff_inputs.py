@@ -57,14 +57,14 @@ def search_arguments(arguments: Sequence[str]) -> tuple[str, ...]:
 
 
 def _above(files: Iterable[str]) -> set[str]:
-    return {each for directory in set(map(parent, files)) for each in ancestors(f"{directory}/.")}
+    return {above for directory in set(map(parent, files)) for above in ancestors(f"{directory}/.")}
 
 
 async def settings_for(files: Sequence[str], arguments: Iterable[str]) -> Digest:
     """Gather the settings above some files, any that `arguments` name, and all that they extend."""
-    wanted = {posixpath.join(each, name) for each in _above(files) for name in _SETTINGS}
-    values = (each.removeprefix("--config=") for each in arguments)
-    wanted.update(posixpath.normpath(each) for each in values if each.endswith(".toml"))
+    wanted = {posixpath.join(directory, name) for directory in _above(files) for name in _SETTINGS}
+    values = (argument.removeprefix("--config=") for argument in arguments)
+    wanted.update(posixpath.normpath(value) for value in values if value.endswith(".toml"))
     while True:
         inside = (path for path in sorted(wanted) if not path.startswith(("/", "../")))
         digest = await engine.globbed(map(glob.escape, inside))

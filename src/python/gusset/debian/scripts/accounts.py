@@ -84,7 +84,7 @@ def _join(tree: Tree, user: str, group: str) -> None:
 
 
 def _unused(tree: Tree, database: str) -> int:
-    return next(each for each in _SYSTEM_NUMBERS if not _find(tree, database, str(each)))
+    return next(free for free in _SYSTEM_NUMBERS if not _find(tree, database, str(free)))
 
 
 def _find(tree: Tree, database: str, key: str) -> list[str] | None:

@@ -19,7 +19,7 @@ class _Group:
 
 def update_alternatives(call: Call) -> None:
     tree = call.tree
-    match [each for each in call.arguments if each not in ("--quiet", "--force")]:
+    match [word for word in call.arguments if word not in ("--quiet", "--force")]:
         case ["--install", link, name, path, priority, *slaves]:
             tree.get(path)
             group = _read(tree, name)
@@ -43,8 +43,8 @@ def _choose(tree: Tree, name: str, group: _Group) -> None:
         group.choices,
         key=lambda path: (group.choices[path][0], bool(current and current.target == path)),
     )
-    for each, link in group.links.items():
-        target, middle = group.choices[best][1].get(each), f"{_LINKS}/{each}"
+    for link_name, link in group.links.items():
+        target, middle = group.choices[best][1].get(link_name), f"{_LINKS}/{link_name}"
         if target and tree.find(target) and tree.is_directory(posixpath.dirname(link)):
             tree.link(middle, target)
             tree.link(link, middle)

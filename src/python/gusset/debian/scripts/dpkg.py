@@ -13,7 +13,7 @@ _SIGNS = {"<<": "lt", "<=": "le", "=": "eq", ">=": "ge", ">>": "gt"}
 
 
 def dpkg(call: Call) -> bool:
-    match [each for each in call.arguments if each != "--"]:
+    match [word for word in call.arguments if word != "--"]:
         case ["--compare-versions", first, relation, second]:
             order = control.compare_versions(first, second)
             if not (first and second):  # No version is the oldest, or with "-nl" the newest.

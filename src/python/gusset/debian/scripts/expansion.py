@@ -40,10 +40,10 @@ class Expander:
                 pieces.append(piece)
             elif pieces:
                 wild = any(
-                    re.search(r"[*?]|\[.+]", each.text) for each in pieces if not each.quoted
+                    re.search(r"[*?]|\[.+]", part.text) for part in pieces if not part.quoted
                 )
                 matches = self._matches(_pattern(pieces)) if wild else []
-                yield from matches or ["".join(each.text for each in pieces)]
+                yield from matches or ["".join(part.text for part in pieces)]
                 pieces = []
 
     def _pieces(self, word: Word, split: bool) -> Iterator[Text | None]:
@@ -76,7 +76,7 @@ class Expander:
                 yield Text(field, False)
 
     def _parameter(self, part: Parameter) -> str:
-        positional = {str(number): each for number, each in enumerate(self.arguments, 1)}
+        positional = {str(number): argument for number, argument in enumerate(self.arguments, 1)}
         joined = dict.fromkeys("@*", " ".join(self.arguments))
         value = (self.variables | positional | joined | {"#": str(len(positional))}).get(part.name)
         text = value or ""

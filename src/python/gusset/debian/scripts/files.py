@@ -108,7 +108,7 @@ def chown(call: Call) -> None:
 
 def chgrp(call: Call) -> None:
     options, (group, *operands) = call.options("Rf")
-    chown(replace(call, arguments=[*(f"-{each}" for each in options), f":{group}", *operands]))
+    chown(replace(call, arguments=[*(f"-{flag}" for flag in options), f":{group}", *operands]))
 
 
 def readlink(call: Call) -> bool:
@@ -144,8 +144,8 @@ def _destinations(call: Call, operands: list[str], follow: bool = True) -> list[
     *sources, last = operands if operands[1:] else [*operands, "."]
     entry = call.tree.find(call.path(last), follow)
     if entry and entry.kind == tarfile.DIRTYPE:
-        return [(each, f"/{entry.path}/{posixpath.basename(each.rstrip('/'))}") for each in sources]
-    return [(each, call.path(last)) for each in sources]
+        return [(path, f"/{entry.path}/{posixpath.basename(path.rstrip('/'))}") for path in sources]
+    return [(path, call.path(last)) for path in sources]
 
 
 def _copy(call: Call, source: str, path: str, follow: bool) -> None:

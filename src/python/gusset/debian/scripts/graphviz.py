@@ -51,8 +51,8 @@ class _Plugin:
         yield f"{name} {self._string(library)} {{"
         for api in self._array(self._pointers[library + 8], _API_SIZE):
             yield f"\t{_APIS[self._integer(api)]} {{"
-            for each in self._array(self._pointers[api + 8], _TYPE_SIZE):
-                yield f"\t\t{self._string(each + 8)} {self._integer(each + 16)}"
+            for entry in self._array(self._pointers[api + 8], _TYPE_SIZE):
+                yield f"\t\t{self._string(entry + 8)} {self._integer(entry + 16)}"
             yield "\t}"
         yield "}"
 

@@ -12,7 +12,7 @@ _STACKS = ("auth", "account", "password", "session", "session-noninteractive")
 def update(call: Call) -> None:
     tree = call.tree
     texts = (tree.text(f"{_PROFILES}/{name}") for name in tree.names(_PROFILES))
-    profiles = [each for text in texts for each in control.paragraphs(text.splitlines())]
+    profiles = [profile for text in texts for profile in control.paragraphs(text.splitlines())]
     enabled = [profile for profile in profiles if profile.get("Default") == "yes"]
     enabled.sort(key=lambda profile: -int(profile["Priority"]))
     for stack in _STACKS:
@@ -33,7 +33,7 @@ def update(call: Call) -> None:
 
 def _rules(profiles: list[dict[str, str]], kind: str, block: str) -> list[str]:
     rules: list[str] = []
-    for profile in (each for each in profiles if each.get(f"{kind}-Type") == block):
+    for profile in (profile for profile in profiles if profile.get(f"{kind}-Type") == block):
         later = profile.get(kind) or profile.get(f"{kind}-Final", "")
         rules += (later if rules else profile.get(f"{kind}-Initial", later)).strip().splitlines()
     return rules

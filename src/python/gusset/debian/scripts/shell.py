@@ -78,8 +78,8 @@ class Shell:
             case syntax.Group(commands, subshell=True):
                 status = self._checked(self._subshell(syntax.Group(commands)))
             case syntax.Group(commands):
-                for each in commands:
-                    status = self._run(each)
+                for part in commands:
+                    status = self._run(part)
             case syntax.Pipeline([only], negated):
                 status = int(self._succeeds(only) == negated)
             case syntax.Pipeline(commands, negated=True):
@@ -96,7 +96,7 @@ class Shell:
             case syntax.Case(word, branches):
                 text = self._expand.text(word)
                 for patterns, body in branches:
-                    if any(fnmatchcase(text, self._expand.pattern(each)) for each in patterns):
+                    if any(fnmatchcase(text, self._expand.pattern(glob)) for glob in patterns):
                         status = self._run(body)
                         break
             case syntax.Function(name, body):
@@ -139,7 +139,7 @@ class Shell:
 
     def _rounds(self, loop: syntax.For | syntax.While) -> Iterator[None]:
         if isinstance(loop, syntax.For):
-            for value in [each for word in loop.words for each in self._expand.fields(word)]:
+            for value in [text for word in loop.words for text in self._expand.fields(word)]:
                 self.variables[loop.name] = value
                 yield
             return
@@ -154,19 +154,20 @@ class Shell:
         call, tree = self.call, self.call.tree
         before, files = (call.stdin, call.stdout), {}
         try:
-            for each in redirections:
-                if each.descriptor >= 2:
+            for redirection in redirections:
+                if redirection.descriptor >= 2:
                     continue
-                text = self._expand.text(each.word)
-                if "&" in each.operator or text.startswith("/dev/"):
-                    if text != str(each.descriptor):
-                        setattr(call, "stdout" if each.descriptor else "stdin", Output())
-                elif "<" in each.operator:
-                    is_file = each.operator == "<"
+                text = self._expand.text(redirection.word)
+                if "&" in redirection.operator or text.startswith("/dev/"):
+                    if text != str(redirection.descriptor):
+                        setattr(call, "stdout" if redirection.descriptor else "stdin", Output())
+                elif "<" in redirection.operator:
+                    is_file = redirection.operator == "<"
                     call.stdin = io.StringIO(tree.text(call.path(text)) if is_file else text)
                 else:
                     path = call.path(text)
-                    kept = tree.text(path) if each.operator == ">>" and tree.find(path) else ""
+                    appends = redirection.operator == ">>" and tree.find(path)
+                    kept = tree.text(path) if appends else ""
                     tree.write(path, kept, 0o666 & ~call.umask)
                     call.stdout = files[path, kept] = Output()
             yield
@@ -244,7 +245,7 @@ class Shell:
             case ["shift", *count]:
                 call.arguments = call.arguments[int([*count, "1"][0]) :]
             case ["local" | "export" | "readonly", *_]:
-                for variable, equals, value in (each.partition("=") for each in arguments):
+                for variable, equals, value in (word.partition("=") for word in arguments):
                     if name == "local":
                         self._shadowed.setdefault(variable, variables.get(variable))
                     variables |= {variable: value} if equals else {}
@@ -252,7 +253,7 @@ class Shell:
                 for variable in arguments:
                     variables.pop(variable, None)
             case ["read", *_]:
-                names, line = [each for each in arguments if each != "-r"], call.stdin.readline()
+                names, line = [word for word in arguments if word != "-r"], call.stdin.readline()
                 values = line.strip().split(maxsplit=len(names) - 1)
                 variables |= dict.fromkeys(names, "") | dict(zip(names, values))
                 return int(not line)

@@ -93,7 +93,7 @@ def scan(
                 raise DamagedFile(blob, message) from None
         return json.dumps(vars(found))
 
-    return BaseFiles(**json.loads(cache.survey(([each.digest for each in layers], also), make)))
+    return BaseFiles(**json.loads(cache.survey(([layer.digest for layer in layers], also), make)))
 
 
 def _with_layer(below: BaseFiles, stream: IO[bytes], label: str, also: Sequence[str]) -> BaseFiles:

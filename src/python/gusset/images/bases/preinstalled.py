@@ -141,4 +141,4 @@ def _allows(requirement: Requirement, version: str) -> bool:
         spellings = (version, Version(version).base_version)
     except InvalidVersion:
         return True
-    return any(requirement.specifier.contains(each, prereleases=True) for each in spellings)
+    return any(requirement.specifier.contains(spelling, prereleases=True) for spelling in spellings)

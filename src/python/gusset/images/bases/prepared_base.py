@@ -62,4 +62,4 @@ def prepare(cache: LayerCache, request: ImageRequest, variant: Variant) -> Prepa
 
 
 def variables_of(settings: Mapping[str, Any]) -> dict[str, str]:
-    return dict(each.partition("=")[::2] for each in settings.get("Env") or ())
+    return dict(variable.partition("=")[::2] for variable in settings.get("Env") or ())

@@ -23,7 +23,7 @@ class Site:
 
 
 def virtualenv_site(base: BaseFiles, interpreter: Interpreter, address: str) -> Site:
-    taken = next((f"/{each}" for each in (VENV, PYTHON) if base.has(f"{each}/bin/python")), None)
+    taken = next((f"/{home}" for home in (VENV, PYTHON) if base.has(f"{home}/bin/python")), None)
     if taken or base.real_path("opt") != "opt":
         raise GussetError(
             f"{address}: its base already has {taken or 'a link at /opt'}, where Gusset "
@@ -35,10 +35,10 @@ def virtualenv_site(base: BaseFiles, interpreter: Interpreter, address: str) -> 
 
 def base_python_site(base: BaseFiles, python: str, path: str, version: str, address: str) -> Site:
     """Find where `python -m pip install` would put packages. `path` is the image's PATH."""
-    candidates = [python] if "/" in python else [f"{each}/{python}" for each in path.split(":")]
+    candidates = [python] if "/" in python else [f"{entry}/{python}" for entry in path.split(":")]
     program = next(filter(base.has, candidates), None)
     if not program:
-        others = [f"/{each}" for each in base.files if re.search(r"bin/python[\d.]*$", each)]
+        others = [f"/{file}" for file in base.files if re.search(r"bin/python[\d.]*$", file)]
         fix = f"Set `python` to one of: {', '.join(others)}" if others else "Remove `python`"
         raise GussetError(f"{address} has no program {python!r}. {fix}.")
     binary = base.real_path(program)
@@ -49,7 +49,7 @@ def base_python_site(base: BaseFiles, python: str, path: str, version: str, addr
         home = base.real_path(found[1]) if binary.startswith(f"{prefix}/") else home
     library = f"python{version}"
     named = re.search(r"python(3\.\d+)$", binary) or re.search(r"version\w* = (3\.\d+)", config)
-    present = any(base.has(f"{home}/{each}/{library}/os.py") for each in _LIBS)
+    present = any(base.has(f"{home}/{lib}/{library}/os.py") for lib in _LIBS)
     is_right_version = named[1] == version if named else present
     if not is_right_version:
         actual = f"Python {named[1]}" if named else "another Python"
@@ -59,7 +59,7 @@ def base_python_site(base: BaseFiles, python: str, path: str, version: str, addr
         )
 
     def sites(root: str) -> list[str]:
-        return [base.real_path(f"{root}/{each}/{library}/site-packages") for each in _LIBS]
+        return [base.real_path(f"{root}/{lib}/{library}/site-packages") for lib in _LIBS]
 
     system = sites(home)
     if home == "usr" and base.has("var/lib/dpkg/status"):  # Debian's Python, and so Ubuntu's.

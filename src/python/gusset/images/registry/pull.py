@@ -145,17 +145,17 @@ def _images(
         config = json.loads(_blob(repository, _config_of(value)).read_bytes())
         yield _platform(config), document.digest
         return
-    for each in value["manifests"]:
-        kind = each.get("mediaType", oci.MANIFEST)
-        if kind not in (*oci.INDEXES, *oci.MANIFESTS) or each.get("artifactType"):
+    for entry in value["manifests"]:
+        kind = entry.get("mediaType", oci.MANIFEST)
+        if kind not in (*oci.INDEXES, *oci.MANIFESTS) or entry.get("artifactType"):
             continue
-        if kind in oci.MANIFESTS and each.get("platform"):
-            yield _platform(each["platform"]), each["digest"]
+        if kind in oci.MANIFESTS and entry.get("platform"):
+            yield _platform(entry["platform"]), entry["digest"]
         elif next(lookups) > MAX_LOOKUPS:
             raise ValueError(f"over {MAX_LOOKUPS} of its entries are indexes or name no platform")
         else:
             yield from _images(
-                repository, repository.manifest(_valid_digest(each["digest"])), lookups
+                repository, repository.manifest(_valid_digest(entry["digest"])), lookups
             )
 
 

@@ -104,8 +104,8 @@ def _push_blobs(
     for digest, outcome in zip(digests, outcomes):
         total[outcome] += sizes[digest]
     parts = (
-        f"{counts[each]} {each} ({size_text(total[each])})"
-        for each in ("pushed", "mounted", "present")
+        f"{counts[kind]} {kind} ({size_text(total[kind])})"
+        for kind in ("pushed", "mounted", "present")
     )
     context.progress.say(f"Blobs of {repository.name}: {', '.join(parts)}")
 

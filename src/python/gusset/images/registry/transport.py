@@ -82,7 +82,7 @@ class Transport:
         text = f"HTTP {response.status}"
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             errors = json.loads(response.data)["errors"]
-            details = "; ".join(f"{each['code']}: {each.get('message', '')}" for each in errors)
+            details = "; ".join(f"{error['code']}: {error.get('message', '')}" for error in errors)
             text += f" ({details})"
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = text.replace(secret, "***")

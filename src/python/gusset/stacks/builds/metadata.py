@@ -93,7 +93,7 @@ class MetadataReader:
                 with build_directory(context, recipe) as build:
                     hooks, config = build.hooks(), build.expand_values(settings.config_settings)
                     asked = hooks.get_requires_for_build_wheel(config)
-                    further = [each for each in asked if each not in requirements]
+                    further = [text for text in asked if text not in requirements]
                     if not further:
                         name = hooks.prepare_metadata_for_build_wheel(str(build.output), config)
                         text = (build.output / name / "METADATA").read_text()
@@ -176,7 +176,7 @@ def _without_accelerator_extras(requirement: str, pins: Mapping[str, Package]) -
     if not match or match[1] not in pins or match[1] not in COMPANIONS:
         return requirement
     name, extras, rest = match.groups()
-    kept = ",".join(each for each in extras.split(",") if not re.match("cuda|rocm|tpu", each))
+    kept = ",".join(extra for extra in extras.split(",") if not re.match("cuda|rocm|tpu", extra))
     return f"{name}[{kept}]{rest}" if kept else name + rest
 
 

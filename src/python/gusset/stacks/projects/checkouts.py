@@ -69,7 +69,7 @@ def working_copy(
             # Above the build root or, for a project in a submodule, below it.
             source, real = Path(original("rev-parse", "--show-toplevel")), root.resolve()
             outer = os.path.commonpath([source, real])
-            top, copy = (build.project / each.relative_to(outer) for each in (source, real))
+            top, copy = (build.project / path.relative_to(outer) for path in (source, real))
             flags = ("--quiet", "--shared", "--no-checkout", "--template=")
             original("clone", *flags, str(source), str(top))
             paths += _files_outside_the_project(root, tree, listing.tracked)

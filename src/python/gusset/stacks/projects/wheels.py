@@ -39,7 +39,7 @@ _RESULT = "result.json"
 def build_wheel(
     context: Context, request: ProjectWheelRequest, bubblewrap: Bubblewrap | None = None
 ) -> ProjectWheel:
-    inputs = {p: each for p, each in request.inputs if each and p != HISTORY and p[-1] != "/"}
+    inputs = {p: digest for p, digest in request.inputs if digest and p != HISTORY and p[-1] != "/"}
 
     def kept_for(files: Mapping[str, str]) -> Path:
         key = codec.digest(replace(request, inputs=()), files)
@@ -85,9 +85,9 @@ def _traced_build(copy: Checkout) -> _Trace:
     variables = {**build.variables, build_hook.VARIABLE: str(log)}
     if not build.sandbox:  # There, all builds have the same paths anyway.
         variables["CPPFLAGS"] = shlex.quote(f"-fdebug-prefix-map={build.output.parent}=/build")
-    watched = [(each, copy.root / each) for each in copy.directories]
+    watched = [(directory, copy.root / directory) for directory in copy.directories]
     if (copy.top / ".git").exists():
-        watched += [(each, copy.top / each) for each in (".git", TAGS)]
+        watched += [(name, copy.top / name) for name in (".git", TAGS)]
     hooks = replace(build, variables=variables).hooks()
     with tracing.watching(watched) as opened:
         filename = hooks.build_wheel(build.inside(build.output))
@@ -149,14 +149,15 @@ def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str
     for name in (name for name in generated if members[name].external_attr >> 16 & 0o100):
         Path(GENERATED, generated[name]).chmod(0o755)
 
-    remaining = (each for each in copy.directories if (copy.root / each).is_dir())
+    remaining = (directory for directory in copy.directories if (copy.root / directory).is_dir())
     present = {posixpath.join(d, name) for d in remaining for name in os.listdir(copy.root / d)}
+    scripts = (point for point in points if point.group in SCRIPT_GROUPS and not point.extras)
     return ProjectWheel(
         trace.filename,
         tuple(sorted((copies | generated).items())),
         tuple(installed),
         tuple(requires),
-        tuple(each.module for each in points if each.group in SCRIPT_GROUPS and not each.extras),
+        tuple(script.module for script in scripts),
         tuple(sorted(set(_read(trace, copy, request.tree.project.directory, sources)))),
         tuple(sorted({*present, *generated.values()} - {*copy.paths, *copy.directories, ".git"})),
     )
@@ -186,7 +187,7 @@ def _check_source_roots(
         return
     for name in (name for name in made if name.endswith(".py")):
         roots = {p.removesuffix(name) for p in request.tree.paths if f"/{p}".endswith(f"/{name}")}
-        if roots and roots.isdisjoint(posixpath.join(each, "") for each in request.source_roots):
+        if roots and roots.isdisjoint(posixpath.join(path, "") for path in request.source_roots):
             root = min(roots, key=len).rstrip("/")
             raise GussetError(
                 f"{request.tree.project.address} installs {root}/{name} as {name}, but {root} is "

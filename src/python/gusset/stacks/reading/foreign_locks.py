@@ -57,24 +57,24 @@ def read_pins(
         if not entries:
             return None
 
-    def fits(each: _Entry, extra: str) -> bool:
-        return any(applies(m, {**environment, "extra": extra}) for m in each.markers or ("",))
+    def fits(entry: _Entry, extra: str) -> bool:
+        return any(applies(m, {**environment, "extra": extra}) for m in entry.markers or ("",))
 
-    def rank(each: _Entry) -> tuple[bool, bool, bool]:
-        wanted = (indexes or {}).get(each.name, "").rstrip("/")
-        is_wanted = bool(wanted) and each.index.rstrip("/") == wanted
-        return is_wanted, fits(each, ""), "+" not in each.version  # The main index has no such.
+    def rank(entry: _Entry) -> tuple[bool, bool, bool]:
+        wanted = (indexes or {}).get(entry.name, "").rstrip("/")
+        is_wanted = bool(wanted) and entry.index.rstrip("/") == wanted
+        return is_wanted, fits(entry, ""), "+" not in entry.version  # The main index has no such.
 
     possible = (
-        each
-        for each in entries
-        if any(fits(each, extra) for extra in ("", *_EXTRA.findall(" ".join(each.markers))))
+        entry
+        for entry in entries
+        if any(fits(entry, extra) for extra in ("", *_EXTRA.findall(" ".join(entry.markers))))
     )
-    chosen = {each.name: each for each in sorted(possible, key=rank)}.values()
+    chosen = {entry.name: entry for entry in sorted(possible, key=rank)}.values()
     return ForeignPins(
-        {each.name: each.version for each in chosen if each.version and not each.commit},
-        {each.name: each.commit for each in chosen if each.commit},
-        {each.name: each.index for each in chosen if each.index},
+        {entry.name: entry.version for entry in chosen if entry.version and not entry.commit},
+        {entry.name: entry.commit for entry in chosen if entry.commit},
+        {entry.name: entry.index for entry in chosen if entry.index},
     )
 
 

@@ -14,8 +14,8 @@ _CONSTRAINT = re.compile(r"(\^|~=|~|[<>!=]=?)?\s*v?(\*|\d[\w.*+!-]*)")
 def variants(path: str, name: str, declared: Any) -> list[dict[str, Any]]:
     """Give a dependency as a list of tables, the most general of Poetry's three forms."""
     listed = declared if isinstance(declared, list) else [declared]
-    tables = [{"version": each} if isinstance(each, str) else each for each in listed]
-    if not all(isinstance(each, dict) for each in tables):
+    tables = [{"version": item} if isinstance(item, str) else item for item in listed]
+    if not all(isinstance(table, dict) for table in tables):
         raise GussetError(f"{path}: the dependency {name} is no string or table. Correct it.")
     return tables
 
@@ -27,7 +27,7 @@ def requirements(path: str, name: str, declared: Any) -> Iterator[str]:
             plain = f"{name}{extras} @ {url} "
         else:
             plain = name + extras + specifier(path, str(table.get("version", "*")))
-        marker = " and ".join(f"({each})" for each in _markers(path, table))
+        marker = " and ".join(f"({clause})" for clause in _markers(path, table))
         yield f"{plain}; {marker}" if marker else plain
 
 

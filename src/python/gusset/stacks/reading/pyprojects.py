@@ -52,7 +52,7 @@ def read(path: str, document: Mapping[str, Any]) -> Declared:
         optional = _from_poetry(path, main, optional=True)
         for extra, names in lists("tool.poetry.extras").items():
             wanted = {name_of(str(name)) for name in names}
-            found.extras[extra] = [each for each in optional if name_of(each) in wanted]
+            found.extras[extra] = [text for text in optional if name_of(text) in wanted]
 
     tables = [("dev", entry(path, of_poetry, "dev-dependencies", dict))]
     for name, group in entry(path, of_poetry, "group", dict).items():
@@ -110,7 +110,7 @@ class Expander:
                 own = Requirement(declared_requirement(str(item), project.path, self.own))
                 for name in sorted(own.extras):
                     extra = self.items(other, _named(other, name, other.extras), within)
-                    found += (only_if(own.marker, each) for each in extra)
+                    found += (only_if(own.marker, text) for text in extra)
             elif text := self.spell(str(item), project.path):
                 found.append(text)
         return found
@@ -129,7 +129,7 @@ def requirements_of(
             "Name the file that does, or copy them into the stack's `requirements`."
         )
     expander = Expander(
-        {each.name: each for each in (*siblings, project) if each.name},
+        {declared.name: declared for declared in (*siblings, project) if declared.name},
         lambda text, origin: declared_requirement(text, origin, supplied),
     )
     always = expander.items(project, project.dependencies or [])

@@ -57,14 +57,14 @@ def pin_source(
         elif frozen_before.get(_label(patch.origin)) in old_files:
             content = as_written(old_files[frozen_before[_label(patch.origin)]])
         else:
-            preceding = [each.origin for each in source.patches[: number - 1] if not each.path]
+            preceding = [other.origin for other in source.patches[: number - 1] if not other.path]
             content = _diff_of_ref(mirror, commit, patch.origin, preceding)
         stem = Path(patch.origin).stem if patch.path else patch.origin.rpartition("#")[2]
         file = f"patches/{source.name}/{number:02}-{re.sub(r'[^A-Za-z0-9.]+', '-', stem)}.patch"
         files[file] = content
         frozen.append(FrozenPatch(_label(patch.origin), file, hashlib.sha256(content).hexdigest()))
 
-    texts = tuple(patch_text(each.origin, files[each.file]) for each in frozen)
+    texts = tuple(patch_text(patch.origin, files[patch.file]) for patch in frozen)
     tree = SourceTree(source.name, GitCommit(source.url, commit), source.subdirectory, texts)
     with context.store.scratch() as scratch:
         absorbed = check_out(context, tree, scratch / "tree").absorbed
@@ -89,7 +89,7 @@ def _diff_of_ref(mirror: Mirror, commit: str, origin: str, preceding: Sequence[s
 
     The patch is empty once the ref has been merged.
     """
-    parts = (each.rpartition("#") for each in (origin, *preceding))
+    parts = (text.rpartition("#") for text in (origin, *preceding))
     head, *below = (mirror.follow(ref, fork) for fork, _, ref in parts)
     try:
         base = mirror.git("merge-base", head, commit, *below)

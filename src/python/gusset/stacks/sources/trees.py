@@ -51,7 +51,7 @@ def check_out(context: Context, tree: SourceTree, target: Path) -> PatchedTree:
         git("commit", "--quiet", "--message=Snapshot")
     if tree.patches:
         git.succeeds("update-index", "--refresh")  # The copy has new times and inodes.
-    absorbed = tuple(each.origin for each in tree.patches if not _apply(git, tree.name, each))
+    absorbed = tuple(patch.origin for patch in tree.patches if not _apply(git, tree.name, patch))
     if not (target / tree.subdirectory).is_dir():
         raise GussetError(
             f"git_source {tree.name} has no directory {tree.subdirectory!r}. Correct "

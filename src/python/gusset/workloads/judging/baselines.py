@@ -39,13 +39,13 @@ def parse(path: str, text: str) -> list[Baseline]:
         document = json.loads(text, object_pairs_hook=_without_repeats)
         if document["format"] > FORMAT:
             raise GussetError(f"{path} was written by a newer Gusset. Upgrade this one.")
-        baselines = [codec.decode(Baseline, each) for each in document["baselines"]]
-        _without_repeats([(f"{each.metric} on {each.hardware}", each) for each in baselines])
-        for each in baselines:
-            numbers = (each.low, each.mean, each.high, *each.curve)
-            sound = all(map(math.isfinite, numbers)) and each.low <= each.mean <= each.high
-            if not sound or len(each.steps) != len(each.curve):
-                raise ValueError(f"the numbers of {each.metric} make no sense")
+        baselines = [codec.decode(Baseline, entry) for entry in document["baselines"]]
+        _without_repeats([(f"{entry.metric} on {entry.hardware}", entry) for entry in baselines])
+        for entry in baselines:
+            numbers = (entry.low, entry.mean, entry.high, *entry.curve)
+            sound = all(map(math.isfinite, numbers)) and entry.low <= entry.mean <= entry.high
+            if not sound or len(entry.steps) != len(entry.curve):
+                raise ValueError(f"the numbers of {entry.metric} make no sense")
     except (ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise GussetError(
@@ -67,8 +67,8 @@ def _without_repeats(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
 
 def render(baselines: Sequence[Baseline]) -> str:
     """Write a line for each baseline, so that two branches can update two kinds of hardware."""
-    ordered = sorted(baselines, key=lambda each: (each.hardware, each.metric))
-    lines = ",\n".join(f"  {codec.dumps(each)}" for each in ordered)
+    ordered = sorted(baselines, key=lambda baseline: (baseline.hardware, baseline.metric))
+    lines = ",\n".join(f"  {codec.dumps(baseline)}" for baseline in ordered)
     text = f'{{"format": {FORMAT}, "baselines": [\n{lines}\n]}}\n'
     check_baseline_size("The new baseline file", len(text))
     return text

@@ -24,7 +24,7 @@ class Verdict:
 def judge(name: str, checks: Checks, hardware: str, directory: Path, ranks: int) -> Verdict:
     verdict = Verdict([*_logs(checks, directory, ranks), *_artifacts(checks, directory, ranks)])
     stored = baselines.parse(checks.baseline_file, checks.baselines)
-    known = {each.metric: each for each in stored if each.hardware == hardware}
+    known = {baseline.metric: baseline for baseline in stored if baseline.hardware == hardware}
     for metric in checks.metrics:
         try:
             measured, out_of_bounds = _measure(metric, checks.steps, directory, ranks)
@@ -160,7 +160,7 @@ def _off_the_curve(measured: Measurement, curve: dict[int, float]) -> str | None
             f"{metric.name} has {len(values)} steps, which are not the {len(curve)} of its "
             "baseline."
         )
-    readings = [*values.items(), *((each.step, each.value) for each in measured.logged)]
+    readings = [*values.items(), *((reading.step, reading.value) for reading in measured.logged)]
     off = {
         step: f"step {step}: expected {metric.text(curve[step])}, measured {metric.text(value)}"
         for step, value in readings

@@ -90,7 +90,7 @@ class PodTracker:
             if not has_started(pod):
                 self.waiting = pod
                 conditions = pod.get("status", {}).get("conditions", ())
-                unmet = (each for each in conditions if each["status"] != "True")
+                unmet = (condition for condition in conditions if condition["status"] != "True")
                 waiting: Object = state(pod).get("waiting") or next(unmet, {})
                 reason = waiting.get("message") or waiting.get("reason", "Pending")
                 return f"node {node} has not started: {reason}"
@@ -99,7 +99,7 @@ class PodTracker:
 
 def state(pod: Object) -> Object:
     containers = pod.get("status", {}).get("containerStatuses", ())
-    return next((each.get("state", {}) for each in containers if each["name"] == WORKLOAD), {})
+    return next((item.get("state", {}) for item in containers if item["name"] == WORKLOAD), {})
 
 
 def has_started(pod: Object) -> bool:

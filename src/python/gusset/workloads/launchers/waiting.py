@@ -19,11 +19,12 @@ def explanation(waiting: Object, kubectl: Callable[..., str]) -> str:
     try:
         if waiting["spec"].get("suspend"):
             found = get("workloads.kueue.x-k8s.io", f"--selector=kueue.x-k8s.io/job-uid={uid}")
-            if said := "; ".join(dict.fromkeys(t for each in found for t in _not_admitted(each))):
+            reasons = (reason for workload in found for reason in _not_admitted(workload))
+            if said := "; ".join(dict.fromkeys(reasons)):
                 return f"Kueue: {said}"
         # A JobSet's pods are made, or refused, by its Jobs.
-        for each in [first_job(name), name] if waiting["kind"] == "JobSet" else [name]:
-            events = get("events", f"--field-selector=involvedObject.name={each}")
+        for subject in [first_job(name), name] if waiting["kind"] == "JobSet" else [name]:
+            events = get("events", f"--field-selector=involvedObject.name={subject}")
             telling = [e for e in events if e["type"] == "Warning" or e["reason"] in _SLOW_STEPS]
             if telling:
                 last = max(telling, key=lambda e: e.get("lastTimestamp") or e["eventTime"] or "")
