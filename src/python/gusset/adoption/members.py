@@ -22,6 +22,7 @@ from gusset.stacks.reading.toml_files import entry, parse_toml
 
 _NOT_SOURCE = re.compile(r"\..*|__pycache__|build|dist|node_modules")
 _NO_PACKAGE = re.compile(r"[._].*|bin|benchmarks?|ci|docs?|examples?|scripts|tests?|tools|utils?")
+_BUILD_SCRIPT = re.compile(rb"setuptools|distutils|\bsetup\(")
 _ONLY_WITH_AN_EXTRA = re.compile(r"""( and )?\bextra\s*==\s*["']([^"']+)["'](?(1)|( and )?)""")
 
 
@@ -46,9 +47,7 @@ class Member:
 
     def sources(self) -> Iterator[tuple[str, dict[str, Any]]]:
         """Yield each package for which uv or Poetry names a path, an index or a repository."""
-        groups = (
-            self.table("tool.poetry.group").get(name) for name in self.table("tool.poetry.group")
-        )
+        groups = self.table("tool.poetry.group").values()
         for table in (
             self.table("tool.uv.sources"),
             self.table("tool.poetry.dependencies"),
@@ -99,7 +98,7 @@ def find_members(root: Path, files: Sequence[str]) -> list[Member]:
             has_declaration = any(
                 (root / directory / name).is_file() for name in ("pyproject.toml", "setup.py")
             )
-            is_new = all(directory != each.directory for each in found)
+            is_new = all(directory != known.directory for known in found)
             if has_declaration and is_new and not directory.startswith(("..", "/")):
                 found.append(_member(root, directory, files))
     return found
@@ -107,16 +106,14 @@ def find_members(root: Path, files: Sequence[str]) -> list[Member]:
 
 def _named_by(root: Path, member: Member) -> list[str]:
     def matching(key: str) -> set[str]:
-        globs = (
-            posixpath.normpath(str(each)) for each in member.listed(f"tool.uv.workspace.{key}")
-        )
+        globs = map(posixpath.normpath, map(str, member.listed(f"tool.uv.workspace.{key}")))
         base = glob.escape(str(root / member.directory))
-        return {path for each in globs for path in glob.glob(f"{base}/{each}", recursive=True)}
+        return {path for wanted in globs for path in glob.glob(f"{base}/{wanted}", recursive=True)}
 
     paths = matching("members") - matching("exclude")
     paths |= {f"{root / member.directory}/{s['path']}" for _, s in member.sources() if "path" in s}
     relative = (os.path.relpath(path, root) for path in paths)
-    return sorted("" if each == "." else each for each in relative)
+    return sorted("" if path == "." else path for path in relative)
 
 
 def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
@@ -124,65 +121,55 @@ def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
     document = read_toml(root, path)
     member = Member(directory, document, pyprojects.read(path, document), is_package=False)
     prefix = posixpath.join(directory, "")
-    own = [each.removeprefix(prefix) for each in files if each.startswith(prefix)]
+    own = [path.removeprefix(prefix) for path in files if path.startswith(prefix)]
     # Some repositories have a script of this name that only downloads data.
-    if (
-        script.is_file() and re.search(rb"setuptools|distutils|\bsetup\(", script.read_bytes())
-    ) or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):
+    has_script = script.is_file() and _BUILD_SCRIPT.search(script.read_bytes())
+    if has_script or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):
         member.is_package = True
     else:
         member.is_package = bool(member.declared.name) and _has_a_package(member, own)
-    if False in (
-        member.table("tool.uv").get("package"),
-        member.table("tool.poetry").get("package-mode"),
-    ):
+    for_uv, for_poetry = member.table("tool.uv"), member.table("tool.poetry")
+    if False in (for_uv.get("package"), for_poetry.get("package-mode")):
         member.is_package = False
     return member
 
 
 def _has_a_package(member: Member, files: Sequence[str]) -> bool:
     """Say whether a backend would find code to install. An application may have none."""
-    tools, backend = (
-        member.table("tool"),
-        str(member.table("build-system").get("build-backend", "")),
-    )
-    if "setuptools" in tools:
+    backend = str(member.table("build-system").get("build-backend", ""))
+    if "setuptools" in member.table("tool"):
         return True
     if not backend or backend.startswith("setuptools"):
-        tops = {each.partition("/")[0] for each in files if each.endswith(".py") and "/" in each}
+        tops = {path.partition("/")[0] for path in files if path.endswith(".py") and "/" in path}
         packages = [top for top in tops if top.isidentifier() and not _NO_PACKAGE.fullmatch(top)]
         if backend:
             return "src" in tops or len(packages) < 2
         is_plain = len(packages) == 1 and f"{packages[0]}/__init__.py" in files
         return "src" in tops or is_plain
-    says_where = any(
-        (
-            member.listed("tool.poetry.packages"),
-            *map(member.table, ("tool.hatch.build", "tool.flit.module", "tool.uv.build-backend")),
-        )
-    )
+    tables = ("tool.hatch.build", "tool.flit.module", "tool.uv.build-backend")
+    says_where = any([member.listed("tool.poetry.packages"), *map(member.table, tables)])
     if says_where or not backend.startswith(("flit", "hatchling", "poetry", "uv_build")):
         return True
     module = member.declared.name.replace("-", "[_/]")
-    return any(re.match(rf"(?i)([^/]+/)?{module}(/|\.py$)", each) for each in files)
+    return any(re.match(rf"(?i)([^/]+/)?{module}(/|\.py$)", path) for path in files)
 
 
 def source_roots(members: Sequence[Member], files: Sequence[str]) -> Mapping[str, list[str]]:
     """Give the options of `[source]` under which the members' modules have their usual names."""
-    markers = [each.removesuffix("/__init__.py") for each in files if each.endswith("/__init__.py")]
+    markers = [path.removesuffix("/__init__.py") for path in files if path.endswith("/__init__.py")]
     roots: list[str] = []
-    for member in (each for each in members if each.is_package):
+    for member in (project for project in members if project.is_package):
         module = member.declared.name.replace("-", "_")
         pattern = re.compile(
             rf"(?i){re.escape(posixpath.join(member.directory, ''))}(\w+/)?{module}"
         )
-        found = [posixpath.dirname(each) for each in markers if pattern.fullmatch(each)]
+        found = [posixpath.dirname(marker) for marker in markers if pattern.fullmatch(marker)]
         roots += (root for root in found if root not in markers and member.directory not in found)
         if member.directory and not member.document:
             roots.append(member.directory)
     # Pants takes every directory named `src` for a source root, even a package of that name.
-    layouts = {posixpath.join(each.directory, "src") for each in members if each.is_package}
-    if any(posixpath.basename(each) == "src" and each not in layouts for each in markers):
+    layouts = {posixpath.join(member.directory, "src") for member in members if member.is_package}
+    if any(posixpath.basename(marker) == "src" and marker not in layouts for marker in markers):
         return {"root_patterns": sorted({"/", *(f"/{root}" for root in (*roots, *layouts))})}
     unusual = sorted({f"/{root}" for root in roots if root not in layouts})
     return {"root_patterns.add": unusual} if unusual else {}

@@ -20,6 +20,7 @@ from gusset.model.platforms import AMD64
 from gusset.model.projects import Project, ProjectTree
 from gusset.model.stacks.pins import canonical_name, name_of
 from gusset.model.stacks.stack import GitSource
+from gusset.quoting import first_few
 from gusset.stacks.reading import poetry
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.reading.requirement_files import marker_environment
@@ -72,12 +73,12 @@ class Found:
 
     @property
     def requirements(self) -> list[str]:
-        return sorted({each for listed in self.shipped.values() for each in listed})
+        return sorted({text for listed in self.shipped.values() for text in listed})
 
     @property
     def test_requirements(self) -> list[str]:
-        listed = {each for listed in self.for_tests.values() for each in listed}
-        by_url = (self.origins.by_url.get(name_of(each), "") for each in listed)
+        listed = {text for listed in self.for_tests.values() for text in listed}
+        by_url = (self.origins.by_url.get(name_of(text), "") for text in listed)
         return sorted({*listed, *by_url} - {*self.requirements, *self.copied, "pytest", ""})
 
 
@@ -104,7 +105,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
         found.exclude_newer = str(settings["exclude-newer"])
     overridden = set(map(name_of, found.overrides))
     lists = {
-        origin: [each for each in listed if name_of(each) not in overridden]
+        origin: [text for text in listed if name_of(text) not in overridden]
         for origin, listed in {**found.shipped, **found.for_tests}.items()
     }
     conflicts.check_versions(lists, environment)
@@ -113,7 +114,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
     found.origins = origins = find_origins(
         members, reader, required, {*extras, *groups}, environment
     )
-    found.copied += (origins.by_url.get(name_of(each), "") for each in found.requirements)
+    found.copied += (origins.by_url.get(name_of(text), "") for text in found.requirements)
     found.copied = sorted(set(found.copied) - {""})
     found.git_sources = [
         reader.git_sources[n] for n in sorted(required & reader.git_sources.keys())
@@ -125,7 +126,7 @@ def inspect(root: Path, chosen: Choices) -> Found:
         [*found.requirements, *found.copied], pins.versions, torch_index
     )
     found.left = [*reader.refused, *origins.left]
-    _note_the_rest(found, {*extras, *groups}, set(files) - {*read, found.pins_file})
+    _note_what_is_left_out(found, {*extras, *groups}, set(files) - {*read, found.pins_file})
     return found
 
 
@@ -154,13 +155,15 @@ def _selected(
     members: Sequence[Member], chosen: Choices, python: str
 ) -> tuple[list[str], list[str]]:
     """Name the extras and groups for what ships, and those for the tests."""
-    known = {name for each in members for name in (*each.declared.extras, *each.declared.groups)}
+    projects = [member.declared for member in members]
+    known = {name for project in projects for name in (*project.extras, *project.groups)}
     extras = sorted(set(map(canonical_name, chosen.extras)))
     groups = sorted(set(map(canonical_name, filter(None, chosen.test_groups or ()))))
-    for name in sorted({*extras, *groups} - known):
+    if unknown := {*extras, *groups} - known:
+        name = min(unknown)
         raise GussetError(f"No project here has an extra or group {name!r}. {choices(name, known)}")
     if chosen.test_groups is None:
-        unfit = {name for each in members for name in for_tests.for_other_pythons(each, python)}
+        unfit = {name for member in members for name in for_tests.for_other_pythons(member, python)}
         groups = for_tests.usual_groups(known - unfit - set(extras))
     for member in members:
         conflicts.check_declared(member, {*extras, *groups})
@@ -206,7 +209,7 @@ def _read_shipped(found: Found, reader: Reader, extras: Sequence[str]) -> list[s
         if can_link and declared.dependencies is not None and declared.path not in reader.altered:
             found.linked.append(_origin(member, ",".join(own)))
         else:
-            found.copied += (each for listed in lists.values() for each in listed)
+            found.copied += (text for listed in lists.values() for text in listed)
     for name in ("requirements.in", *_FILES):
         if (reader.root / name).is_file() and (name not in _FILES or not found.shipped):
             read += _add(found.shipped, name, listed := reader.file(name))
@@ -224,14 +227,13 @@ def _read_for_tests(
     read = []
     for member in found.members:
         lists: dict[str, list[str]] = {}
-        for name in member.declared.groups if files is not None else ():
-            member.declared.groups[name] = for_tests.without_other_chores(
-                member.declared.groups[name]
-            )
+        if files is not None:
+            for name, items in member.declared.groups.items():
+                member.declared.groups[name] = for_tests.without_other_chores(items)
         _read_groups(lists, member, reader, groups)
         for name in for_tests.usual_files(member, files or ()):
             read += _add(lists, name, reader.file(name))
-        names = {name_of(each) for listed in lists.values() for each in listed}
+        names = {name_of(text) for listed in lists.values() for text in listed}
         if files is not None and "pytest" not in names:
             for origin, listed in for_tests.from_task_runners(member, reader):
                 _add(lists, origin, listed)
@@ -249,7 +251,7 @@ def _read_lock(root: Path, found: Found, read: Sequence[str]) -> ForeignPins:
     return ForeignPins()
 
 
-def _note_the_rest(found: Found, chosen: set[str], unread: set[str]) -> None:
+def _note_what_is_left_out(found: Found, chosen: set[str], unread: set[str]) -> None:
     for member in found.members:
         if names := sorted({*member.declared.extras, *member.declared.groups} - chosen):
             found.left.append(
@@ -261,5 +263,4 @@ def _note_the_rest(found: Found, chosen: set[str], unread: set[str]) -> None:
             "[gusset].indexes, and those to the stack's `package_indexes`."
         )
     if files := sorted(n for n in unread if n in _LOCKS or _MAY_LIST_REQUIREMENTS.fullmatch(n)):
-        more = f" and {len(files) - 10} more" if files[10:] else ""
-        found.left.append(f"Other files that may list requirements: {', '.join(files[:10])}{more}.")
+        found.left.append(f"Other files that may list requirements: {first_few(files, 10)}.")

@@ -137,8 +137,8 @@ class Uv:
         if given.unused or not unused:
             return needed
         # The unused packages' requirements have affected the versions, so solve without them.
-        again = self.solve(replace(given, unused=unused))
-        return again if unused.isdisjoint(again) else needed
+        without = self.solve(replace(given, unused=unused))
+        return without if unused.isdisjoint(without) else needed
 
     def _declared_url(self, name: str, url: str) -> str:
         if declared := self.stack.wheel_urls.get(filename_in(url)):
@@ -164,7 +164,7 @@ class Uv:
             output = ask("--offline")  # Else uv checks again each page that it has just read.
         except UvError:
             output = ask()
-        releases = {each["name"]: each for each in tomllib.loads(output).get("packages", ())}
+        releases = {table["name"]: table for table in tomllib.loads(output).get("packages", ())}
         done = [
             *(self._with_file(p, releases[p.name], p.name in given.from_sdist) for p in indexed),
             *(self._with_file_at_url(pin) for pin in pins.values() if pin.url),

@@ -26,8 +26,7 @@ from gusset.backend.inputs.project_builds import built
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
 from gusset.backend.stacks.choice import declared_stack, default_stack
-from gusset.backend.stacks.declarations import stack_at
-from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.stacks.locks import host_lock
 from gusset.backend.tools.environments import tool_of
 from gusset.backend.tools.mypy_config import nearest_configs
 from gusset.backend.tools.options import MypyOptions, is_skipped
@@ -36,7 +35,6 @@ from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError
 from gusset.inference.paths import ancestors, parent
 from gusset.model.linting import MypyRun
-from gusset.model.platforms import host_platform
 
 
 @dataclass(frozen=True)
@@ -76,11 +74,11 @@ async def gather_code(targets: AllTargets, unions: UnionMembership) -> AllCode:
 
 
 def _root_of(path: str, roots: Sequence[str]) -> str:
-    return next((each for each in ancestors(path) if each in roots), "")
+    return next((directory for directory in ancestors(path) if directory in roots), "")
 
 
-def _paths(roots: AllSourceRoots) -> list[str]:
-    return sorted("" if each.path == "." else each.path for each in roots)
+def _root_paths(roots: AllSourceRoots) -> list[str]:
+    return sorted("" if root.path == "." else root.path for root in roots)
 
 
 def _without_namesakes(files: Iterable[str], roots: Sequence[str]) -> list[list[str]]:
@@ -95,7 +93,7 @@ def _without_namesakes(files: Iterable[str], roots: Sequence[str]) -> list[list[
 async def _named_paths(specs: Iterable[str], root: BuildRoot) -> set[str]:
     """Find the paths on the command line, which start from the directory that Pants was run in."""
     here = (await engine.variables(["PWD"])).get("PWD", root.path)
-    paths = (each.partition("@")[0].partition(":")[0] for each in specs)
+    paths = (spec.partition("@")[0].partition(":")[0] for spec in specs)
     return {
         path[2:] if path.startswith("//") else posixpath.relpath(f"{here}/{path}", root.path)
         for path in paths
@@ -106,11 +104,11 @@ async def _named_paths(specs: Iterable[str], root: BuildRoot) -> set[str]:
 async def check_partition(
     partition: Partition, options: MypyOptions, code: AllCode, source_roots: AllSourceRoots
 ) -> CheckResult:
-    locked = await locked_stack(await stack_at(partition.stack), host_platform())
+    locked = await host_lock(partition.stack)
     stack, tool = await environment_for(locked), None
     if options.stack or "mypy" not in locked.slicer.packages:
         tool = await tool_of("mypy", options.stack)
-    config, roots = partition.config, _paths(source_roots)
+    config, roots = partition.config, _root_paths(source_roots)
     settings = await engine.globbed([glob.escape(config)]) if config else EMPTY_DIGEST
     if config and settings == EMPTY_DIGEST:
         raise GussetError(
@@ -154,7 +152,7 @@ async def check(
 ) -> CheckResults:
     if is_skipped(options, unions.get(CheckRequest)):
         return CheckResults([], checker_name=request.tool_name)
-    targets = await engine.targets(each.address for each in request.field_sets)
+    targets = await engine.targets(field_set.address for field_set in request.field_sets)
     paths = [target[PythonSourceField].file_path for target in targets]
     configs = {} if options.config else await nearest_configs(paths)
     groups: dict[tuple[Address, str | None], set[str]] = {}
@@ -167,11 +165,11 @@ async def check(
 
     named = await _named_paths(command_line.options.specs, root)
     partitions = [
-        Partition(stack, config, tuple(files), tuple(filter(named.__contains__, files)))
+        Partition(stack, config, tuple(files), tuple(path for path in files if path in named))
         for stack, config in sorted(groups, key=str)
-        for files in _without_namesakes(groups[stack, config], _paths(source_roots))
+        for files in _without_namesakes(groups[stack, config], _root_paths(source_roots))
     ]
-    results = await MultiGet(Get(CheckResult, Partition, each) for each in partitions)
+    results = await MultiGet(Get(CheckResult, Partition, partition) for partition in partitions)
     return CheckResults(results, checker_name=request.tool_name)
 
 

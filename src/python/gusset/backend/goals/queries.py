@@ -24,6 +24,7 @@ from gusset.backend.inputs.imports import imported_packages
 from gusset.backend.options import GussetOptions, SandboxMode
 from gusset.backend.session import Installation
 from gusset.backend.stacks import sandboxes
+from gusset.backend.stacks.choice import known_stacks
 from gusset.backend.stacks.declarations import stack_at, stack_of
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import StackField, TestImageField
@@ -44,9 +45,8 @@ from gusset.model.stacks.stack import Stack
 
 async def _all_stacks() -> tuple[Stack, ...]:
     stacks = []
-    for target in await engine.all_targets():
-        if isinstance(target, AcceleratorStack):
-            stacks.append(await stack_at(target.address))
+    for address in (await known_stacks()).addresses:
+        stacks.append(await stack_at(address))
     return tuple(stacks)
 
 
@@ -140,8 +140,8 @@ class UpgradeQuery(Goal):
 
 async def _describe_batch(tests: list[Target]) -> Batch:
     closure = await closure_of(test.address for test in tests)
-    stacks = (each.address.target_name for each in closure if isinstance(each, AcceleratorStack))
-    has_image = any(each.has_field(BaseField) for each in closure)
+    stacks = (dep.address.target_name for dep in closure if isinstance(dep, AcceleratorStack))
+    has_image = any(dep.has_field(BaseField) for dep in closure)
     host_only = tests[0].has_field(fields.TestSourceField) and not has_image
     sliced = host_only and tests[0][fields.SliceStackField].value
     imports: set[str] = set()

@@ -19,12 +19,10 @@ from gusset.backend.stacks.choice import (
     default_stack,
     runs_with_pex,
 )
-from gusset.backend.stacks.declarations import stack_at
-from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.stacks.locks import host_lock
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.tools.programs import ProgramRequest, command_for, with_pex
 from gusset.errors import GussetError
-from gusset.model.platforms import host_platform
 
 
 class PythonOnAStack(ReplImplementation):
@@ -37,7 +35,7 @@ class IPythonOnAStack(ReplImplementation):
 
 async def _stack_for(targets: Sequence[Target], options: GussetOptions) -> Address:
     """Choose the one stack that the targets are, or else name, or else the default."""
-    stacks = {each.address for each in targets if isinstance(each, AcceleratorStack)}
+    stacks = {target.address for target in targets if isinstance(target, AcceleratorStack)}
     for target in targets if len(stacks) != 1 else ():
         if stack := await declared_stack(target):
             stacks.add(stack)
@@ -54,8 +52,8 @@ async def _stack_for(targets: Sequence[Target], options: GussetOptions) -> Addre
 async def _repl(
     targets: Sequence[Target], stack: Address, arguments: tuple[str, ...], options: ReplSubsystem
 ) -> ReplRequest:
-    has_code = any(each.has_field(PythonSourceField) for each in targets)
-    code = tuple(each.address for each in targets) if has_code else ()
+    has_code = any(target.has_field(PythonSourceField) for target in targets)
+    code = tuple(target.address for target in targets) if has_code else ()
     command = await command_for(
         ProgramRequest("the repl", stack, code, arguments, restartable=options.restartable)
     )
@@ -78,13 +76,13 @@ async def ipython(
     if await runs_with_pex(repl.targets, gusset):
         return await with_pex(await engine.ipython_with_pex(repl.targets))
     address = await _stack_for(repl.targets, gusset)
-    stack = await stack_at(address)
-    if "ipython" not in (await locked_stack(stack, host_platform())).slicer.packages:
+    locked = await host_lock(address)
+    if "ipython" not in locked.slicer.packages:
         raise GussetError(
-            f"--repl-shell=ipython needs IPython, which {stack.address} lacks.\n"
-            f'Add "ipython" to its `test_requirements`, then run {stack.lock_command}'
+            f"--repl-shell=ipython needs IPython, which {locked.stack.address} lacks.\n"
+            f'Add "ipython" to its `test_requirements`, then run {locked.stack.lock_command}'
         )
     return await _repl(repl.targets, address, ("-m", "IPython"), options)
 
 
-EXTRA_RULES = [UnionRule(ReplImplementation, each) for each in (PythonOnAStack, IPythonOnAStack)]
+EXTRA_RULES = [UnionRule(ReplImplementation, shell) for shell in (PythonOnAStack, IPythonOnAStack)]

@@ -14,8 +14,8 @@ _CONSTRAINT = re.compile(r"(\^|~=|~|[<>!=]=?)?\s*v?(\*|\d[\w.*+!-]*)")
 def variants(path: str, name: str, declared: Any) -> list[dict[str, Any]]:
     """Give a dependency as a list of tables, the most general of Poetry's three forms."""
     listed = declared if isinstance(declared, list) else [declared]
-    tables = [{"version": each} if isinstance(each, str) else each for each in listed]
-    if not all(isinstance(each, dict) for each in tables):
+    tables = [{"version": item} if isinstance(item, str) else item for item in listed]
+    if not all(isinstance(table, dict) for table in tables):
         raise GussetError(f"{path}: the dependency {name} is no string or table. Correct it.")
     return tables
 
@@ -27,7 +27,7 @@ def requirements(path: str, name: str, declared: Any) -> Iterator[str]:
             plain = f"{name}{extras} @ {url} "
         else:
             plain = name + extras + specifier(path, str(table.get("version", "*")))
-        marker = " and ".join(f"({each})" for each in _markers(path, table))
+        marker = " and ".join(f"({clause})" for clause in _markers(path, table))
         yield f"{plain}; {marker}" if marker else plain
 
 
@@ -42,13 +42,9 @@ def _url(table: Mapping[str, Any]) -> str:
     url = re.sub(r"^([\w.-]+@[^:/]+):", r"ssh://\1/", table["git"]).removeprefix("git+")
     ref = table.get("rev") or table.get("tag") or table.get("branch")
     subdirectory = table.get("subdirectory")
-    return "".join(
-        [
-            f"git+{url}",
-            f"@{ref}" if ref else "",
-            f"#subdirectory={subdirectory}" if subdirectory else "",
-        ]
-    )
+    at = f"@{ref}" if ref else ""
+    fragment = f"#subdirectory={subdirectory}" if subdirectory else ""
+    return f"git+{url}{at}{fragment}"
 
 
 def _markers(path: str, table: Mapping[str, Any]) -> Iterator[str]:
