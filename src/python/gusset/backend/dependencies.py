@@ -24,7 +24,7 @@ from gusset.backend import engine
 from gusset.backend.images.runnable import own_image
 from gusset.backend.inputs.inference import FirstParty, code_of
 from gusset.backend.inputs.pytest_config import pytest_config_for
-from gusset.backend.inputs.shadows import namesakes_of
+from gusset.backend.inputs.shadows import namesakes_for_a_test, namesakes_of
 from gusset.backend.references import address_in
 from gusset.backend.targets import images, stacks, workloads
 from gusset.backend.targets.fields import StackField, TestImageField, is_gussets
@@ -100,7 +100,10 @@ async def infer_from_fields(request: InferFromFields) -> InferredDependencies:
     for spec, alias in _named(target):  # To depend on a stack or a base is to depend on its lock.
         found.append(named := await address_in(spec, address, alias))
         if alias == StackField.alias and not isinstance(target, DownstreamTest):
-            found += await namesakes_of(named, with_test_runner=is_pytest)
+            if is_pytest:
+                found += await namesakes_for_a_test(named)
+            else:
+                found += await namesakes_of(named, with_test_runner=False)
             found += await _entry_point(target)
     if is_pytest:
         found += await _loaded_by_pytest(target)

@@ -53,7 +53,8 @@ class NamesakesRequest:
 
 @dataclass(frozen=True)
 class Namesakes:
-    addresses: tuple[Address, ...]
+    addresses: tuple[Address, ...] = ()
+    tops: tuple[Address, ...] = ()  # Of those, the outermost modules and `__init__.py` files.
 
 
 async def shadows_of(contents: Contents) -> Shadows:
@@ -63,6 +64,11 @@ async def shadows_of(contents: Contents) -> Shadows:
 async def namesakes_of(stack: Address, *, with_test_runner: bool) -> tuple[Address, ...]:
     found = await Get(Namesakes, NamesakesRequest(stack, with_test_runner))
     return found.addresses
+
+
+async def namesakes_for_a_test(stack: Address) -> tuple[Address, ...]:
+    """Find enough to take the packages' places. The test gets more if anything imports more."""
+    return (await Get(Namesakes, NamesakesRequest(stack, with_test_runner=True))).tops
 
 
 @rule
@@ -76,18 +82,18 @@ async def find_namesakes(request: NamesakesRequest, ours: FirstParty) -> Namesak
         stack = await stack_at(request.stack)
         slicer = (await locked_stack(stack, PLATFORMS[stack.platforms[0]])).slicer
     except GussetError:  # Whatever uses the stack will say so.
-        return Namesakes(())
+        return Namesakes()
     pins = slicer.packages.values() if request.with_test_runner else slicer.shipped()
     names = {pin.name for pin in pins if not pin.source}
     mapped = {module for name in names for module in DEFAULT_MODULE_MAPPING.get(name, ())}
-    return Namesakes(
-        tuple(
-            ours.owners[path]
-            for module, paths in sorted(ours.modules.outermost().items())
-            if module not in STRAYS and (module in mapped or canonical_name(module) in names)
-            for path in sorted(paths)
-        )
-    )
+    addresses, tops = [], []
+    for module, paths in sorted(ours.modules.outermost().items()):
+        if module not in STRAYS and (module in mapped or canonical_name(module) in names):
+            addresses += (ours.owners[path] for path in sorted(paths))
+            # No target owns an __init__.py that is empty and alone.
+            top = [path for path in paths if ours.modules.names[path] == module] or [min(paths)]
+            tops += (ours.owners[path] for path in sorted(top))
+    return Namesakes(tuple(addresses), tuple(tops))
 
 
 @rule
