@@ -121,9 +121,7 @@ def additions(document: Mapping[str, Any], *, has_own_pants: bool) -> list[str]:
 
 def suggestions(document: Mapping[str, Any], *, has_own_pants: bool) -> list[str]:
     lines = [] if has_own_pants else [f"{line}  # for any Pants" for line in _path_line(document)]
-    if "sandbox" not in document.get("gusset", {}):
-        lines.append('[gusset] sandbox = "auto"  # tests see nothing of this machine')
-    if has_own_pants:  # The others would change what its own targets do.
+    if has_own_pants:  # The rest would change what its own targets do.
         return lines
     if document.get("changed", {}).get("dependents") != "transitive":
         lines.append('[changed] dependents = "transitive"  # --changed-since follows locks')
