@@ -6,10 +6,9 @@ from gusset.model.platforms import AMD64
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.slices import Slicer
 from gusset.model.stacks.stack import Lockable
-from tests.support.stores import OUTER, context_for, real_wheel
+from tests.support.stores import real_wheel
 
 
 def backend_wheels():
     lock = Lock.read(Lockable("tests/support", "build-backends"), Path())
-    pins = Slicer(lock.packages(AMD64)).shipped()
-    return [real_wheel(pin) for pin in pins if context_for(OUTER, "").package(pin)]
+    return [real_wheel(pin) for pin in Slicer(lock.packages(AMD64)).shipped()]

@@ -14,7 +14,7 @@ from gusset.files import sha256_of
 from gusset.model import codec
 from gusset.model.stacks.pins import Interpreter
 from gusset.store.install.interpreters import link_conda
-from tests.support.stores import OUTER, context_for
+from tests.support.stores import OUTER, outer_context
 from tests.support.tools import require, unavailable, wait_for
 
 HERE = Path(__file__).absolute().parent
@@ -44,7 +44,7 @@ def _programs():
     pins = codec.loads(Interpreter, (HERE / "kubernetes-programs.json").read_text())
 
     def make(path):
-        link_conda(context_for(OUTER), "Kubernetes", pins.packages, path, "/")
+        link_conda(outer_context(), "Kubernetes", pins.packages, path, "/")
 
     return OUTER.ensure("programs", pins.key, make) / "bin"
 

@@ -7,18 +7,17 @@ from pathlib import Path
 
 import pytest
 
-from gusset import bootstrap
 from gusset.cli.main import main
 from gusset.model.stacks import own_locks
 from gusset.store.install.interpreters import ensure_interpreter
 from tests.support.repo import Repo
-from tests.support.stores import OUTER, context_for, real_wheel, runner_wheels
-from tests.support.wheels import Wheel, wheel
+from tests.support.stores import UNPACKER, outer_context, real_wheel, runner_wheels
+from tests.support.wheels import wheel
 
 
 def pip_install_pants(directory):
     pins = own_locks.environment("pants", ["pantsbuild-pants"])
-    python = ensure_interpreter(context_for(OUTER), pins.interpreter)
+    python = ensure_interpreter(outer_context(), pins.interpreter)
     subprocess.run([python, "-m", "venv", directory], check=True)
     for each in map(real_wheel, pins.packages):
         (directory / each.filename).write_bytes(each.content)
@@ -40,9 +39,7 @@ def repo(tmp_path, serve):
     shutil.copy("3rdparty/locks/gusset/python-linux-amd64.json", locks)
     shutil.rmtree(repo.store.root / "runtimes")
     libraries = own_locks.environment("gusset", own_locks.LIBRARIES.values()).packages
-    repo.index = serve(wheel("app"), *runner_wheels(), *map(real_wheel, libraries))
-    unpacker = OUTER.blob(bootstrap.UNPACKER_SHA256).read_bytes()
-    repo.index.add(Wheel("py-rattler", "", bootstrap.UNPACKER, unpacker))
+    repo.index = serve(wheel("app"), *runner_wheels(), *map(real_wheel, (*libraries, UNPACKER)))
     repo.reset(repo.index)
     repo.environ["PATH"] += os.pathsep + str(pip_install_pants(tmp_path / "pants"))
     yield repo

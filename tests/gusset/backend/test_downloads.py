@@ -10,7 +10,7 @@ from gusset.model.stacks import own_locks
 from tests.support import images
 from tests.support.hubs import Hub
 from tests.support.repo import BASE
-from tests.support.stores import OUTER, context_for, real_wheel
+from tests.support.stores import real_wheel
 from tests.support.tools import require_namespaces
 
 TEST = "toy/test_it.py@stack=cpu"
@@ -27,7 +27,6 @@ LOADS = """
 def hub(repo, index, monkeypatch):
     require_namespaces()
     for pin in own_locks.environment("huggingface", ["huggingface-hub"], ".").packages:
-        context_for(OUTER, "").package(pin)
         index.add(real_wheel(pin))
     server = Hub()
     files = {"config.json": b"{}", "weights/a.bin": b"first" + os.urandom(999), "other.onnx": b""}

@@ -16,7 +16,7 @@ from gusset.images.layouts import write_layout
 from gusset.model.bases import DebianBase
 from gusset.model.platforms import AMD64
 from gusset.stacks import debian_locks as lock
-from tests.support.stores import OUTER, context_for
+from tests.support.stores import OUTER, outer_context
 from tests.support.tools import require, unavailable
 
 STAGES = (
@@ -108,8 +108,7 @@ def roots(tmp_path_factory):
     require("dpkg-deb")
     if os.geteuid():
         unavailable("dpkg needs root to give files their owners")
-    mirror_option = os.environ.get("PANTS_GUSSET_DEBIAN_MIRROR", "")
-    context = context_for(OUTER, debian_mirror_option=mirror_option)
+    context = outer_context()
     base = DebianBase("toy", "base", "bookworm", (), (AMD64.name,), sum(STAGES, ()), True)
     pins = lock.resolve(base, releases.read_packages(context, base, AMD64))
     directory = tmp_path_factory.mktemp("roots")

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from gusset import bootstrap
 from gusset.files import remove, sha256_of, walk
 from gusset.model.platforms import AMD64
 from gusset.model.stacks.lockfile import Lock
@@ -20,8 +19,7 @@ from gusset.model.stacks.stack import Lockable
 from gusset.store import integrity
 from tests.support.kills import SEED, kills_of
 from tests.support.repo import copy_gusset
-from tests.support.stores import OUTER, real_wheel
-from tests.support.wheels import Wheel
+from tests.support.stores import OUTER, UNPACKER, outer_context, real_wheel
 
 
 class Launcher:
@@ -35,9 +33,9 @@ class Launcher:
                 pin.filename: real_wheel(pin) for pin in Slicer(lock.packages(AMD64)).of(roots)
             }
             for pin in lock.interpreter(AMD64).packages:
-                self.conda.files[f"/conda-forge/{pin.path}"] = OUTER.blob(pin.sha256).read_bytes()
-        content = OUTER.blob(bootstrap.UNPACKER_SHA256).read_bytes()
-        self.served = [*self.wheels.values(), Wheel("py-rattler", "", bootstrap.UNPACKER, content)]
+                content = outer_context().conda_package(pin).read_bytes()
+                self.conda.files[f"/conda-forge/{pin.path}"] = content
+        self.served = [*self.wheels.values(), real_wheel(UNPACKER)]
         self.index.add(*self.served)
 
     @property

@@ -1,6 +1,5 @@
 """The workflows in .github. Only GitHub can run them whole, so their scripts run alone."""
 
-import os
 import re
 import subprocess
 import textwrap
@@ -14,7 +13,7 @@ from gusset.images.registry import credentials
 from gusset.model.references import Reference
 from gusset.model.stacks.pins import CondaPackage
 from gusset.store.network.machine import Machine
-from tests.support.stores import OUTER, context_for
+from tests.support.stores import outer_context
 
 ACTIONLINT = CondaPackage(
     "actionlint",
@@ -62,9 +61,8 @@ def run(tmp_path):
 
 
 def test_actionlint_accepts_them(tmp_path):
-    channel = os.environ.get("PANTS_GUSSET_CONDA_CHANNEL", "")
     archive = tmp_path / "actionlint.conda"
-    archive.symlink_to(context_for(OUTER, conda_channel_option=channel).conda_package(ACTIONLINT))
+    archive.symlink_to(outer_context().conda_package(ACTIONLINT))
     extract(archive, tmp_path / "tool")
     assert len(WORKFLOWS) == 6
     done = subprocess.run(

@@ -14,7 +14,7 @@ from gusset.model.stacks.slices import Slicer
 from gusset.model.stacks.stack import GitSource
 from tests.support.locking import lock, pins, stack, versions
 from tests.support.projects import Upstream, project
-from tests.support.stores import OUTER, OWN_LOCK, PYTHON, context_for
+from tests.support.stores import OWN_LOCK, PYTHON, context_for, outer_context
 from tests.support.wheels import wheel
 
 
@@ -143,7 +143,8 @@ def test_pip_and_pip_sync_install_a_locks_index_packages(serve, store, tmp_path,
     python = tmp_path / "venv/bin/python"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     pip = next(pin for pin in OWN_LOCK.packages(AMD64) if pin.name == "pip")
-    zipfile.ZipFile(OUTER.blob(pip.sha256)).extractall(tmp_path / "venv" / PYTHON.site_packages)
+    with zipfile.ZipFile(outer_context().package(pip)) as archive:
+        archive.extractall(tmp_path / "venv" / PYTHON.site_packages)
     commands = {
         "pip-sync": [
             sys.executable,

@@ -19,7 +19,7 @@ from gusset.store.install.interpreters import link_conda
 from gusset.store.layout import Store
 from gusset.store.repairs import repairing
 from tests.support.damage import flip_unseen, rotten
-from tests.support.stores import OUTER, PYTHON, context_for
+from tests.support.stores import PYTHON, context_for, outer_context
 from tests.support.wheels import Wheel, wheel
 
 
@@ -63,7 +63,7 @@ def test_a_debian_package_that_rotted_is_fetched_again(serve, store):
 def test_a_conda_package_that_rotted_is_fetched_again(serve, tmp_path):
     (pin,) = (pin for pin in PYTHON.packages if "/libzlib-" in pin.path)
     channel = serve(plain=True)
-    channel.files[f"/{pin.path}"] = OUTER.blob(pin.sha256).read_bytes()
+    channel.files[f"/{pin.path}"] = outer_context().conda_package(pin).read_bytes()
     context = context_for(Store(tmp_path / "store"), conda_channel_option=channel.origin)
 
     def linked(target):
