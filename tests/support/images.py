@@ -26,8 +26,12 @@ def read(layout):
 
 
 def unpack(layout, tag, bundle):
-    command = [require("umoci"), "unpack", "--rootless", "--image", f"{layout}:{tag}", bundle]
-    subprocess.run(command, check=True)
+    """Not by `umoci unpack`, which also hashes each file in case the image is packed again."""
+    raw, image = (require("umoci"), "raw"), ("--rootless", "--image", f"{layout}:{tag}")
+    rootfs, config = bundle / "rootfs", bundle / "config.json"
+    bundle.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*raw, "unpack", *image, rootfs], check=True)
+    subprocess.run([*raw, "runtime-config", *image, "--rootfs", rootfs, config], check=True)
     return bundle
 
 
