@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tests.support.stores import OUTER, seeded_store
+from gusset.model.stacks.stack import Lockable
+from tests.support.stores import OUTER, lend_debian, seeded_store
+from tests.support.toy_locks import plain_declarations
 
 BASE = 'debian_base(name="base", platforms=["linux/amd64", "linux/arm64"])'
 OTHER_PANTS = os.environ.get("GUSSET_TEST_PANTS", "")
@@ -80,6 +82,7 @@ class Repo:
             "PANTS_COLORS": "false",
             "PANTS_GUSSET_SANDBOX": "off",
         }
+        self._index, self._locks = None, {}
         self.write({".gitignore": "/.pants.d\n/.pids\n/dist\n/.pants.workdir*\n"})
         self.git("init", "-q")
 
@@ -94,6 +97,7 @@ class Repo:
         # The machine's own GPUs, if it has any, must not change what these tests see.
         self.program("nvidia-smi", "echo 'No devices were found'; exit 6")
         self.environ["PANTS_GUSSET_INDEX_URL"] = index.url
+        self._index = index
 
     def write(self, files):
         for name, text in files.items():
@@ -143,7 +147,38 @@ class Repo:
         return result
 
     def lock(self, *names):
-        """Lock toy stacks with the interpreter that the store has, so that none is downloaded."""
+        """Lock toy stacks with the interpreter that the store has, so that none is downloaded.
+
+        A first lock that Pants has made here before, from the same inputs, is only written again.
+        """
+        key = self._inputs_of_first_locks(names)
+        if key in self._locks:
+            result, files = self._locks[key]
+            self.write(files)
+            return result
+        result = self._generate_locks(names)
+        if key and result.output.count("Wrote lockfile") == len(names):
+            paths = (path for name in names for path in self.root.glob(f"toy/locks/{name}/*"))
+            files = {path.relative_to(self.root): path.read_text() for path in paths}
+            self._locks[key] = result, files
+        return result
+
+    def _inputs_of_first_locks(self, names):
+        """All that these locks would be made from, or None where that is not certain."""
+        index = self._index
+        if not index or self.environ.get("PANTS_GUSSET_INDEX_URL") != index.url:
+            return None
+        if ".tar.gz" in index.catalog():  # Locking may run an sdist's code.
+            return None
+        if any((self.root / "toy/locks" / name).exists() for name in names):
+            return None
+        paths = filter(Path.is_file, [*self.root.glob("BUILD*"), *self.root.glob("toy/**/BUILD*")])
+        declared = plain_declarations({path: path.read_bytes() for path in paths})
+        variables = {**self.environ, "PANTS_GUSSET_INDEX_URL": ""}
+        settings = (self.root / "pants.toml").read_text()
+        return declared and (names, declared, index.catalog(), settings, *variables.items())
+
+    def _generate_locks(self, names):
         for name in names:
             directory = self.root / "toy/locks" / name
             directory.mkdir(parents=True, exist_ok=True)
@@ -190,6 +225,7 @@ class Repo:
     def copy_base_lock(self):
         """Put the lock of BASE in `toy/`."""
         shutil.copytree("images/locks/base", self.root / "toy/locks/base")
+        lend_debian(self.store, Lockable("images", "base"))
 
     def stop(self):
         for file in self.root.glob(".p*/**/pantsd/pid"):

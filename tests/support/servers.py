@@ -75,6 +75,10 @@ class Index(FileServer):
                 "upload-time": uploaded,
             }
 
+    def catalog(self):
+        """All that its pages list, as text."""
+        return json.dumps(self._projects, sort_keys=True)
+
     def path_of(self, wheel):
         return f"{self._prefix}/files/{wheel.filename}"
 
