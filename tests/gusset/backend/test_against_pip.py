@@ -10,7 +10,7 @@ from tests.support.backends import backend_wheels
 from tests.support.projects import EXTENSION, pyproject
 from tests.support.servers import Index
 from tests.support.stores import runner_wheels
-from tests.support.tools import require
+from tests.support.tools import require, require_namespaces
 
 HOOK = """
     import csv, pathlib, setuptools
@@ -119,10 +119,18 @@ TOPS = {"flat": ("flat", "fast"), "flitted": ("flitted.py",), "poem": ("verse", 
 
 
 @pytest.fixture(scope="module")
-def installed(shared_repo, tmp_path_factory):
+def sandboxed_repo(shared_repo):
+    require_namespaces()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(shared_repo.environ, "PANTS_GUSSET_SANDBOX", "strict")
+        yield shared_repo
+
+
+@pytest.fixture(scope="module")
+def installed(sandboxed_repo, tmp_path_factory):
     """The root of our image, and the virtualenv that pip filled."""
     require("gcc")
-    repo, scratch = shared_repo, tmp_path_factory.mktemp("against-pip")
+    repo, scratch = sandboxed_repo, tmp_path_factory.mktemp("against-pip")
     index = Index(*runner_wheels(), *backend_wheels())
     repo.reset(index)
     files = {f"{name}/{path}": text for name in PROJECTS for path, text in PROJECTS[name].items()}
