@@ -10,6 +10,7 @@ accelerator_tests(
     sources=["test_jax_on_cpu.py"],
     stacks=["3rdparty:jax-cpu", "3rdparty:jax-cuda"],
     timeout=300,
+    tags=slow(),  # CUDA is gigabytes to download.
 )
 
 # Nightly, like most stacks below this directory. CUDA 12 is gigabytes more to download, and some

@@ -1,25 +1,53 @@
 python_test_utils(name="conftest")
 
-# The files of a batch share one Pants daemon. There are several, so that no core is left idle for long.
+# The files of a batch share one Pants daemon, one store and the toy locks. So the first image and
+# the first sandbox, which take most of half a minute, are made once in each batch that has any.
+# The batches are of about one size, so that no core is left idle for long.
 accelerator_tests(
     batch_compatibility_tag="testing",
     overrides={
-        ("test_images.py", "test_shipping.py", "test_tests_in_images.py", "test_workloads.py"): {
-            "batch_compatibility_tag": "shipping"
-        },
-        ("test_own_code.py", "test_packages.py", "test_verdicts.py"): {
-            "batch_compatibility_tag": "inputs"
-        },
-        "test_todays_files.py": {"batch_compatibility_tag": "alone"},
-        ("test_downloads.py", "test_sandbox.py"): {"batch_compatibility_tag": "sandbox"},
-        ("test_project_builds.py", "test_projects.py"): {"batch_compatibility_tag": "projects"},
-        ("test_against_pip.py", "test_git_files.py", "test_shipped_files.py"): {
-            "batch_compatibility_tag": "git"
-        },
-        ("test_image_contents.py", "test_publishing.py", "test_vendors.py"): {"batch_compatibility_tag": "vendors"},
+        (
+            "test_against_pip.py",
+            "test_downloads.py",
+            "test_own_code.py",
+            "test_sandbox.py",
+        ): {"batch_compatibility_tag": "sandbox"},
+        (
+            "test_builds.py",
+            "test_ci.py",
+            "test_locks.py",
+            "test_packages.py",
+            "test_upgrades.py",
+            "test_verdicts.py",
+        ): {"batch_compatibility_tag": "locking"},
+        (
+            "test_image_contents.py",
+            "test_images.py",
+            "test_shipped_files.py",
+            "test_shipping.py",
+            "test_tests_in_images.py",
+        ): {"batch_compatibility_tag": "shipping"},
+        (
+            "test_project_builds.py",
+            "test_projects.py",
+            "test_publishing.py",
+        ): {"batch_compatibility_tag": "projects"},
+        # These have repositories of their own.
+        ("test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
+        # These build images on a real Debian base.
+        (
+            "test_against_pip.py",
+            "test_downloads.py",
+            "test_image_contents.py",
+            "test_images.py",
+            "test_project_builds.py",
+            "test_projects.py",
+            "test_publishing.py",
+            "test_shipped_files.py",
+            "test_shipping.py",
+            "test_tests_in_images.py",
+            "test_vendors.py",
+        ): {"tags": slow()},
         "test_shipping.py": {"dependencies": ["3rdparty:arm64-python"]},
-        ("test_builds.py", "test_ci.py", "test_locks.py", "test_upgrades.py"): {
-            "batch_compatibility_tag": "locking"
-        },
     },
 )

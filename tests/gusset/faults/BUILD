@@ -2,4 +2,4 @@ python_test_utils(name="conftest", sources=["conftest.py"], dependencies=[":work
 
 python_sources(name="worker", sources=["worker.py"])
 
-accelerator_tests()
+accelerator_tests(tags=slow())

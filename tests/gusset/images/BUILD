@@ -1,3 +1,11 @@
 python_test_utils(name="conftest")
 
-accelerator_tests()
+accelerator_tests(
+    batch_compatibility_tag="images",
+    overrides={
+        ("test_against_dpkg.py", "test_runtimes.py"): {
+            "tags": slow(),
+            "batch_compatibility_tag": None,
+        },
+    },
+)

@@ -1,1 +1,1 @@
-accelerator_tests()
+accelerator_tests(overrides={"test_install.py": {"tags": slow()}})

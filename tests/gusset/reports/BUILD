@@ -1,1 +1,4 @@
-accelerator_tests(overrides={"test_workflows.py": {"dependencies": ["//:workflows"]}})
+accelerator_tests(
+    batch_compatibility_tag="reports",
+    overrides={"test_workflows.py": {"dependencies": ["//:workflows"]}},
+)

@@ -1,1 +1,1 @@
-accelerator_tests()
+accelerator_tests(batch_compatibility_tag="store")

@@ -1,3 +1,3 @@
 python_test_utils(name="conftest")
 
-accelerator_tests()
+accelerator_tests(batch_compatibility_tag="upgrades")

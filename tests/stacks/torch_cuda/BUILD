@@ -1,1 +1,1 @@
-accelerator_tests(stacks=["3rdparty:torch-cuda"], timeout=300)
+accelerator_tests(stacks=["3rdparty:torch-cuda"], timeout=300, tags=slow())
