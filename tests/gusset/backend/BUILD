@@ -48,6 +48,14 @@ accelerator_tests(
             "test_tests_in_images.py",
             "test_vendors.py",
         ): {"tags": slow()},
+        # These kill processes, wait for devices, build from source or make many random changes.
+        (
+            "test_builds.py",
+            "test_devices.py",
+            "test_todays_files.py",
+            "test_upgrades.py",
+            "test_workloads.py",
+        ): {"tags": slow()},
         "test_shipping.py": {"dependencies": ["3rdparty:arm64-python"]},
     },
 )
