@@ -3,6 +3,8 @@
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import chain
 
 from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
@@ -20,10 +22,14 @@ class Needs:
 
 @dataclass(frozen=True)
 class WrittenNeeds:
-    by_test: FrozenDict[str, tuple[Target, ...]]  # By its directory and `entry_for`.
+    # By the entries of `tests`, from the build root.
+    by_name: FrozenDict[str, tuple[Target, ...]]
+    by_glob: FrozenDict[str, tuple[Target, ...]]
 
     def targets_for(self, test: Target) -> tuple[Target, ...]:
-        return self.by_test.get(posixpath.join(test.address.spec_path, entry_for(test)), ())
+        name = posixpath.join(test.address.spec_path, entry_for(test))
+        matching = (found for entry, found in self.by_glob.items() if fnmatchcase(name, entry))
+        return (*self.by_name.get(name, ()), *chain.from_iterable(matching))
 
 
 def entry_for(test: Target) -> str:
@@ -36,14 +42,13 @@ def entry_for(test: Target) -> str:
 
 @rule
 def find_written_needs(targets: AllTargets) -> WrittenNeeds:
-    by_test: dict[str, tuple[Target, ...]] = {}
-    for target in targets:
-        for entry in (
-            target[fields.NeedingTestsField].value if type(target) is fields.TestNeeds else ()
-        ):
-            key = posixpath.normpath(posixpath.join(target.address.spec_path, entry))
-            by_test[key] = (*by_test.get(key, ()), target)
-    return WrittenNeeds(FrozenDict(by_test))
+    by_name: dict[str, tuple[Target, ...]] = {}
+    for target in (target for target in targets if isinstance(target, fields.TestNeeds)):
+        for entry in target[fields.NeedingTestsField].value:
+            name = posixpath.normpath(posixpath.join(target.address.spec_path, entry))
+            by_name[name] = (*by_name.get(name, ()), target)
+    by_glob = {name: found for name, found in by_name.items() if "*" in name}
+    return WrittenNeeds(FrozenDict(by_name), FrozenDict(by_glob))
 
 
 async def needs_of(tests: Iterable[Target]) -> Needs:

@@ -350,8 +350,8 @@ class NeedingTestsField(ListField):
     required = True
     value: tuple[str, ...]
     help = (
-        "The test files that have these needs, from this directory. For a `workload_test` or "
-        "`downstream_tests` beside this target, give `:NAME`."
+        "The test files that have these needs, from this directory. `*` stands for any part of a "
+        "path. For a `workload_test` or `downstream_tests` beside this target, give `:NAME`."
     )
 
 
