@@ -3,7 +3,7 @@
 import pytest
 
 from gusset.inference.hints import sandbox_hints
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 
 SOUGHT = Lookups(programs=("file", "git"), libraries=("libaio",), hosts=("example.com",))
 

@@ -8,7 +8,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 
 from gusset.inference.misses import Given, Repository, find_misses
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.contents import Provider
 
 HAD = ["tests/test_a.py", "src/lab/__init__.py"]

@@ -10,7 +10,7 @@ import pytest
 from gusset import quoting
 from gusset.cli.main import main
 from gusset.model import codec
-from gusset.model.findings import Series
+from gusset.model.execution.findings import Series
 from gusset.model.tests.results import Outcome, Record, Run
 from gusset.reports import lanes
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gusset.model import junit
-from gusset.model.findings import Attempt, Session
+from gusset.model.execution import junit
+from gusset.model.execution.findings import Attempt, Session
 from gusset.model.tests.verdicts import Expectations, judge
 
 CPU, GPU = Expectations("t", ("a.py",), timeout=5), Expectations("t", ("a.py",), "gpu")

@@ -7,7 +7,7 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.execution.secrets import Masker
-from gusset.model.secrets import credentials_among
+from gusset.model.execution.secrets import credentials_among
 
 SECRET = 'hf_Zq8/wK3&x"Lm7+Rt5uVb2Nc9Ye4Ha6'
 

@@ -1,4 +1,4 @@
-from gusset.model.junit import Cases
+from gusset.model.execution.junit import Cases
 from gusset.model.tests.results import Outcome, Record
 from gusset.upgrades.trials import Result
 

@@ -56,8 +56,7 @@ def new(*, beside_bazel: bool, sections: Sections | None = None) -> str:
         patterns=patterns,
         archive=_ARCHIVE,
     )
-    more = {"gusset": {}, "source": {}, **(sections or {})}
-    more["gusset"] = {"sandbox": "auto", **more["gusset"]}
+    more = {"source": {}, **(sections or {})}
     # Imports start from each project's directory, and from any `src` in it.
     more["source"] = {"marker_filenames": ["pyproject.toml"], **more["source"]}
     if beside_bazel:

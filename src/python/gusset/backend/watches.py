@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from gusset.inference.misses import Missed, Repository
 from gusset.model import codec
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 
 # By the `exclude_data` that they leave out, as the rule last found them.
 repositories: dict[tuple[str, ...], Repository] = {}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 
 _LIBRARY = re.compile(r"([\w.+-]+\.so[\d.]*): cannot open shared object file")
 _PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.+-]+): (?:command )?not found")

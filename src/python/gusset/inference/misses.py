@@ -17,7 +17,7 @@ from gusset.files import directories_of
 from gusset.inference.modules import files_of
 from gusset.inference.paths import ancestors, parent
 from gusset.model import limits
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.contents import Provider
 from gusset.model.stacks.pins import canonical_name
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from gusset.inference import data
 from gusset.inference.paths import ancestors, parent
-from gusset.model import secrets
+from gusset.model.execution import secrets
 
 _FOR_TOOLS = re.compile(
     r"(^|/)(\.(git(hub|lab|ea)|circleci|ci|buildkite|vscode|idea|devcontainer)|__pycache__)/"

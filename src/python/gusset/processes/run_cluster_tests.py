@@ -14,7 +14,7 @@ from gusset.execution.jit import JIT
 from gusset.execution.virtualenvs import OF_THE_STORE
 from gusset.files import remove
 from gusset.model import codec
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.hardware import Device, Inventory
 from gusset.model.images.image import APP
 from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, OnCluster, PytestRun

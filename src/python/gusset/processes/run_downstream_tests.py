@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.tests.run import EXTRA_OUTPUT, PytestRun
 from gusset.processes.run_tests import run_here
 from gusset.stacks.sources.trees import check_out

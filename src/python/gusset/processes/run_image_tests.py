@@ -9,7 +9,7 @@ from gusset.execution.jit import JIT
 from gusset.execution.virtualenvs import OF_THE_STORE
 from gusset.images import runtimes
 from gusset.images.containers import Container, Mount, command_line
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.tests.run import InImage, PytestRun
 from gusset.processes.hosts import host_of
 from gusset.reaper import Reaper

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.requests import StartAgain
 from gusset.model.tests.run import OnThisMachine, PytestRun
 from gusset.processes.hosts import host_of

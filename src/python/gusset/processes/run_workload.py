@@ -1,6 +1,6 @@
 """Runs a workload."""
 
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.workloads.workload import DryRunRequest, Workload
 from gusset.processes.hosts import host_of
 from gusset.store.context import Context

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from gusset.model.findings import Series
+from gusset.model.execution.findings import Series
 from gusset.quoting import Markup, element
 
 _WIDTH, _HEIGHT = 340, 170

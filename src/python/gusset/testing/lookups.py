@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from gusset.model import codec, handoff
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.pins import Environment
 from gusset.testing import lookup_hook
 

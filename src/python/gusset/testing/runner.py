@@ -13,10 +13,11 @@ from gusset.devices.host import Host
 from gusset.execution import secrets, supervise
 from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.virtualenvs import virtualenv_variables
-from gusset.model import codec, junit
-from gusset.model.findings import Attempt, Findings, Session
+from gusset.model import codec
+from gusset.model.execution import junit
+from gusset.model.execution.findings import Attempt, Findings, Session
+from gusset.model.execution.secrets import secret_values
 from gusset.model.requests import StartAgain
-from gusset.model.secrets import secret_values
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, PytestRun
 from gusset.model.tests.verdicts import judge

@@ -14,11 +14,12 @@ from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.places import Places
 from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.files import named_like, remove, write_atomically
-from gusset.model import codec, junit
-from gusset.model.findings import Attempt, Findings, Series, Session
+from gusset.model import codec
+from gusset.model.execution import junit
+from gusset.model.execution.findings import Attempt, Findings, Series, Session
+from gusset.model.execution.secrets import secret_values
 from gusset.model.references import Reference
 from gusset.model.sandboxes import REPOSITORY
-from gusset.model.secrets import secret_values
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import Environment
 from gusset.model.tests.run import EXTRA_OUTPUT
@@ -77,18 +78,19 @@ def run_workload(context: Context, host: Host, workload: Workload) -> Findings:
         with (
             context.store.locked(f"workload-{codec.digest(str(directory))}"),
             _launcher(context, host, job, directory) as launcher,
+            ExitStack() as afterwards,
         ):
             for path in named_like(directory, _OWN_FILES):
                 remove(path)
             directory.mkdir(parents=True, exist_ok=True)
             (directory / _NOTES).touch()
+            afterwards.callback(remove, directory / _NOTES)  # It is not masked.
             logs = Logs(directory, shape.nodes, shape.ranks_per_node, masker)
             numbers = "0" if ranks == 1 else f"{{0..{ranks - 1}}}"
             where = f"{workload.directory}/rank-{numbers}.log"
             context.progress.say(f"{workload.name} runs as {job.name}, and logs to {where}")
             ending = run_to_end(workload, launcher, logs, context.progress)
             looked_for = lookups.read(directory / _NOTES)
-            (directory / _NOTES).unlink(missing_ok=True)
     except GussetError as error:
         raise GussetError(masker.text(str(error))) from None
 

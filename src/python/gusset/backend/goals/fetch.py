@@ -7,6 +7,7 @@ from pants.engine.target import AllTargets
 from pants.option.option_types import StrListOption
 
 from gusset.backend import processes
+from gusset.backend.execution.needs import needs_of
 from gusset.backend.inputs.closures import closure_of
 from gusset.backend.inputs.project_builds import build_environment
 from gusset.backend.inputs.projects import all_projects
@@ -43,7 +44,8 @@ async def _needs_of_tests(
     sandboxes, downloads = [], list[Download]()
     for target in targets:
         if target.has_field(SkipTestsField) and await stack_name(target) == stack.name:
-            sandboxes.append(await sandbox_of(target))
+            packages = (await needs_of([target])).system_packages
+            sandboxes.append(await sandbox_of(target, packages))
             downloads += await downloads_of(await closure_of([target.address]))
     return tuple(dict.fromkeys(filter(None, sandboxes))), tuple(dict.fromkeys(downloads))
 

@@ -16,7 +16,7 @@ from pants.engine.target import AllTargets, Target
 from pants.engine.unions import UnionRule
 
 from gusset.backend import processes
-from gusset.backend.needs import Needs, entry_for, needs_of
+from gusset.backend.execution.needs import Needs, entry_for, needs_of
 from gusset.backend.notices import post_now
 from gusset.backend.stacks.sandboxes import SandboxBase
 from gusset.backend.targets.tests import TestNeeds

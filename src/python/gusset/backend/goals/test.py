@@ -19,9 +19,9 @@ from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
 from gusset.backend import engine
+from gusset.backend.execution.options import TestOptions
+from gusset.backend.execution.plans import NoPlan
 from gusset.backend.notices import post
-from gusset.backend.plans import NoPlan
-from gusset.backend.run_options import TestOptions
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
 from gusset.backend.tests import records

@@ -86,7 +86,7 @@ async def find_namesakes(request: NamesakesRequest, ours: FirstParty) -> Namesak
     pins = slicer.packages.values() if request.with_test_runner else slicer.shipped()
     names = {pin.name for pin in pins if not pin.source}
     mapped = {module for name in names for module in DEFAULT_MODULE_MAPPING.get(name, ())}
-    addresses, tops = [], []
+    addresses, tops = list[Address](), list[Address]()
     for module, paths in sorted(ours.modules.outermost().items()):
         if module not in STRAYS and (module in mapped or canonical_name(module) in names):
             addresses += (ours.owners[path] for path in sorted(paths))

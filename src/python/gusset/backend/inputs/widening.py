@@ -26,7 +26,7 @@ from gusset.inference.misses import Given, Missed, Repository, find_misses
 from gusset.inference.paths import ancestors, within
 from gusset.inference.repository_files import is_named_like_a_credential
 from gusset.model import limits
-from gusset.model.findings import Lookups
+from gusset.model.execution.findings import Lookups
 
 
 @dataclass(frozen=True)

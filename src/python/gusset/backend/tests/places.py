@@ -8,8 +8,8 @@ from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.target import Target
 
 from gusset.backend.code import key
+from gusset.backend.execution.options import TestOptions
 from gusset.backend.images.runnable import image_of
-from gusset.backend.run_options import TestOptions
 from gusset.backend.stacks.sandboxes import pinned_system, sandbox_of
 from gusset.backend.targets.fields import TestImageField
 from gusset.model.hardware import Need

@@ -13,6 +13,9 @@ from pants.engine.fs import Digest
 from pants.engine.target import Target
 
 from gusset.backend import engine, processes
+from gusset.backend.execution.needs import needs_of
+from gusset.backend.execution.options import TestOptions, alteration_of, variables_of
+from gusset.backend.execution.plans import NoPlan, Plan, Scope
 from gusset.backend.inputs.closures import closure_of
 from gusset.backend.inputs.environments import Packages, slice_for, whole_stack
 from gusset.backend.inputs.own_code import OwnCode
@@ -20,11 +23,8 @@ from gusset.backend.inputs.project_builds import with_metadata
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import announce
 from gusset.backend.inputs.widening import TestFiles, files_for
-from gusset.backend.needs import needs_of
 from gusset.backend.notices import post
 from gusset.backend.options import MissingHardware
-from gusset.backend.plans import NoPlan, Plan, Scope
-from gusset.backend.run_options import TestOptions, alteration_of, variables_of
 from gusset.backend.stacks.builds import git_tree, installable_of
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.stacks.downloads import downloads_of
@@ -38,8 +38,8 @@ from gusset.backend.workloads.runs import describe, plan_workload, workload_of
 from gusset.devices.placement import Placement
 from gusset.errors import GussetError, choices
 from gusset.inference.misses import Given
+from gusset.model.execution.secrets import secret_values
 from gusset.model.platforms import host_platform
-from gusset.model.secrets import secret_values
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import FOR_TESTS, canonical_name
 from gusset.model.stacks.sources import Archive, SourceTree

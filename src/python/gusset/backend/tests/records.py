@@ -13,7 +13,7 @@ from pants.engine.rules import rule
 from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
-from gusset.backend.run_options import TestOptions, alteration_of
+from gusset.backend.execution.options import TestOptions, alteration_of
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField, TestImageField
 from gusset.backend.targets.workloads import WorkloadRow

@@ -15,14 +15,14 @@ from pants.engine.fs import Digest
 from pants.engine.target import Target
 
 from gusset.backend import engine, versions
+from gusset.backend.execution.options import TestOptions, alteration_of
+from gusset.backend.execution.plans import NoPlan, Plan
 from gusset.backend.notices import post, post_now
-from gusset.backend.plans import NoPlan, Plan
-from gusset.backend.run_options import TestOptions, alteration_of
 from gusset.backend.tests.planning import files_of
 from gusset.backend.tests.records import Records, pending
 from gusset.backend.tests.running import Run
 from gusset.inference.hints import Hint, sandbox_hints
-from gusset.model import junit
+from gusset.model.execution import junit
 from gusset.model.sandboxes import REPOSITORY
 from gusset.model.tests.results import Outcome, shortened
 from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT

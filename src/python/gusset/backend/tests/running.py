@@ -9,12 +9,12 @@ from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
+from gusset.backend.execution.options import TestOptions
+from gusset.backend.execution.plans import NoPlan, Plan, Scope
 from gusset.backend.inputs.widening import missed_by, watch, without_implied
-from gusset.backend.plans import NoPlan, Plan, Scope
-from gusset.backend.run_options import TestOptions
 from gusset.backend.tests.planning import plan_for
 from gusset.inference.misses import Missed
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.requests import START_AGAIN
 
 # The last attempt, and the only one under --debug.

@@ -19,12 +19,12 @@ from pants.vcs.changed import DependentsOption
 
 from gusset.backend import engine
 from gusset.backend.beside_pants import BesidePants
+from gusset.backend.execution.needs import WrittenNeeds
 from gusset.backend.inputs import pytest_config
 from gusset.backend.inputs.closures import dependents_of
 from gusset.backend.inputs.inference import FirstParty, mentions_of
 from gusset.backend.inputs.project_builds import built
 from gusset.backend.inputs.projects import OwnProject, Projects
-from gusset.backend.needs import WrittenNeeds
 from gusset.backend.patterns import Patterns
 from gusset.backend.stacks.declarations import NamedFiles
 from gusset.backend.targets.fields import StackField, is_gussets

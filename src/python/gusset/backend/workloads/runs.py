@@ -9,6 +9,9 @@ from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.target import Target
 
 from gusset.backend import engine, processes
+from gusset.backend.execution.needs import needs_of
+from gusset.backend.execution.options import TestOptions, variables_of
+from gusset.backend.execution.plans import Plan, Scope
 from gusset.backend.images.runnable import image_of
 from gusset.backend.inputs import own_code
 from gusset.backend.inputs.closures import closure_of
@@ -16,9 +19,6 @@ from gusset.backend.inputs.environments import contents_of
 from gusset.backend.inputs.project_builds import with_metadata
 from gusset.backend.inputs.shadows import announce, shadows_of
 from gusset.backend.inputs.widening import Reach, files_for
-from gusset.backend.needs import needs_of
-from gusset.backend.plans import Plan, Scope
-from gusset.backend.run_options import TestOptions, variables_of
 from gusset.backend.stacks.builds import installable_of
 from gusset.backend.stacks.downloads import downloads_of
 from gusset.backend.stacks.locks import locked_stack

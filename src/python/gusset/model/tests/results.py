@@ -6,8 +6,8 @@ from typing import Any, Optional
 
 from gusset.model import codec
 from gusset.model.codec import StrEnum
-from gusset.model.findings import Series
-from gusset.model.junit import Cases
+from gusset.model.execution.findings import Series
+from gusset.model.execution.junit import Cases
 
 FORMAT = 3  # 1 lacked the fields of a record from `altered` on, and 2 those from `inputs` on.
 KIND = "gusset-results"

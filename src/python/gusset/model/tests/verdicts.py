@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from gusset.model import junit
 from gusset.model.codec import Pairs
-from gusset.model.findings import Attempt, Session
+from gusset.model.execution import junit
+from gusset.model.execution.findings import Attempt, Session
 
 _TIMED_OUT = 124
 _NO_TESTS = 5

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Optional, Union
 
 from gusset.model.codec import Pairs
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.hardware import Hardware, Need
 from gusset.model.images.image import RunnableImage
 from gusset.model.requests import Request

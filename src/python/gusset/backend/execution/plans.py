@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gusset.backend.inputs.widening import Reach
 from gusset.backend.processes import Call
-from gusset.model.findings import Findings
+from gusset.model.execution.findings import Findings
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.stack import Stack
 from gusset.model.tests.verdicts import Expectations

@@ -16,13 +16,13 @@ from pants.util.frozendict import FrozenDict
 from pants.vcs.changed import Changed
 
 from gusset.backend import engine
-from gusset.backend.alterations import ADDOPTS, Alteration, Alterations
 from gusset.backend.ci_options import CiOptions
+from gusset.backend.execution.alterations import ADDOPTS, Alteration, Alterations
 from gusset.backend.options import GussetOptions
 from gusset.backend.targets import tests as fields
 from gusset.errors import GussetError
 from gusset.model.codec import Pairs
-from gusset.model.secrets import credentials_among
+from gusset.model.execution.secrets import credentials_among
 from gusset.vendors.registry import DEVICE_VENDORS
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Optional
 
-from gusset.model import junit
 from gusset.model.codec import Pairs
+from gusset.model.execution import junit
 
 
 @dataclass(frozen=True)

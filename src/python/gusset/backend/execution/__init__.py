@@ -1,0 +1,1 @@
+"""What tests and workloads share: options, written needs and plans."""

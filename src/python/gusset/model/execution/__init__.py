@@ -1,0 +1,1 @@
+"""What tests and workloads share: findings, JUnit reports and secrets."""
