@@ -2,7 +2,7 @@
 
 A .pth file in the test's environment imports this, so it needs nothing of Gusset and little else.
 It finds nothing and refuses nothing: the backend holds the notes against what the stack and the
-repository have, which must stay out of the test's key. `model/execution/findings.py` has the kinds of note.
+repository have, which must stay out of the test's key. The notes' kinds are those of `Lookups`.
 """
 
 import os
