@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from gusset.model import limits
 from tests.support.wheels import wheel
 
 A = "toy/tests/test_a.py@stack=cpu"
@@ -96,6 +97,29 @@ def test_a_file_that_has_gone_and_one_that_has_come(repo):
     assert repo.pants("test", A).outcome(A) == "cached"
     repo.write({"toy/.gitignore": ""})
     assert repo.pants("test", A, fails=True).outcome(A) == "failed"
+
+
+def test_the_last_attempt_has_large_files_and_a_glob_without_matches_is_written_down(repo):
+    deep = f"""{START}
+def sizes(path):
+    return sum(map(sizes, getattr(path, "iter" + "dir")())) if path.is_dir() else path.stat().st_size
+def test_a(): assert sizes(ROOT / "gib"[::-1]) < 1000
+"""
+    far = f"{START}def test_b(): assert not list(ROOT.glob('dab.*/*'[::-1]))"
+    repo.declare({"tests/test_a.py": deep, "tests/test_b.py": far, "big/a/b/c/w": ""}, targets="")
+    with (repo.root / "toy/big/a/b/c/w").open("wb") as large:
+        large.truncate(limits.DATA_FILE.value + 1)
+    result = repo.pants("test", "toy::", fails=True)
+    assert result.outcome(A) == "failed" and "assert 10000001 < 1000" in result.output
+    assert "test_b.py@stack=cpu needs toy/*/*.bad" in result.output
+
+
+def test_the_files_of_a_batch_share_a_process_whatever_their_names(repo):
+    files = {"test_a.py": "import os\nos.seen = 1\ndef test_a(): pass"}
+    files["test_b.py"] = "import os\ndef test_b(): assert os.seen"
+    files["template/{{name}}/a.py"] = ""
+    repo.declare(files, targets="accelerator_tests(stacks=[':cpu'], batch_compatibility_tag='x')")
+    assert "and 1 other file succeeded" in repo.pants("test", "--batch-size=1", "toy:").output
 
 
 def test_what_a_test_does_without(repo):

@@ -7,6 +7,7 @@ from hypothesis import given as for_all
 from hypothesis import settings
 from hypothesis import strategies as st
 
+from gusset.inference.data import Anchor
 from gusset.inference.misses import Given, Repository, find_misses
 from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.contents import Provider
@@ -19,7 +20,10 @@ OTHERS = [
     "tests/test_b.py",
 ]
 REPOSITORY = Repository(
-    frozenset(HAD + OTHERS), frozenset(["models/big.bin"]), frozenset(["", "src", "b/src"])
+    frozenset(HAD + OTHERS),
+    frozenset(["models/big.bin"]),
+    frozenset(["", "src", "b/src"]),
+    frozenset(["models/big.bin"]),
 )
 GIVEN = Given(("tests/test_a.py",), (".", "src"))
 
@@ -61,6 +65,15 @@ def test_globs(lookups, expected):
 )
 def test_what_all_the_small_files_would_not_supply(lookups, expected):
     assert find_misses(lookups, GIVEN, HAD, REPOSITORY).needs_more_than_files == expected
+
+
+def test_globs_whose_next_match_would_select_no_test():
+    globs = ("*/*/*.yaml", "tests/*.json", "src/lab/*", "src/lab/**", "configs/*.x", "absent/**")
+    given = replace(
+        GIVEN, inputs=("configs/**",), anchors=(Anchor("tests", True), Anchor("src/lab"))
+    )
+    missed = find_misses(Lookups(globs=globs), given, HAD + OTHERS, REPOSITORY)
+    assert not missed and missed.unwatched == ("*/*/*.yaml", "src/lab/**")
 
 
 def test_a_slice():

@@ -56,7 +56,11 @@ def notes_of(tmp_path):
         ("subprocess.run(['absent-program'])", "programs", "absent-program"),
         ("importlib.import_module('absent')", "modules", "absent"),
         ("sys.path.insert(0, 'tools'); import json", "imports", "tools/json"),
-        ("sys.audit('gusset.tell', 'failures', 'No a/b.h5.')", "paths", "a/b.h5"),
+        ("sys.audit('gusset.error', 'No a/b.h5.')", "paths", "a/b.h5"),
+        ("sys.path.insert(0, 'a/b.zip'); import absent", "paths", "a/b.zip"),
+        ("sys.audit('sqlite3.connect', 'file:a.db?mode=ro')", "paths", "a.db"),
+        ("subprocess.run(['sh', '-ec', 'ls a'])", "globs", "a/**"),
+        ("glob.glob1('a', '*.txt')", "globs", "a/*"),
     ],
 )
 def test_a_lookup_is_noted(notes_of, code, kind, value):
@@ -66,10 +70,11 @@ def test_a_lookup_is_noted(notes_of, code, kind, value):
 def test_the_steps_of_globs_imports_and_removals_are_not(notes_of, tmp_path):
     (tmp_path / "other/src").mkdir(parents=True)
     found = notes_of(
-        "list(pathlib.Path().glob('.project-root')); sys.path.insert(0, os.getcwd()); "
+        "list(pathlib.Path().glob('.project-root')); list(pathlib.Path().rglob('*.yaml')); "
+        "sys.path.insert(0, os.getcwd()); "
         "import json, platform; platform.architecture(); shutil.rmtree('../other')"
     )
-    assert (found.globs, found.programs) == ((".project-root",), ())
+    assert (found.globs, found.programs) == (("**/*.yaml", ".project-root"), ())
     assert "src" not in found.paths and "json" not in found.imports
 
 

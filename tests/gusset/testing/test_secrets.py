@@ -7,6 +7,7 @@ import pytest
 
 from gusset.errors import GussetError
 from gusset.execution.secrets import Masker
+from gusset.model.execution.findings import Findings, Lookups
 from gusset.model.execution.secrets import credentials_among
 
 SECRET = 'hf_Zq8/wK3&x"Lm7+Rt5uVb2Nc9Ye4Ha6'
@@ -56,11 +57,16 @@ def test_files_are_masked_by_content_and_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("name", "value", "expected"),
     [
-        *((name, "value", True) for name in ("HF_TOKEN", "WANDB_API_KEY", "PGPASSWORD")),
+        *(
+            (name, "a-value", True)
+            for name in ("HF_TOKEN", "DB_PASS", "WANDB_API_KEY", "PGPASSWORD")
+        ),
         ("AWS_SECRET_ACCESS_KEY", "value", True),
         ("PIP_INDEX_URL", "https://user:word@example.com/simple", True),
         ("ANY", "hf_" + "a" * 34, True),
-        *((name, "value", False) for name in ("MAX_TOKENS", "PAD_TOKEN", "CACHE_KEY", "PATH")),
+        *((name, "a-value", False) for name in ("MAX_TOKENS", "CACHE_KEY", "PATH")),
+        *(("IMAGE_TOKEN", value, False) for value in ("<|image|>", "[UNKNOWN]", "151643")),
+        ("URL", f"https://{'a' * 20}@example.com/a.git", True),
         ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", False),
         ("PIP_INDEX_URL", "https://example.com:8080/simple", False),
     ],
@@ -74,3 +80,9 @@ def test_a_value_in_a_build_file_is_a_stand_in_unless_it_has_the_form_of_a_key()
     with pytest.raises(GussetError, match=r'secrets=\["HF_TOKEN"\]') as error:
         credentials_among("t", {"HF_TOKEN": "hf_" + "a" * 34}, {})
     assert "aaaa" not in str(error.value)
+
+
+def test_a_lookup_that_has_a_secret_in_it_is_kept_as_a_glob():
+    found = Findings((), Lookups(paths=("db/postgres.sql",), imports=("lab/postgres_db",)))
+    masked = found.rewritten(lambda text: text.replace("postgres", "***")).lookups
+    assert {"db/*.sql", "lab/*_db.py"} <= set(masked.globs) and "postgres" not in str(masked)

@@ -12,10 +12,12 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import takewhile
 
 from gusset.files import directories_of
+from gusset.inference.data import Anchor
 from gusset.inference.modules import files_of
-from gusset.inference.paths import ancestors, parent
+from gusset.inference.paths import ancestors, is_within, parent
 from gusset.model import limits
 from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.contents import Provider
@@ -29,8 +31,11 @@ class Repository:
     """The names of the files that a test can be given."""
 
     files: frozenset[str]
-    large: frozenset[str] = frozenset()  # A test gets these only if it looks for them.
+    large: frozenset[str] = frozenset()  # No guess brings these.
     source_roots: frozenset[str] = frozenset()
+    withheld: frozenset[str] = (
+        frozenset()
+    )  # Even from the last attempt, unless it is known to look.
 
     @cached_property
     def directories(self) -> set[str]:
@@ -75,14 +80,17 @@ class Given:
     source_roots: tuple[str, ...]
     inputs: tuple[str, ...] = ()  # Globs.
     outside_the_slice: tuple[Provider, ...] = ()
+    anchors: tuple[Anchor, ...] = ()  # The places whose data comes with its code.
 
 
 @dataclass(frozen=True)
 class Missed:
     inputs: tuple[str, ...] = ()  # The globs that it needs too.
     package: str = ""  # Describes something that it looked for beyond its slice.
-    # All the repository's small files would not do: it needs a large one, or another source root.
+    # The last attempt would lack it too: it is a withheld file, or in another source root.
     needs_more_than_files: bool = False
+    # Globs of which it had every match, but for whose next match nothing would select it.
+    unwatched: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.inputs or self.package)
@@ -121,8 +129,25 @@ def find_misses(
     return Missed(
         tuple(sorted(set(needs.globs))),
         _beyond_the_slice(lookups, given.outside_the_slice),
-        lacks_a_root or needs.has_a_large_file,
+        lacks_a_root or needs.has_a_withheld_file,
+        tuple(each for each in lookups.globs if _is_unwatched(each, given, repository)),
     )
+
+
+def _is_unwatched(pattern: str, given: Given, repository: Repository) -> bool:
+    parts = pattern.split("/")
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+    directory, depth = "/".join(fixed), len(parts) - len(fixed)
+    if (
+        not depth
+        or pattern in given.inputs
+        or (directory and directory not in repository.directories)
+    ):
+        return False
+    whole = [each[:-2].rstrip("/") for each in given.inputs if f"/{each}".endswith("/**")]
+    is_flat = depth == 1 and parts[-1] != "**"
+    covered = (*whole, *(anchor.path for anchor in given.anchors if anchor.whole or is_flat))
+    return not any(is_within(directory, place) for place in covered)
 
 
 class _Needs:
@@ -131,7 +156,7 @@ class _Needs:
     def __init__(self, repository: Repository, had: set[str]) -> None:
         self._repository, self._had = repository, had | directories_of(had)
         self.globs: list[str] = []
-        self.has_a_large_file = False
+        self.has_a_withheld_file = False
 
     def add(self, pattern: str, *, rather: str = "") -> None:
         """Add a glob if it matches something new, or `rather` a wider one if that stays small."""
@@ -141,7 +166,7 @@ class _Needs:
         if rather and repository.is_small(wider := repository.matching(rather) - self._had):
             pattern, new = rather, wider
         self.globs.append(pattern)
-        self.has_a_large_file |= not repository.large.isdisjoint(new)
+        self.has_a_withheld_file |= not repository.withheld.isdisjoint(new)
         self._had |= new | directories_of(new)
 
     def add_glob(self, pattern: str) -> None:

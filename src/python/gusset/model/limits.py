@@ -29,7 +29,8 @@ SEARCHED_FILE = Limit(1_000_000, "bytes")  # For credentials, and for the names 
 # Data that an image or a PEX file gets undeclared, and from no wheel. Past these it is refused.
 SHIPPED_FILE = Limit(100_000_000, "bytes")
 SHIPPED_DATA = Limit(1_000_000_000, "bytes")
-# Data that a test gets undeclared. Past these it is left out, and the run says so.
+# Data that a test gets undeclared. Past these it is left out until the test looks for it.
 DATA_FILE = Limit(10_000_000, "bytes")
 DATA_IN_A_DIRECTORY = Limit(50_000_000, "bytes")
 DATA_FILES_IN_A_DIRECTORY = Limit(2_000, "files")
+LARGE_DATA = Limit(1_000_000_000, "bytes")  # All files above DATA_FILE, for a test's last attempt.

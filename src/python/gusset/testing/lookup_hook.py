@@ -31,6 +31,7 @@ _LISTINGS = {
     "os.listdir": "*",
     "os.scandir": "*",
     "os.walk": "**",
+    "os.fwalk": "**",
     "pathlib.Path.walk": "**",
     "pathlib.Path.glob": "{}",
     "pathlib.Path.rglob": "**/{}",
@@ -45,8 +46,7 @@ _METADATA = ("importlib.metadata", "importlib_metadata")
 _IMPORT_SYSTEM = ("importlib._", "_frozen_importlib", "site")
 _PYTEST = ("_pytest", "pluggy")
 _PATH_LIBRARIES = ("_pytest._py.", "py._path.")
-# The test is given their settings, and what else they look for decides no case.
-_UNHEEDED = ("_pytest.config.findpaths", "coverage.")
+_SETTINGS_SEARCH = "_pytest.config.findpaths"  # A test is given all that this could find.
 
 
 class _Notes:
@@ -56,6 +56,11 @@ class _Notes:
         self._file, self._repository, self._source_roots = file, f"{repository}/", source_roots
         self._programs = os.environ.get("PATH", "").split(":")
         self._noted: set[tuple[str, str]] = set()
+        self._unheeded: tuple[str, ...] = (_SETTINGS_SEARCH, "coverage.")
+
+    def heed_coverage(self, event: str) -> None:
+        """Count what coverage.py looks for, because the total decides the result."""
+        self._unheeded = (_SETTINGS_SEARCH,)
 
     def note(self, kind: str, value: str) -> None:
         if (kind, value) in self._noted:
@@ -85,7 +90,8 @@ class _Notes:
         *steps, caller = _callers()
         # These open names from a directory's descriptor, which their events leave out.
         by_descriptor = any(f.f_code.co_name.startswith(("_rmtree", "_fwalk")) for f in steps)
-        if not (by_descriptor or _module(caller).startswith((*_UNHEEDED, *unless_by))):
+        is_a_step = by_descriptor or any(map(_is_a_glob, steps))
+        if not (is_a_step or _module(caller).startswith((*self._unheeded, *unless_by))):
             self.note(kind, relative)
             if "/../" in (text := fsdecode(path)):
                 self.note_path("directories", text.partition("/../")[0])
@@ -105,7 +111,9 @@ class _Notes:
         """Note the places of the repository that Python searched before it found a module."""
         if not spec:
             self.note("modules", name)
-        for entry in entries:
+        for entry in map(fsdecode, entries):
+            if entry.endswith((".zip", ".egg", ".whl", ".pyz")):
+                self.note_path("paths", entry)
             stem = join(entry, name.rpartition(".")[2])
             if spec and spec.origin and spec.origin.startswith((f"{stem}.", f"{stem}/")):
                 return
@@ -137,6 +145,8 @@ class _Notes:
     # Audit events
 
     def opened(self, event: str, path: "Any", *others: "Any") -> None:
+        if event == "sqlite3.connect":
+            path = fsdecode(path).removeprefix("file:").partition("?")[0]
         self.note_path("paths", path)
         if event == "os.mkdir" or (event == "open" and others[1] & os.O_CREAT):
             self.note_path("directories", join(fsdecode(path), ".."))
@@ -147,7 +157,7 @@ class _Notes:
         self.opened("os.mkdir", target)
 
     def globbed(self, event: str, pattern: "Any", _: bool, root: "Any" = None, *__: "Any") -> None:
-        if not _module(_callers()[-1]).startswith(_UNHEEDED):
+        if not _module(_callers()[-1]).startswith(self._unheeded):
             self._note_glob(root or "", fsdecode(pattern))
 
     def listed(self, event: str, start: "Any", *arguments: "Any") -> None:
@@ -163,11 +173,13 @@ class _Notes:
         if is_installed:
             if not is_by_pytest:
                 self.note("installed", directory[len(_SITE) + 1 :].replace("/", "."))
-        elif event in ("os.listdir", "os.scandir") and any(map(_has_its_own_event, steps)):
-            return
+        elif "glob" not in event and any(map(_is_a_glob, steps)):
+            return  # The glob has an event of its own.
+        elif _LISTINGS[event] == "*" and any("walk" in f.f_code.co_name for f in steps):
+            return  # So has the walk.
         elif is_by_pytest and _LISTINGS[event] == "*":
             self.note("collected", relative or "")
-        elif not _module(caller).startswith((*_UNHEEDED, "pkg_resources")):
+        elif not _module(caller).startswith((*self._unheeded, "pkg_resources")):
             self._note_glob(directory, _LISTINGS[event].format(*arguments))
 
     def started(self, event: str, program: "Any", arguments: "Any" = (), *others: "Any") -> None:
@@ -182,7 +194,8 @@ class _Notes:
             self.sought(event, name)
         words = [] if basename(name).startswith("python") else list(map(fsdecode, arguments))
         for before, word in zip(words, words[1:]):
-            for part in _words(word) if before == "-c" else [word.rpartition("=")[2]]:
+            is_script = before.startswith("-") and before.endswith("c")  # As in `bash -ec`.
+            for part in [word.rpartition("=")[2], *(_words(word) if is_script else ())]:
                 if 0 < len(part) < 300 and part[0] != "-":
                     self.note_path("paths", join(directory, part))
                     self._note_glob(directory, f"{part}/**")
@@ -203,8 +216,11 @@ class _Notes:
             self.note("hosts", host)
 
     def told(self, event: str, kind: str, text: str) -> None:
-        """Note what `pytest_checks.py` says of a failure or a skip, and the paths that it names."""
+        """Note what `pytest_checks.py` says of a failure or a skip."""
         self.note(kind, text if len(text) < 2000 else f"{text[:1000]}\n{text[-1000:]}")
+
+    def named(self, event: str, text: str) -> None:
+        """Note all that may be a path in the text of an error."""
         text = text[:10_000] + text[10_000:][-10_000:]
         for word in (*_words(text), *text.split("'"), *text.split('"')):
             if len(word) < 300 and "\n" not in word and ("/" in word or "." in word):
@@ -258,10 +274,9 @@ def _callers() -> list[FrameType]:
         frame = frame.f_back
 
 
-def _has_its_own_event(frame: FrameType) -> bool:
-    """Say whether a listing is only a step of a glob or a walk."""
+def _is_a_glob(frame: FrameType) -> bool:
     name = frame.f_code.co_name
-    return _module(frame) == "glob" or name in ("glob", "rglob", "walk", "_walk")
+    return name in ("glob", "rglob", "_iglob", "select_wildcard", "select_recursive")
 
 
 def _words(text: str) -> list[str]:
@@ -317,6 +332,8 @@ def install() -> None:
         _GLOB: notes.globbed,
         "gusset.which": notes.sought,
         "gusset.tell": notes.told,
+        "gusset.error": notes.named,
+        "gusset.coverage": notes.heed_coverage,
     }
 
     def audit(event: str, arguments: tuple[object, ...]) -> None:

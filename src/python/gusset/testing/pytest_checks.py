@@ -42,6 +42,11 @@ class CaseTracker:
         self._from_workers: list[str] | None = None
         self._memory_fraction = os.environ.get("GUSSET_MEMORY_FRACTION")
 
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if session.config.getoption("cov_fail_under", 0):
+            sys.audit("gusset.coverage")
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
         """Set torch's memory limit, for which not all of its releases read a variable."""
@@ -141,19 +146,24 @@ def _tell(error: BaseException, output: str, *, has_failed: bool) -> None:
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and len(causes) < 10:
         causes.append(cause)
-    lines = []
+    reasons: list[str] = []
+    errors: list[str] = []
     for cause in causes:
         if isinstance(cause, ModuleNotFoundError) and cause.name and has_failed:
             frames = traceback.extract_tb(cause.__traceback__)
             if importers := [frame for frame in frames if "importlib" not in frame.filename]:
                 origin = f"{importers[-1].filename}:{importers[-1].lineno}"
                 sys.audit("gusset.tell", "failed_imports", f"{cause.name} {origin}")
+        if isinstance(cause, (pytest.skip.Exception, pytest.xfail.Exception)):
+            reasons.append(str(cause))
         # pytest's own error for a module quotes its traceback, with the code's comments.
-        if type(cause).__name__ != "CollectError":
-            lines += traceback.format_exception_only(type(cause), cause)
+        elif type(cause).__name__ != "CollectError":
+            errors += traceback.format_exception_only(type(cause), cause)
         if isinstance(cause, subprocess.CalledProcessError):
-            lines += map(os.fsdecode, filter(None, (cause.output, cause.stderr)))
-    sys.audit("gusset.tell", "failures" if has_failed else "skips", "\n".join([*lines, output]))
+            errors += map(os.fsdecode, filter(None, (cause.output, cause.stderr)))
+    text = "\n".join([*errors, output])
+    sys.audit("gusset.error", text)
+    sys.audit("gusset.tell", "failures" if has_failed else "skips", "\n".join([*reasons, text]))
 
 
 def _file_of(node: Any) -> str:

@@ -136,7 +136,8 @@ async def propose_targets(
     (paths,) = await engine.matching_paths([request.path_globs("*.py", "*.pyi")])
     proposed = []
     for directory, names in group_by_dir(set(paths.files) - set(owned)).items():
-        proposed += await _proposals(directory, names, python, targets)
+        if "{{" not in directory:  # A template, for which Pants cannot make a glob.
+            proposed += await _proposals(directory, names, python, targets)
     return PutativeTargets(proposed)
 
 

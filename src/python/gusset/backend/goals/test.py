@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pants.backend.python.subsystems.pytest import PyTest
+from pants.build_graph.address import Address
 from pants.core.goals.test import TestDebugRequest, TestFieldSet, TestRequest, TestResult
 from pants.core.util_rules.partitions import Partition, PartitionerType, Partitions
 from pants.engine.process import InteractiveProcess
@@ -62,6 +63,9 @@ class AcceleratorTestRequest(TestRequest):
 
 @dataclass(frozen=True)
 class Group:
+    """The tests of one process. Pants is given only the first, or it might split them up."""
+
+    tests: tuple[Address, ...]
     description: str | None
     # Set on one group if the run asked for a kind of device by its tag, and no such test can run.
     unrunnable_tag: str | None = None
@@ -127,8 +131,12 @@ async def partition_tests(
             unrunnable[tagged[0].address] = tag
     return Partitions(
         Partition(
-            tuple(field_sets[test.address] for test in tests),
-            Group(tests[0].get(fields.BatchTagField).value, unrunnable.get(tests[0].address)),
+            (field_sets[tests[0].address],),
+            Group(
+                tuple(test.address for test in tests),
+                tests[0].get(fields.BatchTagField).value,
+                unrunnable.get(tests[0].address),
+            ),
         )
         for tests in groups
     )
@@ -147,7 +155,7 @@ class _BatchRequest:
 async def test_batch(request: _BatchRequest, options: TestOptions) -> Report:
     """Plan, run, judge and report."""
     batch = request.batch
-    tests = await engine.targets(each.address for each in batch.elements)
+    tests = await engine.targets(batch.partition_metadata.tests)
     try:
         run = await run_test(tests, options)
     except GussetError as error:  # It ends the run. `bump` and `bisect` find the cause here.
@@ -169,7 +177,7 @@ async def run_accelerator_tests(
 async def debug_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group], options: TestOptions
 ) -> TestDebugRequest:
-    tests = await engine.targets(each.address for each in batch.elements)
+    tests = await engine.targets(batch.partition_metadata.tests)
     plan = await plan_for(tests, EVERYTHING, options)
     if isinstance(plan, NoPlan):
         verdict = verdict_on(

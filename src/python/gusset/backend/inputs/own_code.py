@@ -15,6 +15,7 @@ from gusset.backend.inputs.generated_files import with_generated_files
 from gusset.backend.inputs.inference import uses_of
 from gusset.backend.inputs.project_builds import BuiltProject
 from gusset.backend.versions import Get, MultiGet
+from gusset.inference.data import Anchor
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class OwnCode:
     digest: Digest = EMPTY_DIGEST
     source_roots: tuple[str, ...] = ()
     sources: frozenset[str] = frozenset()  # The files that targets own, from the build root.
+    anchors: tuple[Anchor, ...] = ()
 
 
 @rule
@@ -42,7 +44,7 @@ async def for_tests(closure: Sequence[Target], excluded: tuple[str, ...] = ()) -
     found = await data_at(DataRequest(anchor, excluded) for anchor in sorted(anchors))
     read = await MultiGet(Get(DataDigest, DataAt, data) for data in found)
     digest = await engine.merged(snapshot.digest, *(data.digest for data in read))
-    return OwnCode(digest, sources.source_roots, frozenset(snapshot.files))
+    return OwnCode(digest, sources.source_roots, frozenset(snapshot.files), tuple(sorted(anchors)))
 
 
 def source_roots(of_code: Iterable[str], projects: Iterable[BuiltProject]) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from gusset.backend.inputs.project_builds import BuiltProject, built_for
 from gusset.backend.patterns import Patterns
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
+from gusset.files import directories_of
 from gusset.inference.misses import Given, Missed, Repository, find_misses
 from gusset.inference.paths import ancestors, within
 from gusset.inference.repository_files import is_named_like_a_credential
@@ -97,8 +98,11 @@ def list_repository(request: RepositoryRequest, tree: WorkingTree, ours: FirstPa
         for path in [real] if real in sizes else within(plain, real):
             sizes[link + path[len(real) :]] = sizes[path]
     files = Patterns(request.excluded).outside(sizes) if request.excluded else sizes
-    large = (path for path in files if sizes[path] > limits.DATA_FILE.value)
-    repository = Repository(frozenset(files), frozenset(large), ours.modules.source_roots)
+    large = frozenset(path for path in files if sizes[path] > limits.DATA_FILE.value)
+    fits = sum(map(sizes.__getitem__, large)) <= limits.LARGE_DATA.value
+    repository = Repository(
+        frozenset(files), large, ours.modules.source_roots, frozenset() if fits else large
+    )
     watches.repositories[request.excluded] = repository
     return repository
 
@@ -131,7 +135,10 @@ async def find_wider(request: WiderRequest, ours: FirstParty) -> Wider:
 @rule
 async def read_everything(request: EverythingRequest) -> Everything:
     repository = await Get(Repository, RepositoryRequest(request.excluded))
-    return Everything(await _read(repository.files - repository.large))
+    directories = await engine.written(map(Directory, sorted(directories_of(repository.withheld))))
+    return Everything(
+        await engine.merged(directories, await _read(repository.files - repository.withheld))
+    )
 
 
 def _paths(snapshot: Snapshot) -> tuple[str, ...]:
@@ -182,7 +189,7 @@ async def files_for(
     roots = code.source_roots
     if given.inputs:  # A test's own roots stay first.
         roots = tuple(dict.fromkeys((*own_roots, *roots, *wider.source_roots)))
-    reach = Reach(code.digest, replace(given, source_roots=roots), excluded)
+    reach = Reach(code.digest, replace(given, source_roots=roots, anchors=code.anchors), excluded)
     if everything:
         digest = await engine.merged(
             digest, (await Get(Everything, EverythingRequest(excluded))).digest

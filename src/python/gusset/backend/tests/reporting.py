@@ -33,7 +33,9 @@ _NO_CASE_RAN = "Not run, since none of their cases ran, so neither passed nor fa
 _FLAKY = "Flaky: these failed, and then passed on a retry ({count}):"
 _NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
 _SKIPPED_IN_A_SANDBOX = "These tests skipped cases, perhaps for lack of what the sandbox hides:"
-_WIDER_INPUTS = "Run again with more files ({count}). ./pants tailor :: writes that down:"
+_WIDER_INPUTS = (
+    "Needed files that no BUILD file leads to ({count}). ./pants tailor :: writes them down:"
+)
 _WHOLE_STACK = (
     "Run on the whole stack despite `slice_stack`, because they looked beyond it ({count}):"
 )
@@ -98,7 +100,9 @@ def _failure_hints(run: Run) -> Iterator[Hint]:
     text = "\n".join(lookups.failures) or ("" if lookups.skips else output)
     importers = dict(note.split(" ", 1) for note in lookups.failed_imports)
     for module in dict.fromkeys([*importers, *re.findall(r"No module named '?([\w.]+)", text)]):
-        if plan.stack:
+        stem = f"/{module.replace('.', '/')}"
+        is_ours = "." in module and any(f"/{each}".endswith(stem) for each in lookups.imports)
+        if plan.stack and not is_ours:
             origin = re.sub(
                 r".*/(site-packages|repository|pants-sandbox-\w+)/", "", importers.get(module, "It")
             )
@@ -107,6 +111,8 @@ def _failure_hints(run: Run) -> Iterator[Hint]:
                 f"{module}.\nAdd its package to the stack's `requirements`, then run "
                 f"{plan.stack.lock_command}"
             )
+    if ".git" in (*lookups.paths, *lookups.globs) and re.search(r"\.git\b", text):
+        yield Hint("A test has no .git. To find the repository's top, look for a tracked file.")
     if plan.sandbox:
         yield from sandbox_hints(text, lookups, get_buildroot(), has_network=plan.sandbox.network)
 
@@ -136,7 +142,7 @@ async def _post_notices(name: str, run: Run, verdict: Verdict, skip_hints: list[
 async def _for_pants(
     batch: Any, run: Run, verdict: Verdict, hints: list[Hint], options: TestOptions
 ) -> TestResult:
-    addresses = tuple(element.address for element in batch.elements)
+    addresses = batch.partition_metadata.tests
     others = f"+{len(addresses) - 1}" if addresses[1:] else ""
     xml = junit.to_text(verdict.report).replace(f"{REPOSITORY}/", "").encode()
     report = await engine.snapshot(

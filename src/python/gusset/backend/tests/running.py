@@ -64,6 +64,8 @@ async def run_test(tests: list[Target], options: TestOptions) -> Run:
             inputs = await without_implied((*so_far.inputs, *missed.inputs))
             so_far = Missed(inputs, so_far.package or missed.package)
         if scope.whole_repository or not (missed or findings.cut_short):
+            unwatched = () if missed else missed.unwatched
+            so_far = replace(so_far, inputs=tuple(sorted({*so_far.inputs, *unwatched})))
             return Run(plan, result, findings, so_far, missed.needs_more_than_files)
         widenings += 1
         # If it was cut short and missed nothing, the repository has lost what it looked for.

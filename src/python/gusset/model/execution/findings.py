@@ -85,10 +85,12 @@ class Findings:
     def rewritten(self, change: Callable[[str], str]) -> Findings:
         """Pass all that a test could have chosen through `change`."""
         lookups = {kind: tuple(map(change, notes)) for kind, notes in vars(self.lookups).items()}
-        # A path with a secret in it is masked with asterisks, and so still matches as a glob.
-        lookups["globs"] += tuple(
-            change(path) for path in self.lookups.paths if change(path) != path
-        )
+        # A path that is masked with asterisks still matches as a glob.
+        own = self.lookups
+        paths = (*own.paths, *own.directories, *(f"{each}/*" for each in own.collected))
+        paths += tuple(stem + end for stem in own.imports for end in (".py", "/__init__.py"))
+        masked = (change(path) for path in paths if change(path) != path)
+        lookups["globs"] = tuple(each.replace("***", "*") for each in (*lookups["globs"], *masked))
         attempts = []
         for attempt in self.attempts:
             if session := attempt.session:

@@ -10,18 +10,25 @@ TOKEN = (
     r"\b(hf_[A-Za-z0-9]{34}|gh[pousr]_[A-Za-z0-9]{36}|github_pat_\w{60,}|AKIA[A-Z2-7]{16}"
     r"|sk-(proj|ant)-[\w-]{40,})\b"
 )
-_KEY = re.compile(rf"{TOKEN}|-----BEGIN [A-Z0-9 ]*PRIVATE KEY")
-_LOGIN_IN_A_URL = re.compile(r"://[^/@\s]*:[^/@\s]+@")
+_KEY = re.compile(rf"{TOKEN}|\b(sk-\w{{48}}|glpat-[\w-]{{20}})|-----BEGIN [A-Z0-9 ]*PRIVATE KEY")
+_LOGIN_IN_A_URL = re.compile(r"://([^/@\s]*:[^/@\s]+|[^/@\s]{20,})@")
 _NAME = re.compile(
-    r"(?i)(.*_)?((?<!PAD_|BOS_|EOS_|UNK_|SEP_|CLS_|ASK_)TOKEN|SECRET|PAT|\w*PASS(WORD|WD|PHRASE)"
+    r"(?i)(.*_)?(SECRET|PASS|\w*PASS(WORD|WD|PHRASE)"
     r"|(API|ACCESS|ACCOUNT|LICENSE|PRIVATE|SECRET)_?KEY(_ID)?)"
 )
+_NAME_OF_A_TOKEN = re.compile(r"(?i)(.*_)?(TOKEN(_READ|_WRITE)?|PAT)")
+# So not a tokenizer's `</s>`, a number or a pattern.
+_TOKEN_TEXT = re.compile(r"(?![\d.]+$)[\w.~+/=:-]{6,}")
 _SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off")
 
 
 def is_credential(name: str, value: str) -> bool:
-    is_named = _NAME.fullmatch(name) and value.lower() not in _SWITCHES
-    return bool(is_named or _KEY.search(value) or _LOGIN_IN_A_URL.search(value))
+    return bool(
+        (_NAME.fullmatch(name) and value.lower() not in _SWITCHES)
+        or (_NAME_OF_A_TOKEN.fullmatch(name) and _TOKEN_TEXT.fullmatch(value))
+        or _KEY.search(value)
+        or _LOGIN_IN_A_URL.search(value)
+    )
 
 
 def credentials_among(
