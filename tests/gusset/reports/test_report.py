@@ -141,7 +141,7 @@ def test_the_badge_of_a_stack_that_is_gone_does_not_stay_green(results):
     [
         (lambda text: text[:-20], "is cut short or damaged"),
         (lambda text: "", "is cut short or damaged"),
-        (lambda text: text.replace('"format": 2', '"format": 3'), "needs a newer Gusset"),
+        (lambda text: text.replace('"format": ', '"format": 9'), "needs a newer Gusset"),
         (lambda text: text.replace('"passed"', '"fine"'), "has no known outcome"),
         (lambda text: text.replace('"id": "2"', '"id": "1"'), "other results than"),
     ],
