@@ -18,7 +18,7 @@ def measure(repo: Checkout) -> None:
 
     _empty_caches(repo)
     test = ("./pants", "test", "::")
-    row("`./pants test ::`", repo.run(*test) / 60, "min", at_most=15)
-    row("What it leaves on disk", disk_usage(repo.scratch) / 1e9, "GB", at_most=20)
+    row("`./pants test ::`", repo.run(*test) / 60, "min", at_most=10)
+    row("What it leaves on disk", disk_usage(repo.scratch) / 1e9, "GB", at_most=8)
     repo.run(*test)
     row("The same again, with nothing changed", median(lambda: repo.run(*test)), at_most=1)

@@ -84,10 +84,12 @@ def test_every_leak_is_closed_and_has_its_hint(repo, serve, tmp_path):
         assert hint in output
     assert "\ntoy/test_it.py:" in output and sandboxes.REPOSITORY + "/" not in output
 
+    shutil.rmtree(repo.root / "dist/results")  # Or `tailor` would add the packages.
     declare(
         repo, (repo.root / "toy/test_it.py").read_text(), "network=True, system_packages=['git']"
     )
     passed, _ = outcomes(repo, fails=True)
+    shutil.rmtree(repo.root / "dist/results")
     assert {name for name in passed if passed[name]} == {"test_tool", "test_library", "test_server"}
     declare(repo, (repo.root / "toy/test_it.py").read_text(), "sandbox=False")
     assert repo.pants("test", TEST).outcome(TEST) == "ran"

@@ -54,6 +54,7 @@ def notes_of(tmp_path):
         ("subprocess.run(['cat', 'x'], cwd='here')", "paths", "here/x"),
         ("os.system('cat a/*.txt >/dev/null')", "globs", "a/*.txt/**"),
         ("subprocess.run(['absent-program'])", "programs", "absent-program"),
+        ("shutil.which('absent-program')", "programs", "absent-program"),
         ("importlib.import_module('absent')", "modules", "absent"),
         ("sys.path.insert(0, 'tools'); import json", "imports", "tools/json"),
         ("sys.audit('gusset.error', 'No a/b.h5.')", "paths", "a/b.h5"),

@@ -8,7 +8,14 @@ repository have, which must stay out of the test's key. The notes' kinds are tho
 import os
 import sys
 from _frozen_importlib_external import PathFinder
-from os import close, fsdecode, getcwd, readlink, write  # By name, since tests replace these.
+from os import (
+    access,
+    close,
+    fsdecode,
+    getcwd,
+    readlink,
+    write,
+)  # By name, since tests replace these.
 from os import open as open_file
 from os.path import basename, join, normpath
 from types import FrameType
@@ -104,6 +111,8 @@ class _Notes:
         # As it collects, pytest stats every entry that it passes, and looks for packages there.
         is_in_passing = was_found or fsdecode(path).endswith("__init__.py")
         self.note_path("paths", path, _PYTEST if is_in_passing else ())
+        if not was_found and any(frame.f_code.co_name == "which" for frame in _callers()[:-1]):
+            self._note_program(basename(path))
 
     # Imports
 
@@ -191,7 +200,7 @@ class _Notes:
         if "/" in (name := fsdecode(program)):
             self.note_path("paths", join(directory, name))
         else:
-            self.sought(event, name)
+            self._note_program(name)
         words = [] if basename(name).startswith("python") else list(map(fsdecode, arguments))
         for before, word in zip(words, words[1:]):
             is_script = before.startswith("-") and before.endswith("c")  # As in `bash -ec`.
@@ -200,14 +209,14 @@ class _Notes:
                     self.note_path("paths", join(directory, part))
                     self._note_glob(directory, f"{part}/**")
 
-    def sought(self, event: str, program: "Any") -> None:
+    def _note_program(self, program: "Any") -> None:
         *steps, _ = _callers()
         for frame in (frame for frame in steps if frame.f_code.co_name == "_findLib_gcc"):
             self.note("libraries", f"lib{frame.f_locals['name']}")  # ldconfig has not found it.
         # The standard library does without the programs that it tries.
         if not any(_module(frame) in ("ctypes.util", "platform", "uuid") for frame in steps):
             name = fsdecode(program)
-            if not any(os.access(join(place, name), os.X_OK) for place in self._programs):
+            if not any(access(join(place, name), os.X_OK) for place in self._programs):
                 self.note("programs", name)
 
     def connected(self, event: str, first: "Any", *others: "Any") -> None:
@@ -330,7 +339,6 @@ def install() -> None:
         **dict.fromkeys(("os.system", *_STARTS), notes.started),
         **dict.fromkeys(_CONNECTS, notes.connected),
         _GLOB: notes.globbed,
-        "gusset.which": notes.sought,
         "gusset.tell": notes.told,
         "gusset.error": notes.named,
         "gusset.coverage": notes.heed_coverage,

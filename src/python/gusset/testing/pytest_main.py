@@ -6,7 +6,6 @@ It imports nothing of Gusset, which is not in the stack's environment.
 """
 
 import faulthandler
-import functools
 import importlib.util
 import json
 import os
@@ -48,18 +47,6 @@ def _measured(settings: dict[str, Any]) -> Iterator[None]:
         measure.save()
 
 
-def _audit_which() -> None:
-    """Let the hook that notes lookups see `shutil.which`, by which tests decide to skip."""
-    which = shutil.which
-
-    @functools.wraps(which)
-    def audited(cmd: Any, *arguments: Any, **options: Any) -> Any:
-        sys.audit("gusset.which", cmd)
-        return which(cmd, *arguments, **options)
-
-    shutil.which = audited
-
-
 def main(settings: dict[str, Any], arguments: list[str]) -> int:
     if settings["shell"]:
         wanted = (word for word in arguments if not word.startswith(("--junit", "-Wignore:record")))
@@ -68,8 +55,6 @@ def main(settings: dict[str, Any], arguments: list[str]) -> int:
         )
         shell = shutil.which("bash") or "/bin/sh"
         os.execv(shell, [shell, *(["--norc"] if shell.endswith("bash") else [])])
-    if "GUSSET_SANDBOX" in os.environ:
-        _audit_which()
     with _measured(settings["coverage"]) if "coverage" in settings else nullcontext():
         # By name, so that pytest-xdist's workers load it too.
         sys.path.append(settings["plugins"])
