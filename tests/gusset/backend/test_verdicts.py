@@ -295,6 +295,7 @@ def test_no_run_is_green_where_bare_pytest_is_red(repo, tmp_path, sandbox):
         )
         files |= {f"{name}/tests/test_it.py": REACHING.format(hidden), f"{name}/{path}": "'sound'"}
     repo.declare(files, targets="")
+    repo.commit()
     repo.pants("export", "--resolve=cpu")
 
     def compare(text, *arguments):

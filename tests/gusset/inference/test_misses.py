@@ -42,6 +42,7 @@ GIVEN = Given(("tests/test_a.py",), (".", "src"))
         (Lookups(globs=("*/*.json", "*.absent")), ["*/*.json"]),
         (Lookups(globs=("configs/*",)), ["configs/**"]),
         (Lookups(globs=("*",)), ["*"]),
+        (Lookups(globs=(".project-root",)), [".project-root"]),
         (Lookups(globs=("README.md/**",), paths=("README.md",)), ["README.md"]),
         (Lookups(collected=("", "tests")), []),
         (Lookups(collected=("tools",)), ["tools/**"]),

@@ -9,7 +9,6 @@ from gusset.backend import code
 from gusset.model.stacks import own_locks
 
 TESTS, BUILDS = "gusset.processes.run_tests", "gusset.stacks.builds.wheel"
-SANDBOXED = "gusset.processes.run_sandboxed_tests"
 
 
 def test_the_key_has_lazy_imports_and_scripts_and_nothing_else():
@@ -66,7 +65,7 @@ def test_code_that_cannot_change_a_result_reruns_nothing(monkeypatch, module, pa
             for each in (TESTS, BUILDS)
             for name in ("model", "store/network")
         ),
-        *((SANDBOXED, path) for path in ("sandboxes/bubblewrap.py", "debian/scripts/shell.py")),
+        *((TESTS, path) for path in ("sandboxes/bubblewrap.py", "debian/scripts/shell.py")),
         ("gusset.processes.run_workload", "workloads/agent_main.py"),
     ],
 )
@@ -74,7 +73,7 @@ def test_code_that_can_change_a_result_is_in_its_key(monkeypatch, module, path):
     assert moves(monkeypatch, module, path)
 
 
-@pytest.mark.parametrize("module", [TESTS, SANDBOXED, BUILDS])
+@pytest.mark.parametrize("module", [TESTS, BUILDS])
 def test_no_test_or_build_has_the_builder_of_images_in_its_key(module):
     found, _ = code.reachable(code.sources(), module)
     assert [path for path in found if path.startswith("gusset/images/")] == []

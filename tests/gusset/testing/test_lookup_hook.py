@@ -58,6 +58,7 @@ def notes_of(tmp_path):
         ("importlib.import_module('absent')", "modules", "absent"),
         ("sys.path.insert(0, 'tools'); import json", "imports", "tools/json"),
         ("sys.audit('gusset.error', 'No a/b.h5.')", "paths", "a/b.h5"),
+        ("import pkgutil; list(pkgutil.iter_modules(['a']))", "paths", "a"),
         ("sys.path.insert(0, 'a/b.zip'); import absent", "paths", "a/b.zip"),
         ("sys.audit('sqlite3.connect', 'file:a.db?mode=ro')", "paths", "a.db"),
         ("subprocess.run(['sh', '-ec', 'ls a'])", "globs", "a/**"),

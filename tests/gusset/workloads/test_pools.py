@@ -84,7 +84,6 @@ def declare(repo, cluster, files, fields="", more="", kind="cpu", **settings):
     unique = f"\n# {uuid.uuid4()}\n"
     build = f"""
 python_sources()
-python_requirement(name="imports", requirements=["app"])
 accelerator_stack(name="s", accelerator="{accelerator}", requirements=["app"], waive=["runtime"])
 accelerator_tests(name="t", stacks=[":s"], {fields})
 {cluster[0]}_cluster(**{settings!r})
@@ -139,7 +138,8 @@ class OnAnyCluster:
         here, (result, there) = run()[1], run(THERE)
         files.stop()
         assert there == here and " in /tmp/gusset-tests-" in result.output
-        assert there[0] == ["ran", "failed", "failed", "not run", "ran", "failed", "failed"]
+        assert there[0] == ["ran", "failed", "failed", "not run", "ran", "failed", "ran"]
+        assert f"{address('absent')} needs toy/other.py" in result.output
         assert "75%" in there[2] and "it passed on attempt 2" in result.output
 
     def test_tests_share_a_nodes_gpus_and_passes_are_kept_for_its_hardware(self, repo):

@@ -170,7 +170,8 @@ class _Needs:
         self._had |= new | directories_of(new)
 
     def add_glob(self, pattern: str) -> None:
-        if pattern.removesuffix("/**") not in self._repository.files:  # A program's argument.
+        is_a_files_argument = pattern.endswith("/**") and pattern[:-3] in self._repository.files
+        if not is_a_files_argument:  # Of a program. `add_file` takes that.
             self.add(pattern, rather=f"{pattern}*" if pattern.endswith("/*") else "")
 
     def add_file(self, path: str) -> None:

@@ -121,8 +121,6 @@ class _Notes:
         if not spec:
             self.note("modules", name)
         for entry in map(fsdecode, entries):
-            if entry.endswith((".zip", ".egg", ".whl", ".pyz")):
-                self.note_path("paths", entry)
             stem = join(entry, name.rpartition(".")[2])
             if spec and spec.origin and spec.origin.startswith((f"{stem}.", f"{stem}/")):
                 return
@@ -132,6 +130,11 @@ class _Notes:
                 self.note("imports", relative)
                 if not spec and entry not in self._source_roots:
                     self.note("paths", relative)  # It may be a package without an __init__.py.
+
+    def path_hook(self, entry: str) -> "Any":
+        """Note a place for modules that is not there. Python's own hooks come before this."""
+        _quietly(self.note_path, "paths", entry)
+        raise ImportError
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         """Find nothing. This is a finder for the sake of `find_distributions`."""
@@ -318,6 +321,7 @@ def install() -> None:
     sys.path[at:at] = [root for root in roots if root not in sys.path]
     notes, find_spec = _Notes(file, repository, roots), PathFinder.find_spec
     sys.meta_path.append(notes)
+    sys.path_hooks.append(notes.path_hook)
 
     def noting_find_spec(_: type, fullname: str, path: "Any" = None, target: "Any" = None) -> "Any":
         spec = find_spec(fullname, path, target)

@@ -39,15 +39,16 @@ async def report_coverage(
     sources = await engine.python_sources(t for t in targets if t.has_field(PythonSourceField))
     snapshot = sources.source_files.snapshot
     config, config_digest = await coverage_config(options)
-    inputs = [snapshot.digest, config_digest]
+    inputs, entries = [config_digest], await engine.entries(snapshot.digest)
     for number, batch in enumerate(measured):
+        entries |= await engine.entries(batch.sources)
         inputs.append(await engine.prefixed(batch.digest, f"{COVERAGE_INPUTS}/{number}"))
     kinds = tuple(kind.value for kind in options.report)
     everything = tuple(file for file in snapshot.files if file.endswith(".py"))
     call = await processes.prepare(
         CoverageRequest(config, kinds, everything if options.global_report else ()),
         "Report coverage",
-        inputs=await engine.merged(*inputs),
+        inputs=await engine.merged(*inputs, await engine.written(entries.values())),
         output_directories=[COVERAGE_REPORTS],
     )
     summary, outputs = await processes.run_for_files(call)

@@ -11,7 +11,7 @@ from typing import Any
 from pants.base.build_environment import get_buildroot
 from pants.build_graph.address import Address
 from pants.core.goals.test import CoverageData, ShowOutput, TestResult
-from pants.engine.fs import Digest
+from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.target import Target
 
 from gusset.backend import engine, versions
@@ -49,6 +49,7 @@ _CHANGED = (
 class BatchCoverage(CoverageData):
     addresses: tuple[Address, ...]
     digest: Digest
+    sources: Digest  # If it had more modules than its targets depend on.
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,11 @@ async def _for_pants(
         return result
     outputs, measured = run.result.output_digest, None
     if options.test.use_coverage and COVERAGE_DATA in (await engine.snapshot(outputs)).files:
-        measured = BatchCoverage(addresses, await engine.subset(outputs, [COVERAGE_DATA]))
+        assert isinstance(run.plan, Plan)
+        is_wider = run.missed or (run.plan.reach and run.plan.reach.given.inputs)
+        given = run.plan.call.process.input_digest if is_wider else EMPTY_DIGEST
+        data = await engine.subset(outputs, [COVERAGE_DATA])
+        measured = BatchCoverage(addresses, data, await engine.subset(given, ["**/*.py"]))
     extra = await engine.unprefixed(
         await engine.subset(outputs, [f"{EXTRA_OUTPUT}/**"]), EXTRA_OUTPUT
     )
