@@ -33,3 +33,29 @@ __defaults__(
 )
 
 python_test_utils(name="conftest")
+
+# These copy Gusset into a scratch repository, or read its source.
+test_needs(
+    name="copies",
+    tests=[
+        "adoption/*",
+        "backend/*",
+        "cli/test_remote_cache.py",
+        "launcher/test_install.py",
+        "processes/test_keys.py",
+        "promises/*",
+        "workloads/test_clusters.py",
+        "workloads/test_pools.py",
+    ],
+    inputs=["3rdparty/**", "src/python/gusset/**"],
+)
+
+test_needs(
+    name="top",
+    tests=["adoption/*"],
+    inputs=[".gitattributes", ".gitignore", "BUILD", "gusset", "images/BUILD", "pants", "pants.toml"],
+)
+
+test_needs(name="models", tests=["workloads/test_clusters.py"], inputs=["src/python/models/**"])
+
+test_needs(name="images", tests=["images/test_runtimes.py"], inputs=["images/**"])

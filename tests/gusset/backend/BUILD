@@ -60,6 +60,3 @@ accelerator_tests(
         "test_shipping.py": {"dependencies": ["3rdparty:arm64-python"]},
     },
 )
-
-# Each copies Gusset into a scratch repository.
-test_needs(name="copies", tests=["*"], inputs=["3rdparty/**", "src/python/gusset/**"])

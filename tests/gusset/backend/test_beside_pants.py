@@ -40,8 +40,8 @@ def test_only_gussets_targets_gain_what_gusset_infers(mixed):
         assert listed.split() == ["toy/lib.py"]
     assert "cannot infer owners" in mixed.pants("dependencies", "toy/tool.py").output
 
-    result = mixed.pants("test", "toy:ours", "toy:without", fails=True)
-    assert [result.outcome(OURS), result.outcome(WITHOUT)] == ["ran", "failed"]
+    output = mixed.pants("test", "toy:ours", "toy:without").output
+    assert f"{WITHOUT} needs toy/plugin.py" in output and f"{OURS} needs" not in output
 
 
 def test_each_side_selects_its_own_targets(mixed):

@@ -74,7 +74,8 @@ def test_the_steps_of_globs_imports_and_removals_are_not(notes_of, tmp_path):
     found = notes_of(
         "list(pathlib.Path().glob('.project-root')); list(pathlib.Path().rglob('*.yaml')); "
         "sys.path.insert(0, os.getcwd()); "
-        "import json, platform; platform.architecture(); shutil.rmtree('../other')"
+        "import json, platform; platform.architecture(); shutil.rmtree('../other'); "
+        "subprocess.run(['env', '-C', '/', 'true', '.']); os.symlink('.', '../link')"
     )
     assert (found.globs, found.programs) == (("**/*.yaml", ".project-root"), ())
     assert "src" not in found.paths and "json" not in found.imports

@@ -80,7 +80,7 @@ class Given:
     source_roots: tuple[str, ...]
     inputs: tuple[str, ...] = ()  # Globs.
     outside_the_slice: tuple[Provider, ...] = ()
-    anchors: tuple[Anchor, ...] = ()  # The places whose data comes with its code.
+    anchors: tuple[Anchor, ...] = ()  # The places where a new file would come to it by itself.
 
 
 @dataclass(frozen=True)
@@ -143,6 +143,8 @@ def _is_unwatched(pattern: str, given: Given, repository: Repository) -> bool:
         or pattern in given.inputs
         or (directory and directory not in repository.directories)
     ):
+        return False
+    if depth > 1 and parts[-1] == "**":  # A program's argument, which may be no path at all.
         return False
     whole = [each[:-2].rstrip("/") for each in given.inputs if f"/{each}".endswith("/**")]
     is_flat = depth == 1 and parts[-1] != "**"

@@ -164,6 +164,8 @@ class _Notes:
             self.note_path("directories", join(fsdecode(path), ".."))
 
     def moved(self, event: str, source: "Any", target: "Any", *_: "Any") -> None:
+        if event == "os.symlink":
+            source = join(fsdecode(target), "..", fsdecode(source))
         self.note_path("paths", source)
         self._note_glob(source, "**")
         self.opened("os.mkdir", target)
@@ -181,6 +183,12 @@ class _Notes:
         *steps, caller = frames = _callers()
         if _module(frames[0]).startswith((*_IMPORT_SYSTEM, *_METADATA)):
             return
+        # pip, setuptools and others search the path for distributions with code of their own.
+        seeks_metadata = (
+            any(word in _module(caller) for word in ("metadata", "pkg_resources"))
+            and "-packages/" in caller.f_code.co_filename
+            and directory in (*sys.path, getcwd())
+        )
         is_by_pytest = _module(caller).startswith(_PYTEST)
         if is_installed:
             if not is_by_pytest:
@@ -191,7 +199,7 @@ class _Notes:
             return  # So has the walk.
         elif is_by_pytest and _LISTINGS[event] == "*":
             self.note("collected", relative or "")
-        elif not _module(caller).startswith((*self._unheeded, "pkg_resources")):
+        elif not (seeks_metadata or _module(caller).startswith(self._unheeded)):
             self._note_glob(directory, _LISTINGS[event].format(*arguments))
 
     def started(self, event: str, program: "Any", arguments: "Any" = (), *others: "Any") -> None:
@@ -206,11 +214,17 @@ class _Notes:
             self._note_program(name)
         words = [] if basename(name).startswith("python") else list(map(fsdecode, arguments))
         for before, word in zip(words, words[1:]):
+            if before == "-C":  # As git, make and tar take their working directory.
+                directory = join(directory, word)
+                self.note_path("paths", directory)
+                continue
             is_script = before.startswith("-") and before.endswith("c")  # As in `bash -ec`.
-            for part in [word.rpartition("=")[2], *(_words(word) if is_script else ())]:
+            patterns = [each for each in _words(word) if each.strip("./*?")] if is_script else []
+            value = word.rpartition("=")[2]
+            for part, pattern in ((value, value.translate(_ESCAPES)), *zip(patterns, patterns)):
                 if 0 < len(part) < 300 and part[0] != "-":
                     self.note_path("paths", join(directory, part))
-                    self._note_glob(directory, f"{part}/**")
+                    self._note_glob(directory, f"{pattern}/**")
 
     def _note_program(self, program: "Any") -> None:
         *steps, _ = _callers()

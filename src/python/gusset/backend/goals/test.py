@@ -30,8 +30,8 @@ from gusset.backend.tests.batches import batches
 from gusset.backend.tests.hardware import placement_of, probed_devices
 from gusset.backend.tests.planning import plan_for
 from gusset.backend.tests.records import Records
-from gusset.backend.tests.reporting import Report, report, verdict_on
-from gusset.backend.tests.running import EVERYTHING, Run, run_test
+from gusset.backend.tests.reporting import Report, report
+from gusset.backend.tests.running import EVERYTHING, run_test
 from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
@@ -180,11 +180,11 @@ async def debug_accelerator_tests(
     tests = await engine.targets(batch.partition_metadata.tests)
     plan = await plan_for(tests, EVERYTHING, options)
     if isinstance(plan, NoPlan):
-        verdict = verdict_on(
-            tests, Run(plan), options, batch.partition_metadata.unrunnable_tag or ""
+        fails = bool(plan.objection or batch.partition_metadata.unrunnable_tag)
+        script = f'printf "%s\\n" "$0" >&2; exit {int(fails)}'
+        return TestDebugRequest(
+            InteractiveProcess(["/bin/sh", "-c", script, plan.objection or plan.excuse])
         )
-        script = f'printf "%s\\n" "$0" >&2; exit {verdict.status}'
-        return TestDebugRequest(InteractiveProcess(["/bin/sh", "-c", script, verdict.complaint]))
     return TestDebugRequest(
         InteractiveProcess.from_process(
             plan.call.process, forward_signals_to_process=False, restartable=True

@@ -15,7 +15,8 @@ from gusset.backend.inputs.generated_files import with_generated_files
 from gusset.backend.inputs.inference import uses_of
 from gusset.backend.inputs.project_builds import BuiltProject
 from gusset.backend.versions import Get, MultiGet
-from gusset.inference.data import Anchor
+from gusset.inference.data import PYTHON, Anchor
+from gusset.inference.paths import parent
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,9 @@ async def for_tests(closure: Sequence[Target], excluded: tuple[str, ...] = ()) -
     found = await data_at(DataRequest(anchor, excluded) for anchor in sorted(anchors))
     read = await MultiGet(Get(DataDigest, DataAt, data) for data in found)
     digest = await engine.merged(snapshot.digest, *(data.digest for data in read))
+    # The targets that own such files will own the next one too.
+    declared = {parent(path) for path in snapshot.files if not path.endswith(PYTHON)} - {""}
+    anchors.update(Anchor(directory, whole=True) for directory in declared)
     return OwnCode(digest, sources.source_roots, frozenset(snapshot.files), tuple(sorted(anchors)))
 
 

@@ -16,7 +16,7 @@ from gusset.errors import GussetError
 from gusset.inference.paths import ancestors
 from gusset.model.tests.collection import SETTINGS_FILES, Collection, CollectionRequest
 
-# A setup.py can decide pytest's root directory, and pytest-cov reads the last.
+# Without other settings, a setup.py decides pytest's root directory. pytest-cov reads the last.
 NAMES = (*SETTINGS_FILES, "setup.py", ".coveragerc")
 _FLAGS_WITH_MODULES = ("-p", "-W")
 
@@ -66,6 +66,9 @@ async def find_pytest_config(request: PytestConfigRequest, pytest: PyTest) -> Py
     found = (await engine.snapshot(digest)).files
     tried = (path for path in candidates if os.path.basename(path) in SETTINGS_FILES)
     paths = found if pytest.config else tuple(path for path in tried if path in found)
+    if paths and not pytest.config:
+        kept = (path for path in found if not path.endswith("setup.py"))
+        digest = await engine.subset(digest, map(glob.escape, kept))
     # Others, such as -k, change with every run.
     pairs = zip(pytest.args, ("", *pytest.args))
     arguments = tuple(w for w, before in pairs if {w[:2], before} & {*_FLAGS_WITH_MODULES})

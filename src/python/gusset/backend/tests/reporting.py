@@ -60,14 +60,11 @@ class Report:
     records: Records
 
 
-def verdict_on(tests: list[Target], run: Run, options: TestOptions, unrunnable_tag: str) -> Verdict:
+def verdict_on(tests: list[Target], run: Run, options: TestOptions) -> Verdict:
     plan, needed = run.plan, first_few(run.missed.inputs, 3)
     if isinstance(plan, NoPlan):
-        objection = plan.objection
-        if unrunnable_tag and not objection:
-            objection = f"No test tagged {unrunnable_tag} can run here: {plan.excuse}."
         expected = Expectations(tests[0].address.spec, files_of(tests))
-        return judge(expected, (), objection=objection, excuse=plan.excuse)
+        return judge(expected, (), objection=plan.objection, excuse=plan.excuse)
     if not run.findings:
         assert run.result
         error = run.result.stderr.decode(errors="replace").strip()
@@ -153,12 +150,10 @@ async def _for_pants(
         result = replace(
             TestResult.no_tests_found_in_batch(batch, options.test.output), xml_results=report
         )
-        if verdict.status:
-            tag = batch.partition_metadata.unrunnable_tag
+        if tag := batch.partition_metadata.unrunnable_tag:  # The command fails, and not the test.
             await post(_NONE_RAN, f"- --tag={tag}. ./gusset doctor describes this machine.")
-            return versions.with_stderr(
-                replace(result, exit_code=verdict.status), verdict.complaint
-            )
+            message = f"No test tagged {tag} can run here: {verdict.not_run[0][1]}."
+            return versions.with_stderr(replace(result, exit_code=1), message)
         return result
     outputs, measured = run.result.output_digest, None
     if options.test.use_coverage and COVERAGE_DATA in (await engine.snapshot(outputs)).files:
@@ -188,7 +183,7 @@ async def _for_pants(
 
 async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions) -> Report:
     name, plan = tests[0].address.spec, run.plan
-    verdict = verdict_on(tests, run, options, batch.partition_metadata.unrunnable_tag or "")
+    verdict = verdict_on(tests, run, options)
     hints, skip_hints = list(_failure_hints(run)) if verdict.status else [], list(_skip_hints(run))
     await _post_notices(name, run, verdict, skip_hints)
     result = await _for_pants(batch, run, verdict, hints, options)
@@ -231,5 +226,6 @@ async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions
     ran = tuple(t.address for t, r in zip(tests, records) if r.outcome is not Outcome.NOT_RUN)
     if not ran and run.result and options.test.output is ShowOutput.ALL:
         await post(None, versions.output_of(result)[0])
-    result = replace(result, addresses=ran) if ran else replace(result, exit_code=None)
+    if run.result:
+        result = replace(result, addresses=ran) if ran else replace(result, exit_code=None)
     return Report(result, Records(tuple(records), process=result.result_metadata))
