@@ -119,7 +119,7 @@ def test_the_files_of_a_batch_share_a_process_whatever_their_names(repo):
     files["test_b.py"] = "import os\ndef test_b(): assert os.seen"
     files["template/{{name}}/a.py"] = ""
     repo.declare(files, targets="accelerator_tests(stacks=[':cpu'], batch_compatibility_tag='x')")
-    assert "and 1 other file succeeded" in repo.pants("test", "--batch-size=1", "toy:").output
+    assert "and 1 other files succeeded" in repo.pants("test", "--batch-size=1", "toy:").output
 
 
 def test_what_a_test_does_without(repo):
