@@ -60,6 +60,4 @@ test_needs(name="models", tests=["workloads/test_clusters.py"], inputs=["src/pyt
 
 test_needs(name="images", tests=["images/test_runtimes.py"], inputs=["images/**"])
 
-test_needs(name="roots", tests=["backend/test_beside_pants.py"], inputs=["*", "src/python/**"])
-
 test_needs(name="workflows", tests=["reports/*"], inputs=[".github/**/*.yml"])

@@ -4,26 +4,31 @@ python_test_utils(name="conftest")
 # the first sandbox, which take most of half a minute, are made once in each batch that has any.
 # The batches are of about one size, so that no core is left idle for long.
 accelerator_tests(
-    batch_compatibility_tag="testing",
+    batch_compatibility_tag="goals",
     overrides={
         (
             "test_against_pip.py",
             "test_downloads.py",
             "test_own_code.py",
             "test_sandbox.py",
-            "test_widening.py",
+            "test_verdicts.py",
         ): {"batch_compatibility_tag": "sandbox"},
+        (
+            "test_test_features.py",
+            "test_tests.py",
+            "test_widening.py",
+        ): {"batch_compatibility_tag": "testing"},
         (
             "test_builds.py",
             "test_ci.py",
             "test_locks.py",
             "test_packages.py",
             "test_upgrades.py",
-            "test_verdicts.py",
         ): {"batch_compatibility_tag": "locking"},
         (
             "test_image_contents.py",
             "test_images.py",
+            "test_shadowing.py",
             "test_shipped_files.py",
             "test_shipping.py",
             "test_tests_in_images.py",
@@ -35,7 +40,7 @@ accelerator_tests(
         ): {"batch_compatibility_tag": "projects"},
         # These have repositories of their own.
         ("test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
-        # These build images on a real Debian base.
+        # These build images or sandboxes on a real Debian base.
         (
             "test_against_pip.py",
             "test_downloads.py",
@@ -44,6 +49,8 @@ accelerator_tests(
             "test_project_builds.py",
             "test_projects.py",
             "test_publishing.py",
+            "test_sandbox.py",
+            "test_shadowing.py",
             "test_shipped_files.py",
             "test_shipping.py",
             "test_tests_in_images.py",

@@ -65,9 +65,9 @@ def test_it_finds_what_mypy_does_with_the_projects_configuration(repo, tmp_path)
     (site,) = python.parents[1].glob("lib/*/site-packages")
     start = f"import sys, mypy.main; sys.path.append({str(site)!r}); mypy.main.main()"
     command = [sys.executable, "-c", start, f"--python-executable={python}"]
-    bare = subprocess.run(
-        [*command, f"--cache-dir={tmp_path}"], cwd=repo.root / "toy", capture_output=True, text=True
-    )
+    command += [f"--cache-dir={tmp_path}"]
+    # mypy would list the directories of PYTHONPATH, and so depend on all of this repository.
+    bare = subprocess.run(command, cwd=repo.root / "toy", env={}, capture_output=True, text=True)
     assert ours == [f"toy/{line}" for line in findings(bare.stdout)] and len(ours) == 5
 
     # As with mypy, a file that is named is checked whatever the configuration says.

@@ -151,6 +151,17 @@ def test_a_test_file_without_a_target_fails_the_run_and_the_report(repo):
     repo.pants("test", "toy::")
 
 
+def test_a_test_that_pytests_settings_name_is_not_taken_for_a_module(repo):
+    files = {"pytest.ini": "[pytest]\npython_files = check_*.py", "tests/helper.py": ""}
+    repo.declare(files | {"tests/BUILD": "python_sources()"}, targets="")
+    repo.write({"toy/template/pyproject.toml": "{% if x %}", "toy/template/setup.py": ""})
+    repo.pants("test", "toy::")
+    repo.write({"toy/tests/check_a.py": "def test_a(): assert 0"})
+    assert "would run toy/tests/check_a.py, but" in repo.pants("test", "toy::", fails=True).output
+    repo.pants("tailor", "toy/tests::")
+    assert "assert 0" in repo.pants("test", "toy::", fails=True).output
+
+
 def test_a_test_with_the_network_is_not_cached_unless_it_asks(repo):
     targets = (
         "accelerator_tests(stacks=[':cpu'], network=True, overrides={'test_b.py': {'cache': True}})"

@@ -2,8 +2,9 @@
 
 import pytest
 
-from gusset.inference.hints import sandbox_hints
+from gusset.inference.hints import git_hints, import_hints, sandbox_hints
 from gusset.model.execution.findings import Lookups
+from gusset.model.stacks.stack import Lockable
 
 SOUGHT = Lookups(programs=("file", "git"), libraries=("libaio",), hosts=("example.com",))
 
@@ -33,3 +34,19 @@ def test_a_program_or_a_library_that_the_failure_names(text, lacked):
 def test_the_network():
     (hint,) = hints("URLError: Temporary failure in name resolution")
     assert "tried example.com" in hint.text and not hint.lacked
+
+
+def test_a_module_that_the_stack_lacks_but_not_a_misspelt_one_of_the_repository():
+    lookups = Lookups(
+        imports=("src/lab/modle", "tests/yaml"),
+        failed_imports=("lab.modle /repository/a.py:1", "yaml /repository/tests/b.py:2"),
+    )
+    (hint,) = import_hints("No module named 'lab.modle'", lookups, Lockable("toy", "cpu"))
+    assert hint.text.startswith("tests/b.py:2 imports yaml, but the stack toy:cpu does not")
+
+
+def test_git_only_if_the_test_looked_for_it_and_the_failure_names_it():
+    looked = Lookups(paths=(".git",))
+    assert list(git_hints("Project root not found. Indicators: ['.git']", looked))
+    assert not list(git_hints("assert '.gitignore' in names", looked))
+    assert not list(git_hints("assert url.endswith('.git')", Lookups()))

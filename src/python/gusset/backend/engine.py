@@ -30,7 +30,6 @@ from pants.backend.python.util_rules.python_sources import (
     PythonSourceFilesRequest,
     StrippedPythonSourceFiles,
 )
-from pants.base.specs import Specs
 from pants.build_graph.address import Address, AddressInput
 from pants.core.goals.repl import ReplRequest
 from pants.core.goals.run import RunDebugAdapterRequest, RunInSandboxRequest, RunRequest
@@ -55,7 +54,6 @@ from pants.engine.fs import (
     Paths,
     RemovePrefix,
     Snapshot,
-    SpecsPaths,
 )
 from pants.engine.process import FallibleProcessResult, Process
 from pants.engine.target import (
@@ -139,11 +137,6 @@ async def changed_addresses(paths: tuple[str, ...], reach: DependentsOption) -> 
 
 async def owned_files() -> set[str]:
     return set(await Get(AllOwnedSources))
-
-
-async def files_in(specs: Specs) -> tuple[str, ...]:
-    """List the files that the command line covers, whether or not targets own them."""
-    return (await Get(SpecsPaths, Specs, specs)).files
 
 
 async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Naming the field to set when a failure or a skip tells of something that the sandbox hid."""
+"""Naming the fix when a failure or a skip tells of something that the test was not given."""
 
 import os
 import re
@@ -6,7 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gusset.model.execution.findings import Lookups
+from gusset.model.stacks.stack import Lockable
 
+_MODULE = re.compile(r"No module named '?([\w.]+)")
+_TOP_OF_A_PATH = re.compile(r".*/(site-packages|repository|pants-sandbox-\w+)/")
 _LIBRARY = re.compile(r"([\w.+-]+\.so[\d.]*): cannot open shared object file")
 _PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.+-]+): (?:command )?not found")
 _NETWORK = re.compile(
@@ -23,6 +26,25 @@ _ADD_A_PACKAGE = "./pants tailor :: adds the Debian package that has it to `syst
 class Hint:
     text: str
     lacked: str = ""  # The program or library that a Debian package could supply.
+
+
+def import_hints(text: str, lookups: Lookups, stack: Lockable) -> Iterator[Hint]:
+    """Name the modules that the stack lacks. One within a package of the repository's is not."""
+    importers = dict(note.split(" ", 1) for note in lookups.failed_imports)
+    for module in dict.fromkeys([*importers, *_MODULE.findall(text)]):
+        stem = f"/{module.replace('.', '/')}"
+        if "." in module and any(f"/{path}".endswith(stem) for path in lookups.imports):
+            continue
+        origin = _TOP_OF_A_PATH.sub("", importers.get(module, "It"))
+        yield Hint(
+            f"{origin} imports {module}, but the stack {stack.address} does not provide {module}.\n"
+            f"Add its package to the stack's `requirements`, then run {stack.lock_command}"
+        )
+
+
+def git_hints(text: str, lookups: Lookups) -> Iterator[Hint]:
+    if ".git" in (*lookups.paths, *lookups.globs) and re.search(r"\.git\b", text):
+        yield Hint("A test has no .git. To find the repository's top, look for a tracked file.")
 
 
 def sandbox_hints(

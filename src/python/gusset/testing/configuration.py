@@ -40,7 +40,8 @@ def read_collection(context: Context, request: CollectionRequest) -> Collection:
         return _collection("", {}, request.arguments)
     except _MALFORMED as error:
         raise GussetError(
-            f"pytest's settings in {path} are malformed: {error}. Correct them."
+            f"pytest's settings in {path} are malformed: {error}. Correct them, or if that is a "
+            "template, add its directory to `pants_ignore`."
         ) from None
 
 

@@ -32,7 +32,8 @@ from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests
-from gusset.backend.versions import classify_source_files
+from gusset.backend.tests.unowned import UnownedRequest, UnownedTests
+from gusset.backend.versions import Get, classify_source_files
 
 _NOT_COLLECTED = "Named like tests, but taken for modules, since pytest's settings pass them over:"
 _TEXT_DOCTESTS = (
@@ -133,9 +134,11 @@ async def propose_targets(
 ) -> PutativeTargets:
     if python.tailor_source_targets:  # Pants proposes its own for the same files.
         return PutativeTargets()
-    (paths,) = await engine.matching_paths([request.path_globs("*.py", "*.pyi")])
+    globs = request.path_globs("*.py", "*.pyi")
+    (paths,) = await engine.matching_paths([globs])
     proposed = []
-    for directory, names in group_by_dir(set(paths.files) - set(owned)).items():
+    taken = set(owned).difference((await Get(UnownedTests, UnownedRequest(globs.globs))).paths)
+    for directory, names in group_by_dir(set(paths.files) - taken).items():
         if "{{" not in directory:  # A template, for which Pants cannot make a glob.
             proposed += await _proposals(directory, names, python, targets)
     return PutativeTargets(proposed)

@@ -21,7 +21,7 @@ from gusset.backend.notices import post, post_now
 from gusset.backend.tests.planning import files_of
 from gusset.backend.tests.records import Records, pending
 from gusset.backend.tests.running import Run
-from gusset.inference.hints import Hint, sandbox_hints
+from gusset.inference.hints import Hint, git_hints, import_hints, sandbox_hints
 from gusset.model.execution import junit
 from gusset.model.sandboxes import REPOSITORY
 from gusset.model.tests.results import Outcome, shortened
@@ -96,21 +96,9 @@ def _failure_hints(run: Run) -> Iterator[Hint]:
     output = _printable(run.result.stdout + run.result.stderr, colors=False)
     # A workload or a crash leaves only its output.
     text = "\n".join(lookups.failures) or ("" if lookups.skips else output)
-    importers = dict(note.split(" ", 1) for note in lookups.failed_imports)
-    for module in dict.fromkeys([*importers, *re.findall(r"No module named '?([\w.]+)", text)]):
-        stem = f"/{module.replace('.', '/')}"
-        is_ours = "." in module and any(f"/{each}".endswith(stem) for each in lookups.imports)
-        if plan.stack and not is_ours:
-            origin = re.sub(
-                r".*/(site-packages|repository|pants-sandbox-\w+)/", "", importers.get(module, "It")
-            )
-            yield Hint(
-                f"{origin} imports {module}, but the stack {plan.stack.address} does not provide "
-                f"{module}.\nAdd its package to the stack's `requirements`, then run "
-                f"{plan.stack.lock_command}"
-            )
-    if ".git" in (*lookups.paths, *lookups.globs) and re.search(r"\.git\b", text):
-        yield Hint("A test has no .git. To find the repository's top, look for a tracked file.")
+    if plan.stack:
+        yield from import_hints(text, lookups, plan.stack)
+    yield from git_hints(text, lookups)
     if plan.sandbox:
         yield from sandbox_hints(text, lookups, get_buildroot(), has_network=plan.sandbox.network)
 

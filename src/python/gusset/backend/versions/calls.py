@@ -60,7 +60,6 @@ _OF_PANTS = {
     "RunRequest": f"{_RUN}:create_python_source_run_request",
     "Snapshot": f"{_FILES}:digest_to_snapshot",
     "SourcesPaths": f"{_GRAPH}:resolve_source_paths",
-    "SpecsPaths": "engine.internals.specs_rules:resolve_specs_paths",
     "StrippedFileName": f"{_CORE}.stripped_source_files:strip_file_name",
     "StrippedPythonSourceFiles": f"{_PYTHON}.util_rules.python_sources:strip_python_sources",
     "Targets": f"{_GRAPH}:resolve_targets",
