@@ -151,15 +151,35 @@ def test_a_test_file_without_a_target_fails_the_run_and_the_report(repo):
     repo.pants("test", "toy::")
 
 
-def test_a_test_that_pytests_settings_name_is_not_taken_for_a_module(repo):
-    files = {"pytest.ini": "[pytest]\npython_files = check_*.py", "tests/helper.py": ""}
-    repo.declare(files | {"tests/BUILD": "python_sources()"}, targets="")
-    repo.write({"toy/template/pyproject.toml": "{% if x %}", "toy/template/setup.py": ""})
+def test_what_pytest_comes_to_collect_is_not_left_to_python_sources(repo):
+    failing = "def test_a(): assert 0"
+    files = {"pytest.ini": "[pytest]\nnorecursedirs = later", "later/test_a.py": failing}
+    repo.declare(files | {"lab/BUILD": "python_sources()", "lab/plain.py": ""}, targets="")
+    others = ["template/setup.py", "{{name}}/test_a.py", "env/pyvenv.cfg", "env/lib/test_a.py"]
+    repo.write({f"toy/{path}": "" for path in (*others, "docs/tests.py")})
+    repo.write({"toy/template/pyproject.toml": "{% if x %}", "toy/lab/check_a.py": failing})
+    repo.write({"toy/lab/documented.py": "'''\n>>> 1\n2\n'''"})
     repo.pants("test", "toy::")
-    repo.write({"toy/tests/check_a.py": "def test_a(): assert 0"})
-    assert "would run toy/tests/check_a.py, but" in repo.pants("test", "toy::", fails=True).output
-    repo.pants("tailor", "toy/tests::")
-    assert "assert 0" in repo.pants("test", "toy::", fails=True).output
+
+    settings = "[pytest]\npython_files = test_*.py check_*.py\naddopts = --doctest-modules"
+    repo.write({"toy/pytest.ini": settings})
+    tests = ["toy/lab/check_a.py", "toy/lab/documented.py", "toy/later/test_a.py"]
+    output = repo.pants("test", "toy::", fails=True).output
+    assert f"would run {', '.join(tests)}, but" in output
+    repo.pants("tailor", "toy/lab:", "toy/later:")
+    repo.pants("tailor", "--check", "toy/lab:", "toy/later:")
+    output = repo.pants("test", "toy::", fails=True).output
+    assert all(f"✕ {path}" in output for path in tests)
+
+
+def test_a_skip_whose_reason_names_a_file_does_not_count(repo):
+    test = f"""{START}
+def test_a():
+    os.environ["IT"] = str(ROOT / "5h.a/raf"[::-1])
+    if os.system('test -e "$IT"'): pytest.skip(f"no {{os.environ['IT']}}")
+"""
+    repo.declare({"tests/test_a.py": test, "far/a.h5": ""}, targets="")
+    assert repo.pants("test", A).outcome(A) == "ran"
 
 
 def test_a_test_with_the_network_is_not_cached_unless_it_asks(repo):

@@ -45,6 +45,18 @@ def test_a_module_that_the_stack_lacks_but_not_a_misspelt_one_of_the_repository(
     assert hint.text.startswith("tests/b.py:2 imports yaml, but the stack toy:cpu does not")
 
 
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("ModuleNotFoundError: No module named 'yaml'", 1),
+        ("/opt/venv/bin/python: No module named yaml", 1),
+        ("AssertionError\nWithout plots: No module named 'yaml'", 0),
+    ],
+)
+def test_a_module_that_the_output_names_only_if_that_ended_a_process(text, count):
+    assert len(list(import_hints(text, Lookups(), Lockable("toy", "cpu")))) == count
+
+
 def test_git_only_if_the_test_looked_for_it_and_the_failure_names_it():
     looked = Lookups(paths=(".git",))
     assert list(git_hints("Project root not found. Indicators: ['.git']", looked))

@@ -62,9 +62,11 @@ def test_files_are_masked_by_content_and_by_name(tmp_path):
             for name in ("HF_TOKEN", "DB_PASS", "WANDB_API_KEY", "PGPASSWORD")
         ),
         ("AWS_SECRET_ACCESS_KEY", "value", True),
+        *((name, "12|a-value", True) for name in ("HF_TOKEN_2", "MYSQL_PWD", "SECRET_KEY_BASE")),
+        ("STORAGE", "AccountName=a;AccountKey=b", True),
         ("PIP_INDEX_URL", "https://user:word@example.com/simple", True),
         ("ANY", "hf_" + "a" * 34, True),
-        *((name, "a-value", False) for name in ("MAX_TOKENS", "CACHE_KEY", "PATH")),
+        *((name, "a-value", False) for name in ("MAX_TOKENS", "CACHE_KEY", "PATH", "PWD")),
         *(("IMAGE_TOKEN", value, False) for value in ("<|image|>", "[UNKNOWN]", "151643")),
         ("URL", f"https://{'a' * 20}@example.com/a.git", True),
         ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", False),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.stack import Lockable
 
-_MODULE = re.compile(r"No module named '?([\w.]+)")
+_MODULE = re.compile(r"(?:Error|python[\d.]*): No module named '?([\w.]+)")
 _TOP_OF_A_PATH = re.compile(r".*/(site-packages|repository|pants-sandbox-\w+)/")
 _LIBRARY = re.compile(r"([\w.+-]+\.so[\d.]*): cannot open shared object file")
 _PROGRAM = re.compile(r"(?:sh: (?:line )?(?:\d+: )?)([\w.+-]+): (?:command )?not found")

@@ -27,6 +27,11 @@ def within(paths: Sequence[str], directory: str) -> Sequence[str]:
     return paths[bisect_left(paths, f"{directory}/") : bisect_left(paths, f"{directory}0")]
 
 
+def is_in_a_template(directory: str) -> bool:
+    """Say whether a directory has a name like `{{project}}`, for which Pants can make no glob."""
+    return "{{" in directory
+
+
 def is_utf8(path: str) -> bool:
     """Say whether a name is valid UTF-8, the only kind that Pants can take."""
     return path.isascii() or not any("\ud800" <= letter <= "\udfff" for letter in path)

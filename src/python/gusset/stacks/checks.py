@@ -114,7 +114,7 @@ def check(lock: ResolvedLock) -> None:
     stack = lock.stack
     problems = [
         f"{stack.address} ({lock.platform}): {problem}.\n"
-        f'{fix}, then run {stack.lock_command}\nTo keep the lock as it is, add waive=["{name}"].'
+        f'{fix}, then run {stack.lock_command}\nTo skip this check, add waive=["{name}"].'
         for rules in (RULES, *(vendor.lock_rules() for vendor in DEVICE_VENDORS))
         for name, rule in rules.items()
         if name not in stack.waive

@@ -78,6 +78,7 @@ class CaseTracker:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._note(report, ran=False)
         if report.skipped and isinstance(report.longrepr, (tuple, list)):
+            sys.audit("gusset.error", report.longrepr[2])
             sys.audit("gusset.tell", "skips", report.longrepr[2])
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -146,7 +147,6 @@ def _tell(error: BaseException, output: str, *, has_failed: bool) -> None:
     causes = [error]
     while (cause := causes[-1].__cause__ or causes[-1].__context__) and len(causes) < 10:
         causes.append(cause)
-    reasons: list[str] = []
     errors: list[str] = []
     for cause in causes:
         if isinstance(cause, ModuleNotFoundError) and cause.name and has_failed:
@@ -155,7 +155,7 @@ def _tell(error: BaseException, output: str, *, has_failed: bool) -> None:
                 origin = f"{importers[-1].filename}:{importers[-1].lineno}"
                 sys.audit("gusset.tell", "failed_imports", f"{cause.name} {origin}")
         if isinstance(cause, (pytest.skip.Exception, pytest.xfail.Exception)):
-            reasons.append(str(cause))
+            errors.append(str(cause))
         # pytest's own error for a module quotes its traceback, with the code's comments.
         elif type(cause).__name__ != "CollectError":
             errors += traceback.format_exception_only(type(cause), cause)
@@ -163,7 +163,7 @@ def _tell(error: BaseException, output: str, *, has_failed: bool) -> None:
             errors += map(os.fsdecode, filter(None, (cause.output, cause.stderr)))
     text = "\n".join([*errors, output])
     sys.audit("gusset.error", text)
-    sys.audit("gusset.tell", "failures" if has_failed else "skips", "\n".join([*reasons, text]))
+    sys.audit("gusset.tell", "failures" if has_failed else "skips", text)
 
 
 def _file_of(node: Any) -> str:

@@ -32,15 +32,16 @@ from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests
-from gusset.backend.tests.unowned import UnownedRequest, UnownedTests
+from gusset.backend.tests.unowned import NOT_COLLECTED, UnownedRequest, UnownedTests
 from gusset.backend.versions import Get, classify_source_files
+from gusset.inference.paths import is_in_a_template
+from gusset.model.tests.collection import NEVER_IMPORTED
 
-_NOT_COLLECTED = "Named like tests, but taken for modules, since pytest's settings pass them over:"
+_PASSED_OVER = "Named like tests, but taken for modules, since pytest's settings pass them over:"
 _TEXT_DOCTESTS = (
     "Warning: pytest runs the doctests in these text files, and Gusset runs only Python files. To "
     "have them, call doctest.testfile() in a test, with a files() target in its `dependencies`:"
 )
-_NEVER_IMPORTED = {"__main__.py", "conftest.py", "setup.py"}
 _NO_STACK = "Tests need a stack, so none were proposed here. Declare an `accelerator_stack`."
 
 
@@ -75,14 +76,17 @@ async def _is_only_an_empty_init(directory: str, names: set[str]) -> bool:
 
 
 async def _proposals(
-    directory: str, names: set[str], python: PythonSetup, targets: AllTargets
+    directory: str, names: set[str], owned: set[str], python: PythonSetup, targets: AllTargets
 ) -> list[PutativeTarget]:
-    """Propose a directory's targets. Its tests are the files that bare pytest collects."""
+    """Propose a directory's targets. Its tests are the files that bare pytest collects.
+
+    Those of `names` that are `owned` lack only a test target.
+    """
     collection = await collection_for(directory)
     kinds = classify_source_files(names)
     by_name, helpers = kinds[PythonTestsGeneratorTarget], kinds[PythonTestUtilsGeneratorTarget]
     tests = {name for name in names - helpers if collection.collects(os.path.join(directory, name))}
-    modules, proposed = kinds[PythonSourcesGeneratorTarget] - tests, []
+    modules, proposed = kinds[PythonSourcesGeneratorTarget] - tests - owned, []
 
     def propose(kind: type[Target], name: str | None, files: set[str], **fields: Any) -> None:
         if files:
@@ -103,13 +107,12 @@ async def _proposals(
             **listed(modules) if tests - by_name else {},
         )
     propose(PythonTestUtilsGeneratorTarget, "test_utils", helpers)
-    if others := by_name - tests:
-        propose(PythonSourcesGeneratorTarget, "not_collected", others, **listed(others))
-        await post(_NOT_COLLECTED, f"- {directory or '.'}: {', '.join(sorted(others))}")
-    doctests = set[str]()
-    if collection.has_doctests:
-        reached = (n for n in modules | others if collection.reaches(os.path.join(directory, n)))
-        doctests = {name for name in reached if name.endswith(".py")} - _NEVER_IMPORTED
+    if others := by_name - tests - owned:
+        propose(PythonSourcesGeneratorTarget, NOT_COLLECTED, others, **listed(others))
+        await post(_PASSED_OVER, f"- {directory or '.'}: {', '.join(sorted(others))}")
+    doctests = {
+        name for name in names - tests if collection.runs_doctests_of(os.path.join(directory, name))
+    }
     for pattern in collection.doctest_texts:
         await post(_TEXT_DOCTESTS, f"- {os.path.join(collection.root, pattern)}")
     stacks = await _stacks_for(directory, targets) if tests or doctests else ()
@@ -117,9 +120,7 @@ async def _proposals(
         sources = {} if tests == by_name else listed(tests)
         propose(AcceleratorTests, "tests", tests, stacks=stacks, **sources)
         # Any module may gain a doctest later. Together they start pytest only once.
-        passed_over = sorted(
-            {*_NEVER_IMPORTED, *(n for n in names - doctests if n.endswith(".py"))}
-        )
+        passed_over = sorted({*NEVER_IMPORTED, *(n for n in names - doctests if n.endswith(".py"))})
         globs = ("*.py", "!test_*.py", "!*_test.py", *(f"!{glob.escape(n)}" for n in passed_over))
         sharing = {"batch_compatibility_tag": f"doctests in {directory or '.'}"}
         propose(AcceleratorTests, "doctests", doctests, stacks=stacks, sources=globs, **sharing)
@@ -137,10 +138,12 @@ async def propose_targets(
     globs = request.path_globs("*.py", "*.pyi")
     (paths,) = await engine.matching_paths([globs])
     proposed = []
-    taken = set(owned).difference((await Get(UnownedTests, UnownedRequest(globs.globs))).paths)
-    for directory, names in group_by_dir(set(paths.files) - taken).items():
-        if "{{" not in directory:  # A template, for which Pants cannot make a glob.
-            proposed += await _proposals(directory, names, python, targets)
+    tests = set((await Get(UnownedTests, UnownedRequest(globs.globs))).paths)
+    modules = group_by_dir(tests.intersection(owned))
+    for directory, names in group_by_dir(tests | (set(paths.files) - set(owned))).items():
+        if not is_in_a_template(directory):
+            taken = modules.get(directory, set())
+            proposed += await _proposals(directory, names, taken, python, targets)
     return PutativeTargets(proposed)
 
 

@@ -60,7 +60,7 @@ class Report:
     records: Records
 
 
-def verdict_on(tests: list[Target], run: Run, options: TestOptions) -> Verdict:
+def _verdict_on(tests: list[Target], run: Run, options: TestOptions) -> Verdict:
     plan, needed = run.plan, first_few(run.missed.inputs, 3)
     if isinstance(plan, NoPlan):
         expected = Expectations(tests[0].address.spec, files_of(tests))
@@ -171,7 +171,7 @@ async def _for_pants(
 
 async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions) -> Report:
     name, plan = tests[0].address.spec, run.plan
-    verdict = verdict_on(tests, run, options)
+    verdict = _verdict_on(tests, run, options)
     hints, skip_hints = list(_failure_hints(run)) if verdict.status else [], list(_skip_hints(run))
     await _post_notices(name, run, verdict, skip_hints)
     result = await _for_pants(batch, run, verdict, hints, options)

@@ -1,5 +1,8 @@
 """Refusing a run that would pass over test files, because no test target owns them."""
 
+import glob
+import posixpath
+import re
 from dataclasses import dataclass
 
 from pants.backend.python.target_types import (
@@ -19,9 +22,13 @@ from gusset.backend.inputs.pytest_config import PytestConfig, PytestConfigReques
 from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError
 from gusset.inference.data import FileIndex
-from gusset.inference.paths import ancestors, parent
-from gusset.model.tests.collection import SETTINGS_FILES
+from gusset.inference.paths import ancestors, is_in_a_template, parent
+from gusset.model.tests.collection import SETTINGS_FILES, Collection
 from gusset.quoting import first_few
+
+NOT_COLLECTED = "not_collected"  # The name of `tailor`'s target for files only named like tests.
+_VIRTUALENV = "pyvenv.cfg"
+_DOCTEST = re.compile(rb"(?m)^\s*([rR]?[\"']{3})?>>> ")
 
 # `pants/specs.py` sets this, because Pants gives them only to the rules of its own goals.
 specs_of_this_run: list[Specs] = []
@@ -43,35 +50,52 @@ class UnownedTests:
     paths: tuple[str, ...]
 
 
-async def _collected(paths: set[str]) -> list[str]:
-    """Select the files that pytest collects. Malformed settings, as a template's, do not count."""
-    (settings,) = await engine.matching_paths([PathGlobs(f"**/{name}" for name in SETTINGS_FILES)])
-    above = {directory for path in paths for directory in ancestors(path)}
-    directories = sorted(above & {"", *map(parent, settings.files)})
+async def _collections(paths: set[str]) -> dict[str, Collection]:
+    """Find the settings that apply to each file, unless it is in a virtualenv or a template."""
+    names = (*SETTINGS_FILES, _VIRTUALENV)
+    (found,) = await engine.matching_paths([PathGlobs(f"**/{name}" for name in names)])
+    virtualenvs = {parent(path) for path in found.files if path.endswith(_VIRTUALENV)} - {""}
+    above = {path: ancestors(path) for path in paths if not is_in_a_template(parent(path))}
+    above = {path: each for path, each in above.items() if virtualenvs.isdisjoint(each)}
+    directories = sorted({"", *map(parent, found.files)} & set().union(*above.values()))
     configs = await MultiGet(Get(PytestConfig, PytestConfigRequest(each)) for each in directories)
-    collections = {}
+    by_directory = {}
     for directory, config in zip(directories, configs):
-        if not config.problem:
-            collections[directory] = await collection_for(directory)
-    collected = []
-    for path in sorted(paths):
-        collection = next(filter(None, map(collections.get, ancestors(path))), None)
-        if collection and collection.collects(path):
-            collected.append(path)
-    return collected
+        if not config.problem:  # pytest reads malformed settings only if it is run there.
+            by_directory[directory] = await collection_for(directory)
+    nearest = {
+        path: next(filter(None, map(by_directory.get, each)), None) for path, each in above.items()
+    }
+    return {path: collection for path, collection in nearest.items() if collection}
 
 
-async def _has_default_sources(module: Address) -> bool:
+async def _with_cases(paths: set[str]) -> set[str]:
+    """Select the files that pytest would take for tests, or in which it would find doctests."""
+    tests, modules = set(), []
+    for path, collection in (await _collections(paths)).items():
+        is_default = collection.python_files == Collection.python_files
+        passed_over = ("__init__.py", "tests.py") if is_default else ("__init__.py",)
+        if collection.collects(path) and posixpath.basename(path) not in passed_over:
+            tests.add(path)
+        elif collection.runs_doctests_of(path):
+            modules.append(path)
+    contents = await engine.contents(await engine.globbed(map(glob.escape, modules)))
+    return tests.union(path for path, content in contents.items() if _DOCTEST.search(content))
+
+
+async def _is_owned_by_default(module: Address) -> bool:
+    """Say whether only Pants's default `sources` took a file, or `tailor` under other settings."""
     owner = await engine.target(module.maybe_convert_to_target_generator(), module.spec)
     sources = owner.get(PythonSourcesGeneratingSourcesField)
-    return isinstance(owner, PythonSourcesGeneratorTarget) and sources.value == sources.default
+    return isinstance(owner, PythonSourcesGeneratorTarget) and (
+        sources.value == sources.default or module.target_name.startswith(NOT_COLLECTED)
+    )
 
 
 @rule
 async def find_unowned_tests(
     request: UnownedRequest, index: FileIndex, targets: AllTargets
 ) -> UnownedTests:
-    """A bare `python_sources()` is no owner of the tests that pytest's `python_files` adds."""
     named, ignored = await engine.matching_paths(map(PathGlobs, (request.globs, request.ignored)))
     paths, modules = set(index.python.intersection(named.files).difference(ignored.files)), {}
     for target in targets:
@@ -79,12 +103,12 @@ async def find_unowned_tests(
             modules[target[PythonSourceField].file_path] = target.address
         elif target.has_field(PythonSourceField):
             paths.discard(target[PythonSourceField].file_path)
-    collected = await _collected(paths) if paths else []
-    unowned = set(collected).difference(modules)
+    collected = await _with_cases(paths) if paths else set()
+    unowned = collected.difference(modules)
     if unowned:  # A files() target may own one, as data.
         unowned -= await engine.owned_files()
-    for path in filter(modules.__contains__, collected):
-        if not path.endswith("__init__.py") and await _has_default_sources(modules[path]):
+    for path in collected.intersection(modules):
+        if await _is_owned_by_default(modules[path]):
             unowned.add(path)
     return UnownedTests(tuple(sorted(unowned)))
 
@@ -102,5 +126,6 @@ async def check_all_are_owned() -> None:
         raise GussetError(
             f"pytest would run {first_few(paths, 5)}, but no test target owns "
             f"{'them' if paths[1:] else 'it'}.\nRun ./pants tailor :: to add targets. If that is "
-            "no test, leave it out in pytest's settings, as with `norecursedirs`."
+            "no test, then set `skip_tests` on its target, or leave it out in pytest's settings, "
+            "as with `norecursedirs`."
         )

@@ -11,14 +11,15 @@ TOKEN = (
     r"|sk-(proj|ant)-[\w-]{40,})\b"
 )
 _KEY = re.compile(rf"{TOKEN}|\b(sk-\w{{48}}|glpat-[\w-]{{20}})|-----BEGIN [A-Z0-9 ]*PRIVATE KEY")
-_LOGIN_IN_A_URL = re.compile(r"://([^/@\s]*:[^/@\s]+|[^/@\s]{20,})@")
+# In a URL, or in a database's connection string.
+_LOGIN = re.compile(r"(?i)://([^/@\s]*:[^/@\s]+|[^/@\s]{20,})@|;\s*(\w*Key|Password|Pwd)=")
 _NAME = re.compile(
-    r"(?i)(.*_)?(SECRET|PASS|\w*PASS(WORD|WD|PHRASE)"
-    r"|(API|ACCESS|ACCOUNT|LICENSE|PRIVATE|SECRET)_?KEY(_ID)?)"
+    r"(?i)(.*_)?(SECRET|PASS|\w*PASS(WORD|WD|PHRASE)|\w+_PWD"
+    r"|(API|ACCESS|ACCOUNT|LICENSE|PRIVATE|SECRET)_?KEY(_ID|_BASE)?)(_?\d+)?"
 )
-_NAME_OF_A_TOKEN = re.compile(r"(?i)(.*_)?(TOKEN(_READ|_WRITE)?|PAT)")
+_NAME_OF_A_TOKEN = re.compile(r"(?i)(.*_)?(TOKEN(_READ|_WRITE)?|PAT)(_?\d+)?")
 # So not a tokenizer's `</s>`, a number or a pattern.
-_TOKEN_TEXT = re.compile(r"(?![\d.]+$)[\w.~+/=:-]{6,}")
+_TOKEN_TEXT = re.compile(r"(?![\d.]+$)[\w.~+/=:|@#%!$-]{6,}")
 _SWITCHES = ("", "0", "1", "true", "false", "yes", "no", "on", "off")
 
 
@@ -27,7 +28,7 @@ def is_credential(name: str, value: str) -> bool:
         (_NAME.fullmatch(name) and value.lower() not in _SWITCHES)
         or (_NAME_OF_A_TOKEN.fullmatch(name) and _TOKEN_TEXT.fullmatch(value))
         or _KEY.search(value)
-        or _LOGIN_IN_A_URL.search(value)
+        or _LOGIN.search(value)
     )
 
 

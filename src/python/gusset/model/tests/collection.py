@@ -8,6 +8,7 @@ from gusset.model.requests import Request
 
 ONLY_FOR_PYTEST = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini")
 SETTINGS_FILES = (*ONLY_FOR_PYTEST, "pyproject.toml", "tox.ini", "setup.cfg")
+NEVER_IMPORTED = ("__main__.py", "conftest.py", "setup.py")
 _SKIPPED_BY_DEFAULT = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv")
 
 
@@ -15,6 +16,7 @@ _SKIPPED_BY_DEFAULT = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_mo
 class Collection:
     root: str = ""  # The directory of the settings, from which `testpaths` and `ignored` start.
     testpaths: tuple[str, ...] = ()
+    # The default is that of Pants's test targets. pytest runs a tests.py only if it is named.
     python_files: tuple[str, ...] = ("test_*.py", "*_test.py", "tests.py")
     norecursedirs: tuple[str, ...] = _SKIPPED_BY_DEFAULT
     ignored: tuple[str, ...] = ()
@@ -43,6 +45,10 @@ class Collection:
         is_named = posixpath.relpath(path, self.root or ".") in self.testpaths
         has_the_name = any(_matches(path, pattern) for pattern in self.python_files)
         return path.endswith(".py") and (is_named or has_the_name) and self.reaches(path)
+
+    def runs_doctests_of(self, path: str) -> bool:
+        is_module = path.endswith(".py") and posixpath.basename(path) not in NEVER_IMPORTED
+        return self.has_doctests and is_module and self.reaches(path)
 
 
 def _matches(path: str, pattern: str) -> bool:

@@ -78,7 +78,8 @@ def _describe(stack: str, one: Package, other: Package, paths: list[str]) -> str
     return (
         f"{stack}: {one} ({one.reason}) and {other} ({other.reason}) install different "
         f"files at the same path:\n{listed}{more}"
-        f'Keep one of them with substitutes={{"{other.name}": "{one.name}"}} or `excludes`, then '
-        "run ./pants generate-lockfiles. For stray files, use "
+        f'Keep {one.name} with substitutes={{"{other.name}": "{one.name}"}}, or {other.name} the '
+        "other way round, or drop one with `excludes`. Then run ./pants generate-lockfiles. For "
+        "stray files, use "
         f'omit_files={{"{other.name}": [GLOB]}}.'
     )
