@@ -14,13 +14,14 @@ TEST = ("./pants", "test")
 EDITED = "tests/part0/test_0.py"
 # Only the cache's answer matters for the other 4,999, and running them would take over an hour.
 CANNED = f"""
-_START = r'''[ "${{1%:run}}" != gusset.processes.run_tests ] || [ -e {EDITED} ] || {{
+_START = r'''[ "${{1%_tests:run}}" = "$1" ] || [ -e {EDITED} ] || {{
   xml='<testsuites><testsuite><testcase/></testsuite></testsuites>'
-  if report=$(grep -Po '"report": "\\K[^"]*' .gusset/request.json); then  # As released.
+  field() {{ command -p grep -Po "$1" .gusset/request.json; }}
+  if report=$(field '"report": "\\K[^"]*'); then  # As released.
     echo "$xml" >"$report"
     echo '{{"status": 0}}' >.gusset/result.json
   else
-    session='{{"ran": '$(grep -Po '"files": \\K[^]]*]' .gusset/request.json)'}}'
+    session='{{"ran": '$(field '"files": \\K[^]]*]')'}}'
     attempt='{{"status": 0, "report": "'$xml'", "session": '$session'}}'
     echo '{{"attempts": ['"$attempt"']}}' >.gusset/result.json
   fi
@@ -62,9 +63,7 @@ def _small(repos: Sequence[Checkout]) -> None:
 def _large(repos: Sequence[Checkout]) -> None:
     for repo in repos:
         repo.environ["PANTS_PANTSD_MAX_MEMORY_USAGE"] = "16GiB"
-        backend = (repo.root / "src/python/gusset/backend").glob("*.py")
-        (starter,) = (path for path in backend if "_START = " in path.read_text())
-        with starter.open("a") as file:
+        with (repo.root / "src/python/gusset/backend/processes.py").open("a") as file:
             file.write(CANNED)
         generate(repo, 5000)
         repo.commit()
