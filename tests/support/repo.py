@@ -1,5 +1,6 @@
 """A scratch repository with the real launcher, Pants and backend."""
 
+import json
 import os
 import re
 import shlex
@@ -231,3 +232,27 @@ class Repo:
         for file in self.root.glob(".p*/**/pantsd/pid"):
             with suppress(ProcessLookupError):
                 os.kill(int(file.read_text()), signal.SIGKILL)
+
+    def project(self, files, fields="", requirements=(), stacks=("cpu",)):
+        """Some files below `toy/`, and one BUILD file for them all, as `gusset init` writes it."""
+        targets = [
+            'python_project(name="lab", build=False)',
+            f'accelerator_tests(name="tests", stacks={[f":{name}" for name in stacks]}, {fields})',
+        ]
+        for name in stacks:
+            accelerator = "cuda13" if name == "cuda" else name
+            settings = f"{accelerator=}, requirements={list(requirements)}, waive=['runtime']"
+            targets.append(f"accelerator_stack({name=}, {settings})")
+        self.write({"toy/BUILD": "\n".join(targets), "toy/pyproject.toml": ""})
+        self.write({f"toy/{name}": text for name, text in files.items()})
+        # Pants's cache outlives a test, so make each test's sources its own.
+        with (self.root / "toy/conftest.py").open("a") as conftest:
+            conftest.write(f"\n# {uuid.uuid4()}\n")
+        self.lock(*stacks)
+
+    def outcomes(self):
+        """What the last run recorded, by each test's path in `toy/` and its parameters."""
+        newest = max(self.root.glob("dist/results/*.json"), key=lambda p: p.stat().st_mtime_ns)
+        records = json.loads(newest.read_text())["tests"]
+        short = (re.sub(r"^toy/|:[^@]*|@stack=cpu$", "", each["target"]) for each in records)
+        return dict(zip(short, (each["outcome"] for each in records)))

@@ -38,6 +38,10 @@ accelerator_tests(
             "test_projects.py",
             "test_publishing.py",
         ): {"batch_compatibility_tag": "projects"},
+        (
+            "test_one_build_file.py",
+            "test_pytests_habits.py",
+        ): {"batch_compatibility_tag": "habits"},
         # These have repositories of their own.
         ("test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
         # These build images or sandboxes on a real Debian base.

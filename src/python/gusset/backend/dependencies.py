@@ -23,6 +23,7 @@ from pants.engine.unions import UnionRule
 from gusset.backend import engine
 from gusset.backend.images.runnable import own_image
 from gusset.backend.inputs.inference import FirstParty, code_of
+from gusset.backend.inputs.projects import all_projects
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import namesakes_for_a_test, namesakes_of
 from gusset.backend.references import address_in
@@ -32,6 +33,7 @@ from gusset.backend.targets.pexes import PexEntryPointField
 from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.tests import DownstreamTest, TestSourceField
 from gusset.backend.versions import Get
+from gusset.inference.paths import ancestors
 
 _WITH_ONE_ADDRESS = (
     StackField,
@@ -66,15 +68,21 @@ def _named(target: Target) -> Iterator[tuple[str, str]]:
 
 
 async def _loaded_by_pytest(test: Target) -> list[Address]:
-    source, resolve = test[TestSourceField], test[PythonResolveField]
-    request = InferConftestDependencies(
-        ConftestDependenciesInferenceFieldSet(test.address, source, resolve)  # type: ignore[arg-type]
-    )
+    source = test[TestSourceField]
     config = await pytest_config_for(os.path.dirname(source.file_path))
     ours, names = await Get(FirstParty), config.collection.modules
     named = {path for name in names for path in ours.modules.named(name, source.file_path)}
     plugins = (ours.owners[path] for path in sorted(named - ours.modules.tests))
-    return [*(await engine.conftests(request)).include, *plugins]
+    if test.has_field(PythonResolveField):
+        resolve = test[PythonResolveField]
+        fields = ConftestDependenciesInferenceFieldSet(test.address, source, resolve)  # type: ignore[arg-type]
+        return [*(await engine.conftests(InferConftestDependencies(fields))).include, *plugins]
+    # Nothing reads the imports of other kinds of file, so they get all of their project.
+    conftests = (os.path.join(each, "conftest.py") for each in ancestors(source.file_path))
+    found = [*(ours.owners[path] for path in conftests if path in ours.owners), *plugins]
+    if project := (await all_projects()).holding(source.file_path):
+        found.append(await engine.root_address(project.spec.address))
+    return found
 
 
 async def _entry_point(target: Target) -> list[Address]:

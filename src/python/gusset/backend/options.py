@@ -106,6 +106,11 @@ class GussetOptions(Subsystem):
         default=False,
         help="For `test --debug`: start a shell where pytest would start, with all that it has.",
     )
+    keep_writes = BoolOption(
+        default=False,
+        help="For `test`: copy back what the tests wrote or deleted among the repository's files, "
+        "as to update snapshots. Files that git ignores are left alone, and nothing is cached.",
+    )
     default_stack = StrOption(
         default="",
         help="The name or address of the stack for `run FILE`, `repl` and `check`, where the "

@@ -31,6 +31,10 @@ def may_travel(path: str) -> bool:
     )
 
 
+def is_named_like_a_test(path: str) -> bool:
+    return bool(_TEST.search(f"/{path}"))
+
+
 def is_gussets_own(path: str) -> bool:
     return bool(_GUSSETS_OWN.fullmatch(path))
 

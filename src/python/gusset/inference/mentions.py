@@ -11,6 +11,7 @@ import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from gusset.model.mentions import Mentions
 
@@ -31,6 +32,7 @@ _TAKING_A_MODULE = {*_IMPORTING, *_READING_RESOURCES, "find_spec", "run_module",
 _WALKING = {"rglob", "walk", "iterdir", "listdir", "scandir"}
 _TAKING_A_PATH = {*_WALKING, "join", "joinpath", "Path", "open", "glob", "with_name"}
 _TAKING_A_COMMAND = {"system", "run", "call", "check_call", "check_output", "Popen"}
+_NAMING_A_MARK = {"add_marker", "addinivalue_line"}
 _CATCHING_IMPORTS = {"ImportError", "ModuleNotFoundError"}
 
 
@@ -42,7 +44,29 @@ def in_python(source: bytes, package: str) -> Mentions | None:
             tree = ast.parse(source)
     except (SyntaxError, ValueError, RecursionError):
         return None
-    return _Reader(source, package).read(tree)
+    found = _Reader(source, package).read(tree)
+    if b"mark" not in source:
+        return found
+    marks = set(_marks(tree))
+    return replace(
+        found,
+        marks=tuple(sorted({name for name, _ in marks})),
+        conditional_marks=tuple(sorted(name for name, is_conditional in marks if is_conditional)),
+    )
+
+
+def _marks(tree: ast.Module) -> Iterator[tuple[str, bool]]:
+    """Yield each use of one of pytest's marks, and whether its case is made conditionally."""
+    pending: list[tuple[ast.AST, bool]] = [(tree, False)]
+    while pending:
+        node, is_conditional = pending.pop()
+        if isinstance(node, ast.Attribute) and _last_name(node.value) == "mark":
+            yield node.attr, is_conditional
+        elif isinstance(node, ast.Call) and _last_name(node.func) in _NAMING_A_MARK and node.args:
+            is_conditional = False  # The case exists either way.
+            yield re.split(r"[:(]", _text(node.args[-1]))[0].strip(), False
+        is_conditional |= isinstance(node, (ast.If, ast.IfExp, ast.Try))
+        pending += ((child, is_conditional) for child in ast.iter_child_nodes(node))
 
 
 def module_in(text: str) -> str:

@@ -27,9 +27,9 @@ def within(paths: Sequence[str], directory: str) -> Sequence[str]:
     return paths[bisect_left(paths, f"{directory}/") : bisect_left(paths, f"{directory}0")]
 
 
-def is_in_a_template(directory: str) -> bool:
-    """Say whether a directory has a name like `{{project}}`, for which Pants can make no glob."""
-    return "{{" in directory
+def is_in_a_template(path: str) -> bool:
+    """Say whether a path has a part like `{{project}}`, for which Pants can make no glob."""
+    return "{{" in path
 
 
 def is_utf8(path: str) -> bool:

@@ -18,6 +18,8 @@ class Mentions:
     imported_packages: tuple[str, ...] = ()  # The same, by the last name that it imported them as.
     paths: tuple[str, ...] = ()  # From any directory above it.
     walks: bool = False  # Through directories, whatever they hold.
+    marks: tuple[str, ...] = ()  # pytest's, that it uses or registers.
+    conditional_marks: tuple[str, ...] = ()  # On cases that exist only under some condition.
 
 
 @dataclass(frozen=True)

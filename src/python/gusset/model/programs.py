@@ -44,5 +44,6 @@ class Program:
     accelerator: str
     devices: Optional[float]  # How many to lease. With None it sees all, and leases none.
     source_roots: tuple[str, ...]
-    arguments: tuple[str, ...]  # Python's.
+    arguments: tuple[str, ...]
     variables: Pairs = ()
+    program: str = "python"  # The virtualenv's, or else any on PATH.

@@ -1,9 +1,11 @@
 """Combines the coverage of tests, and writes its reports."""
 
 import io
+import os
 from pathlib import Path
 
 import coverage
+from coverage.results import should_fail_under
 
 from gusset.errors import GussetError
 from gusset.model.tests.coverage import (
@@ -11,7 +13,9 @@ from gusset.model.tests.coverage import (
     COVERAGE_REPORTS,
     CoverageRequest,
     CoverageSummary,
+    SuiteCoverageRequest,
 )
+from gusset.model.tests.run import PYTEST_COV_DATA
 from gusset.store.context import Context
 
 
@@ -38,3 +42,50 @@ def report(context: Context, request: CoverageRequest) -> CoverageSummary:
             f"coverage.py could not report: {error}\nCheck [coverage-py].filter and its config."
         ) from None
     return CoverageSummary(total, table.getvalue())
+
+
+def report_for_pytest_cov(context: Context, request: SuiteCoverageRequest) -> CoverageSummary:
+    settings, output, table = request.settings, Path(COVERAGE_REPORTS), io.StringIO()
+    reports = dict(settings.reports)
+    output.mkdir(parents=True)
+    try:
+        merged = coverage.Coverage(output / ".coverage", config_file=settings.config or False)
+        merged.set_option("run:relative_files", True)
+        merged.set_option("run:parallel", False)
+        merged.combine([str(path) for path in Path(COVERAGE_INPUTS).glob(f"*/{PYTEST_COV_DATA}")])
+        merged.get_data().touch_files(_all_sources(request))
+        merged.save()
+        terminal = reports.get("term-missing", reports.get("term"))
+        total = merged.report(
+            file=table,
+            ignore_errors=True,
+            show_missing="term-missing" in reports or None,
+            skip_covered=terminal == "skip-covered" or None,
+        )
+        if "html" in reports:
+            merged.html_report(directory=str(output / "htmlcov"), ignore_errors=True)
+        for name in {"xml", "json", "lcov"}.intersection(reports):
+            write = getattr(merged, f"{name}_report")
+            write(outfile=str(output / f"coverage.{name}"), ignore_errors=True)
+    except coverage.exceptions.NoDataError:
+        return CoverageSummary(0, "", not settings.fail_under)
+    except coverage.CoverageException as error:
+        raise GussetError(f"coverage.py could not report: {error}\nCheck its settings.") from None
+    falls_short = should_fail_under(total, settings.fail_under, merged.config.precision)
+    return CoverageSummary(total, "" if terminal is None else table.getvalue(), not falls_short)
+
+
+def _all_sources(request: SuiteCoverageRequest) -> set[str]:
+    """Have coverage.py list the files that count, whether or not a test imported them."""
+    directories = []
+    for name in request.settings.sources:
+        as_a_package = (os.path.join(root, *name.split(".")) for root in request.source_roots)
+        directories += list(filter(os.path.isdir, (name, *as_a_package)))[:1]
+    if not directories:
+        return set()
+    idle = coverage.Coverage(None, config_file=request.settings.config or False, source=directories)
+    idle.set_option("run:relative_files", True)
+    idle.set_option("run:disable_warnings", ["no-data-collected", "module-not-imported"])
+    idle.start()
+    idle.stop()
+    return {path for path in idle.get_data().measured_files() if not path.startswith(".gusset/")}

@@ -4,7 +4,9 @@ COPY is a directory that holds the code in the working directory's place. The pr
 locks that keep its lease and its virtualenv, so both last exactly as long as it does.
 """
 
+import difflib
 import os
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -80,11 +82,16 @@ def main(copy: str = "") -> None:
     arguments = list(program.arguments)
     if copy and arguments and not arguments[0].startswith("-"):
         arguments[0] = os.path.join(copy, arguments[0])
-    python = str(venv / "bin/python")
+    if not (path := shutil.which(program.program, path=environ["PATH"])):
+        close = difflib.get_close_matches(program.program, os.listdir(venv / "bin"), n=1)
+        raise GussetError(
+            f"Neither {program.environment.stack} nor PATH has a program {program.program!r}. "
+            + (f"Did you mean {close[0]!r}?" if close else "Add its package to the stack.")
+        )
     with store.scratch() as notes:
         host = Host(own, notes, _say, in_pants=False)
         with _device_variables(program, host) as imposed:
-            os.execve(python, [python, *arguments], {**environ, **imposed})
+            os.execve(path, [path, *arguments], {**environ, **imposed})
 
 
 if __name__ == "__main__":

@@ -43,6 +43,11 @@ def render(report: Report) -> str:
     if absent := report.with_outcome(Outcome.NO_RESULT, Outcome.NOT_RUN):
         rows = [[text(test.target), test.outcome, text(test.detail[:300])] for test in absent]
         blocks += ["### Neither passed nor failed", _table(["Test", "Outcome", "Reason"], rows)]
+    if cases := [list(map(text, each)) for each in report.unrun_cases]:
+        blocks += [
+            f"### Cases that ran on no machine ({len(cases)})",
+            _table(["Case", "Reason"], cases),
+        ]
     blocks += map(text, report.notes[:_MOST_ROWS])
     return "\n\n".join(blocks) + "\n"
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Self
 
-from gusset.model.tests.results import Outcome, Record, Run
+from gusset.model.codec import Pairs
+from gusset.model.tests.results import Outcome, Record, Run, case_key
 from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
 from gusset.vendors.cpu import CPU
@@ -53,7 +54,8 @@ class Report:
     errors: tuple[str, ...]  # Runs that failed although no test of theirs did.
     gaps: tuple[str, ...]  # Lanes and files whose results are missing.
     notes: tuple[str, ...]
-    nothing_to_run: bool  # The matrix had no lane.
+    nothing_to_run: bool  # The matrix had no lane, or none with a case.
+    unrun_cases: Pairs = ()  # Those that ran on no machine, each with its reasons.
 
     @property
     def tally(self) -> Tally:
@@ -158,14 +160,40 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
             f"These results are from several commits: {', '.join(sorted(commits))}. Run all the "
             "tests again, or delete the older results."
         )
+    with_cases = tuple(test for test in tests if test.outcome is not Outcome.NO_CASES)
     return Report(
-        tests,
+        with_cases,
         tuple(inputs.images),
         tuple(inputs.runs),
         tuple(errors),
         tuple(gaps),
         tuple(notes),
-        nothing_to_run=lanes is not None and not lanes,
+        nothing_to_run=lanes is not None and not with_cases,
+        unrun_cases=_unrun_cases([test for _, test in found]),
+    )
+
+
+def _unrun_cases(tests: Sequence[Record]) -> Pairs:
+    ran = {(_file_of(test), key) for test in tests for key in test.ran.split()}
+    with_a_case = {file for file, _ in ran}
+    reasons: dict[str, set[str]] = {}
+    for test in tests:
+        for case, reason in test.unrun:
+            is_a_module = case == _file_of(test)
+            if not (
+                case in with_a_case if is_a_module else (_file_of(test), case_key(case)) in ran
+            ):
+                reasons.setdefault(case, set()).add(reason)
+    return tuple((case, "; ".join(sorted(reasons[case]))) for case in sorted(reasons))
+
+
+def _file_of(test: Record) -> str:
+    """Cut an address down to what is the same for all targets of a file."""
+    without_stack = test.target.partition("@")[0]
+    return (
+        without_stack
+        if "#" in without_stack
+        else without_stack.removeprefix("//").partition(":")[0]
     )
 
 
@@ -176,7 +204,11 @@ def _results_that_count(runs: Sequence[Run]) -> tuple[list[tuple[Run, Record]], 
     alone = [(run, test) for run, test in altered if (run.origin, test.target) not in whole]
     for run, test in alone:
         # A lane that is given another image or source is there to test that.
-        if test.outcome in (Outcome.PASSED, Outcome.NOT_RUN) and (test.partial or not run.lane):
+        if (
+            test.outcome is not Outcome.FAILED
+            and test.outcome is not Outcome.NO_RESULT
+            and (test.partial or not run.lane)
+        ):
             test = replace(
                 test, outcome=Outcome.NO_RESULT, detail=f"It was run only with {test.altered}."
             )
@@ -204,7 +236,11 @@ def _latest(runs: Iterable[Run], *, altered: bool) -> list[tuple[Run, Record]]:
 
 def _worst(found: list[tuple[Run, Record]]) -> tuple[Record, ...]:
     """Where machines disagree the worst stands, but "not run" yields to one that did run it."""
-    ran = {(r.commit, t.target) for r, t in found if t.outcome in (Outcome.PASSED, Outcome.FAILED)}
+    ran = {
+        (r.commit, t.target)
+        for r, t in found
+        if t.outcome.is_a_verdict or t.outcome is Outcome.NO_CASES
+    }
     cells: dict[tuple[str, str], Record] = {}
     for run, test in sorted(found, key=lambda pair: list(Outcome).index(pair[1].outcome)):
         if test.outcome != Outcome.NOT_RUN or (run.commit, test.target) not in ran:

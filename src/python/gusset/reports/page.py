@@ -69,6 +69,9 @@ def render(report: Report) -> str:
         "Images": [_images(report)],
         "Flaky: failed, then passed": [_tests(test for test in report.tests if test.flaky)],
         "Neither passed nor failed": [_absent(report)],
+        "Cases that ran on no machine": [
+            _table(["Case", "Reason"], ([element("code", c), why] for c, why in report.unrun_cases))
+        ],
         "All results": _everything(report),
     }
     body = list(_top(report))

@@ -19,7 +19,12 @@ def document(report: Report) -> dict[str, Any]:
         "format": FORMAT,
         "state": report.status,
         "commits": report.commits,
-        "counts": {outcome: report.tally.count(outcome) for outcome in Outcome},
+        "counts": {
+            outcome: report.tally.count(outcome)
+            for outcome in Outcome
+            if outcome is not Outcome.NO_CASES
+        },
+        "cases_not_run": [{"case": case, "reason": why} for case, why in report.unrun_cases],
         "problems": [*report.errors, *report.gaps],
         "notes": report.notes,
         "cache_hits": {where: report.cache_hits[where] for where in ("local", "remote")},

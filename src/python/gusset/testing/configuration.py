@@ -32,12 +32,11 @@ def hide_above(repository: Path) -> None:
 
 
 def read_collection(context: Context, request: CollectionRequest) -> Collection:
-    path = "[pytest].args"
     try:
         for path in request.paths:
             if (settings := _settings_in(Path(path))) is not None:
-                return _collection(posixpath.dirname(path), settings, request.arguments)
-        return _collection("", {}, request.arguments)
+                return _collection(posixpath.dirname(path), settings)
+        return Collection()
     except _MALFORMED as error:
         raise GussetError(
             f"pytest's settings in {path} are malformed: {error}. Correct them, or if that is a "
@@ -62,28 +61,22 @@ def _settings_in(path: Path) -> dict[str, Any] | None:
     return {} if table is None and path.name in ONLY_FOR_PYTEST else table
 
 
-def _collection(root: str, settings: dict[str, Any], arguments: tuple[str, ...]) -> Collection:
+def _collection(root: str, settings: dict[str, Any]) -> Collection:
     def words(name: str) -> tuple[str, ...]:
         value = settings.get(name, ())
         return tuple(shlex.split(value) if isinstance(value, str) else map(str, value))
 
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-    for flags in (["-p"], ["-W"], ["--ignore", "--ignore-glob"], ["--doctest-glob"]):
-        parser.add_argument(*flags, action="append", default=[])
-    parser.add_argument("--doctest-modules", action="store_true")
-    options, _ = parser.parse_known_args([*words("addopts"), *arguments])
+    def lines(name: str) -> list[str]:
+        value = settings.get(name, ())
+        listed = value.splitlines() if isinstance(value, str) else value
+        return [line.strip() for line in listed if line.strip()]
 
-    filters = settings.get("filterwarnings", ())
-    filters = [*(filters.splitlines() if isinstance(filters, str) else filters), *options.W]
-    categories = (parts[2].strip() for each in filters if (parts := each.split(":"))[2:])
-    testpaths = tuple(map(posixpath.normpath, words("testpaths")))
     return Collection(
         root,
-        testpaths,
+        tuple(map(posixpath.normpath, words("testpaths"))),
         words("python_files") or Collection.python_files,
         words("norecursedirs") or Collection.norecursedirs,
-        tuple(map(posixpath.normpath, options.ignore)),
-        options.doctest_modules,
-        (*options.doctest_glob, *(each for each in testpaths if each.endswith((".rst", ".txt")))),
-        (*map(str.strip, options.p), *(name for name in categories if "." in name)),
-    )
+        markers=tuple(
+            line.partition(":")[0].partition("(")[0].strip() for line in lines("markers")
+        ),
+    ).with_arguments([*words("addopts"), *(f"-W{line}" for line in lines("filterwarnings"))])

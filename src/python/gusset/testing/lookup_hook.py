@@ -53,7 +53,8 @@ _METADATA = ("importlib.metadata", "importlib_metadata")
 _IMPORT_SYSTEM = ("importlib._", "_frozen_importlib", "site")
 _PYTEST = ("_pytest", "pluggy")
 _PATH_LIBRARIES = ("_pytest._py.", "py._path.")
-_SETTINGS_SEARCH = "_pytest.config.findpaths"  # A test is given all that this could find.
+# A test is given all that the first could find. The whole suite's report looks for the second.
+_UNHEEDED = ("_pytest.config.findpaths", "coverage.")
 
 
 class _Notes:
@@ -63,11 +64,6 @@ class _Notes:
         self._file, self._repository, self._source_roots = file, f"{repository}/", source_roots
         self._programs = os.environ.get("PATH", "").split(":")
         self._noted: set[tuple[str, str]] = set()
-        self._unheeded: tuple[str, ...] = (_SETTINGS_SEARCH, "coverage.")
-
-    def heed_coverage(self, event: str) -> None:
-        """Count what coverage.py looks for, because the total decides the result."""
-        self._unheeded = (_SETTINGS_SEARCH,)
 
     def note(self, kind: str, value: str) -> None:
         if (kind, value) in self._noted:
@@ -98,7 +94,7 @@ class _Notes:
         # These open names from a directory's descriptor, which their events leave out.
         by_descriptor = any(f.f_code.co_name.startswith(("_rmtree", "_fwalk")) for f in steps)
         is_a_step = by_descriptor or any(map(_is_a_glob, steps))
-        if not (is_a_step or _module(caller).startswith((*self._unheeded, *unless_by))):
+        if not (is_a_step or _module(caller).startswith((*_UNHEEDED, *unless_by))):
             self.note(kind, relative)
             if "/../" in (text := fsdecode(path)):
                 self.note_path("directories", text.partition("/../")[0])
@@ -171,7 +167,7 @@ class _Notes:
         self.opened("os.mkdir", target)
 
     def globbed(self, event: str, pattern: "Any", _: bool, root: "Any" = None, *__: "Any") -> None:
-        if not _module(_callers()[-1]).startswith(self._unheeded):
+        if not _module(_callers()[-1]).startswith(_UNHEEDED):
             self._note_glob(root or "", fsdecode(pattern))
 
     def listed(self, event: str, start: "Any", *arguments: "Any") -> None:
@@ -199,7 +195,7 @@ class _Notes:
             return  # So has the walk.
         elif is_by_pytest and _LISTINGS[event] == "*":
             self.note("collected", relative or "")
-        elif not (seeks_metadata or _module(caller).startswith(self._unheeded)):
+        elif not (seeks_metadata or _module(caller).startswith(_UNHEEDED)):
             self._note_glob(directory, _LISTINGS[event].format(*arguments))
 
     def started(self, event: str, program: "Any", arguments: "Any" = (), *others: "Any") -> None:
@@ -359,7 +355,6 @@ def install() -> None:
         _GLOB: notes.globbed,
         "gusset.tell": notes.told,
         "gusset.error": notes.named,
-        "gusset.coverage": notes.heed_coverage,
     }
 
     def audit(event: str, arguments: tuple[object, ...]) -> None:

@@ -37,15 +37,13 @@ class CaseTracker:
         self._failed = self._interrupted = False
         self._ran: set[str] = set()  # Files.
         self._skipped: dict[str, str] = {}  # The first reason in each file.
+        self._ran_cases: set[str] = set()
+        self._skipped_cases: dict[str, str] = {}
+        self._chosen: dict[str, list[str]] = {"deselected": [], "other_half": []}
         self._with_subtests: set[str] = set()
         self._start = os.getcwd()
         self._from_workers: list[str] | None = None
         self._memory_fraction = os.environ.get("GUSSET_MEMORY_FRACTION")
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if session.config.getoption("cov_fail_under", 0):
-            sys.audit("gusset.coverage")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self) -> None:
@@ -57,6 +55,15 @@ class CaseTracker:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._selected = Counter(item.nodeid for item in session.items)
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            kind = "other_half" if hasattr(item, "gusset_is_for_the_other_half") else "deselected"
+            self._chosen[kind].append(self._case(_file_of(item), item.nodeid))
+
+    def _case(self, file: str, nodeid: str) -> str:
+        """Name a case from the build root. pytest names it from the directory of its settings."""
+        return os.path.relpath(file, self._start) + "".join(nodeid.partition("::")[1:])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
@@ -94,14 +101,17 @@ class CaseTracker:
         self._note(report, ran=counts and not report.skipped)
 
     def _note(self, report: Any, *, ran: bool) -> None:
-        file = os.path.relpath(
-            getattr(report, "gusset_file", None) or report.fspath or ".", self._start
-        )
+        path = getattr(report, "gusset_file", None) or report.fspath or "."
+        file, case = os.path.relpath(path, self._start), self._case(path, report.nodeid)
+        is_skip = report.skipped and isinstance(report.longrepr, (tuple, list))
+        if is_skip and not hasattr(report, "context"):
+            self._skipped_cases[case] = report.longrepr[2].removeprefix("Skipped: ")[:200]
+        elif report.when == "call":
+            self._ran_cases.add(case)
         self._failed |= report.failed
         if ran:
             self._ran.add(file)
         elif report.skipped:
-            is_skip = isinstance(report.longrepr, (tuple, list))
             self._skipped.setdefault(file, report.longrepr[2] if is_skip else "Expected to fail")
 
     def pytest_keyboard_interrupt(self) -> None:
@@ -116,6 +126,7 @@ class CaseTracker:
     def pytest_testnodedown(self, node: Any) -> None:
         found = getattr(node, "workeroutput", {}).get("gusset", {})
         self._from_workers = sorted({*(self._from_workers or ()), *found.get("fallbacks", ())})
+        self._chosen.update({k: found[k] for k in (*self._chosen, "ignored") if k in found})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -134,6 +145,10 @@ class CaseTracker:
             "skipped": sorted(self._skipped.items()),
             "only_looked": any(session.config.getoption(name, False) for name in _ONLY_LOOKING),
             "fallbacks": fallbacks,
+            "ran_cases": sorted(self._ran_cases - self._skipped_cases.keys()),
+            "skipped_cases": sorted(self._skipped_cases.items()),
+            **sys.modules["gusset_share"].found,
+            **self._chosen,
         }
         if (to_controller := getattr(session.config, "workeroutput", None)) is not None:
             to_controller["gusset"] = found

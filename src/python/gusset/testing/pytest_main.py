@@ -58,7 +58,7 @@ def main(settings: dict[str, Any], arguments: list[str]) -> int:
     with _measured(settings["coverage"]) if "coverage" in settings else nullcontext():
         # By name, so that pytest-xdist's workers load it too.
         sys.path.append(settings["plugins"])
-        return pytest.main(["-p", "gusset_checks", *arguments])
+        return pytest.main(["-p", "gusset_checks", "-p", "gusset_share", *arguments])
 
 
 if __name__ == "__main__":

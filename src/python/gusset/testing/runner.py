@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from gusset.devices.host import Host
@@ -19,7 +19,7 @@ from gusset.model.execution.findings import Attempt, Findings, Session
 from gusset.model.execution.secrets import secret_values
 from gusset.model.requests import StartAgain
 from gusset.model.stacks.downloads import hub_variables
-from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, PytestRun
+from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT, PYTEST_COV_DATA, WRITES, PytestRun
 from gusset.model.tests.verdicts import judge
 from gusset.reaper import Reaper, reaping
 from gusset.store import downloads
@@ -28,9 +28,14 @@ from gusset.store.install.interpreters import MOUNTED_PYTHON, MOUNTED_VENV
 from gusset.store.install.watched import WatchedEnvironment
 from gusset.testing import configuration, lookups
 from gusset.testing.locations import Invocation, Location
+from gusset.testing.writes import Writes
 
 # Named, not imported: they need pytest, which only the stack's environment has.
-SCRIPTS = ("gusset.testing.pytest_main", "gusset.testing.pytest_checks")
+SCRIPTS = (
+    "gusset.testing.pytest_main",
+    "gusset.testing.pytest_checks",
+    "gusset.testing.pytest_share",
+)
 
 _NOT_WORTH_A_RETRY = (0, 4, 5)  # Passed; wrong arguments; no tests.
 # pytest warns of these fixtures only because of the JUnit report, which is Gusset's wish.
@@ -58,6 +63,7 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
         downloads.link_files(run.downloads, root, repository)
         variables |= hub_variables(run.downloads, str(root))
     colors = host.environ["PANTS_COLORS"] == "True"
+    writes = None if run.upstream else Writes(repository, Path(context.machine.build_root))
     with host.lease(run.name, run.need, run.hardware, may_step_aside=not run.interactive) as leased:
         imposed = {**hidden, **host.variables(run.need, leased), "GUSSET_RUN": uuid.uuid4().hex}
         if location.has_the_hosts_system:
@@ -74,6 +80,11 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
             )
     if not check_first and watched.mend_earlier_damage():
         raise StartAgain
+    if writes:
+        written, deleted = writes.changes()
+        writes.save(written if run.keeps_writes else (), repository / WRITES)
+        findings = replace(findings, written=written, deleted=deleted)
+    masker.tree(repository / WRITES)
     masker.tree(repository / EXTRA_OUTPUT)
     changed = watched.mend() or (pinned.mend() if pinned else None)
     findings = replace(findings, lookups=lookups.read(repository / lookups.NOTES), changed=changed)
@@ -142,7 +153,12 @@ class _Pytest:
     def _invocation(self, scratch: Path, reaper: Reaper | None) -> Invocation:
         run, location, here = self.run, self.location, Path(__file__).resolve().parent
         (scratch / "run/plugins").mkdir(parents=True)
-        shutil.copy(here / "pytest_checks.py", scratch / "run/plugins/gusset_checks.py")
+        for name in ("checks", "share"):
+            shutil.copy(here / f"pytest_{name}.py", scratch / f"run/plugins/gusset_{name}.py")
+        # A file, since the list of what it leaves out can be longer than a variable may be.
+        measured = "" if run.upstream else str(location.inside(self.repository / PYTEST_COV_DATA))
+        share = {**asdict(run.share), "coverage_data": measured}
+        (scratch / "run/plugins/gusset_share.json").write_text(json.dumps(share))
         own = location.share(scratch / "run", "/gusset/run", writable=True)
         script = location.share(here / "pytest_main.py", "/gusset/main/pytest_main.py")
         settings: dict[str, object] = {
@@ -165,6 +181,7 @@ class _Pytest:
             *(str(self.venv / "bin/python"), str(script), json.dumps(settings)),
             f"--color={'yes' if self.colors else 'no'}",
             *run.arguments,
+            *run.share.paths,
             *(f"-Wignore:{message}" for message in _JUNIT_WARNINGS),
             f"--junit-xml={own}/junit.xml",
         ]

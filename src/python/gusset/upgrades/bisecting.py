@@ -112,6 +112,7 @@ def _wrong_endpoint(batch: Batch, result: Result, endpoint: str) -> EndpointErro
             "was not run",
             "Bisect on a machine that can run it; see ./gusset doctor.",
         ),
+        Outcome.NO_CASES: ("has no selected case", "Choose another test, or other arguments."),
         Outcome.NO_RESULT: ("could not be built", f"Mend that, or choose another --{endpoint}."),
     }[result.outcome]
     log = f"{result.log}\n" if result.log else ""

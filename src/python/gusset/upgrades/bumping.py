@@ -180,6 +180,7 @@ def _unverified(
     for name in {change.name for change in kept if change.new}:
         places = {(c.stack, name) for c in kept if c.name == name and c.platform == host_platform()}
         users = [results[batch] for batch in results if places & visible[batch].keys()]
+        users = [result for result in users if result.outcome is not Outcome.NO_CASES]
         if missing := sum(not result.ran for result in users):
             reasons[name] = f"{missing} of its {len(users)} tests could not run"
         elif not places:

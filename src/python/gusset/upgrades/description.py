@@ -181,7 +181,8 @@ def _tests(bump: Bump) -> Iterator[str]:
     if bump.kept:
         passed = sum(result.outcome is Outcome.PASSED for result in bump.results.values())
         yield "### Tests"
-        yield f"{passed} of {len(bump.results)} affected tests passed, on {host_platform().name}."
+        total = sum(result.outcome is not Outcome.NO_CASES for result in bump.results.values())
+        yield f"{passed} of {total} affected tests passed, on {host_platform().name}."
     tests: dict[Outcome, list[str]] = {outcome: [] for outcome in Outcome}
     for batch, result in bump.results.items():
         if batch not in bump.first_built:

@@ -35,7 +35,10 @@ class Result:
     def of(cls, records: Sequence[Record]) -> Self:
         """Combine the records of a batch, which Pants may have split among several processes."""
         # A file whose cases all skip takes nothing from the others of its batch.
-        if not (tried := [record for record in records if record.outcome is not Outcome.NOT_RUN]):
+        idle = (Outcome.NOT_RUN, Outcome.NO_CASES)
+        if not (tried := [record for record in records if record.outcome not in idle]):
+            if all(record.outcome is Outcome.NO_CASES for record in records):
+                return cls(Outcome.NO_CASES)
             return cls(Outcome.NOT_RUN, log_tail(records[0].detail))
         worst = min(tried, key=lambda record: list(Outcome).index(record.outcome))
         if not worst.cases:

@@ -17,6 +17,7 @@ from pants.vcs.changed import Changed
 
 from gusset.backend import engine
 from gusset.backend.ci_options import CiOptions
+from gusset.backend.command_line import NamedTests
 from gusset.backend.execution.alterations import ADDOPTS, Alteration, Alterations
 from gusset.backend.options import GussetOptions
 from gusset.backend.targets import tests as fields
@@ -38,11 +39,12 @@ class TestOptions:
     # In a lane or with --changed-since, where a test that needs more than is written down fails.
     is_strict: bool
     colors: bool
+    named: NamedTests
 
     def cache_scope(self, test: Target) -> ProcessCacheScope:
         asked = test[fields.CacheField].value
         is_cached = not test[fields.NetworkField].value if asked is None else asked
-        if is_cached and not (self.test.force or self.test.debug):
+        if is_cached and not (self.test.force or self.test.debug or self.gusset.keep_writes):
             return ProcessCacheScope.SUCCESSFUL
         return ProcessCacheScope.PER_SESSION
 
@@ -65,9 +67,12 @@ def collect_test_options(
     ci: CiOptions,
     changed: Changed,
     global_options: GlobalOptions,
+    named: NamedTests,
 ) -> TestOptions:
     if gusset.shell and not test.debug:
         raise GussetError("--gusset-shell needs a terminal. Add --debug after `test`.")
+    if gusset.keep_writes and test.debug:
+        raise GussetError("--gusset-keep-writes does not work with --debug. Leave one out.")
     is_strict = bool(ci.lane or changed.since or changed.diffspec)
     return TestOptions(
         test,
@@ -79,6 +84,7 @@ def collect_test_options(
         alterations,
         is_strict,
         global_options.colors,
+        named,
     )
 
 
@@ -98,6 +104,8 @@ async def variables_of(test: Target, options: TestOptions, more: Pairs = ()) -> 
 
 
 async def alteration_of(test: Target, options: TestOptions) -> Alteration:
+    if options.named.cases_of(test):
+        return Alteration("some of its cases", partial=True, only_selects=not options.gusset.source)
     names = (*options.variables, *test[fields.ExtraEnvVarsField].sorted())
     return options.alterations.of(
         test, await _declared_variables(test, options) if ADDOPTS in names else {}

@@ -20,6 +20,8 @@ class Scope:
     whole_stack: bool = False  # In spite of `slice_stack`.
     whole_repository: bool = False
     stops_at_a_miss: bool = True
+    only_collects: bool = False  # On the CPU, to learn whether it has any case for its devices.
+    is_asked_for: bool = False  # By name, although pytest's own search passes it over.
 
 
 @dataclass(frozen=True)
@@ -41,3 +43,4 @@ class NoPlan:
 
     objection: str = ""
     excuse: str = ""
+    is_empty: bool = False  # It has no case, and was not expected to.

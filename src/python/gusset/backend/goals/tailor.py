@@ -13,6 +13,7 @@ from pants.backend.python.target_types import (
     PythonTestsGeneratorTarget,
     PythonTestUtilsGeneratorTarget,
 )
+from pants.base.build_root import BuildRoot
 from pants.core.goals.tailor import (
     AllOwnedSources,
     PutativeTarget,
@@ -20,28 +21,24 @@ from pants.core.goals.tailor import (
     PutativeTargetsRequest,
 )
 from pants.engine.rules import rule
-from pants.engine.target import AllTargets, Tags, Target
+from pants.engine.target import AllTargets, SingleSourceField, SourcesField, Tags, Target
 from pants.engine.unions import UnionRule
 from pants.util.dirutil import group_by_dir
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine
-from gusset.backend.inputs.pytest_config import collection_for
+from gusset.backend.inputs.file_names import FileNames
 from gusset.backend.notices import post
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.stacks import AcceleratorStack
-from gusset.backend.targets.tests import AcceleratorTest, AcceleratorTests
-from gusset.backend.tests.unowned import NOT_COLLECTED, UnownedRequest, UnownedTests
-from gusset.backend.versions import Get, classify_source_files
-from gusset.inference.paths import is_in_a_template
-from gusset.model.tests.collection import NEVER_IMPORTED
+from gusset.backend.targets.tests import AcceleratorTests, TestSourceField
+from gusset.backend.tests.discovery import NOT_COLLECTED, Discovery
+from gusset.backend.versions import classify_source_files
+from gusset.inference.data import PYTHON
+from gusset.inference.paths import ancestors, is_in_a_template
 
 _PASSED_OVER = "Named like tests, but taken for modules, since pytest's settings pass them over:"
-_TEXT_DOCTESTS = (
-    "Warning: pytest runs the doctests in these text files, and Gusset runs only Python files. To "
-    "have them, call doctest.testfile() in a test, with a files() target in its `dependencies`:"
-)
 _NO_STACK = "Tests need a stack, so none were proposed here. Declare an `accelerator_stack`."
 
 
@@ -57,7 +54,7 @@ async def _stacks_for(directory: str, targets: AllTargets) -> tuple[str, ...]:
         shared = len(os.path.commonpath([f"/{directory}", f"/{test.residence_dir}"]).rstrip("/"))
         return -shared, test.residence_dir.count("/")
 
-    tests = [each for each in targets if isinstance(each, AcceleratorTest)]
+    tests = [each for each in targets if each.has_field(TestSourceField)]
     tests = [each for each in tests if "nightly" not in (each[Tags].value or ())]
     nearest = min(map(distance, tests), default=None)
     stacks = set()
@@ -75,75 +72,79 @@ async def _is_only_an_empty_init(directory: str, names: set[str]) -> bool:
     return not any(content.strip() for content in (await engine.contents(files)).values())
 
 
-async def _proposals(
-    directory: str, names: set[str], owned: set[str], python: PythonSetup, targets: AllTargets
+async def _for_modules(
+    directory: str, names: set[str], python: PythonSetup
 ) -> list[PutativeTarget]:
-    """Propose a directory's targets. Its tests are the files that bare pytest collects.
-
-    Those of `names` that are `owned` lack only a test target.
-    """
-    collection = await collection_for(directory)
     kinds = classify_source_files(names)
-    by_name, helpers = kinds[PythonTestsGeneratorTarget], kinds[PythonTestUtilsGeneratorTarget]
-    tests = {name for name in names - helpers if collection.collects(os.path.join(directory, name))}
-    modules, proposed = kinds[PythonSourcesGeneratorTarget] - tests - owned, []
+    modules, passed_over = kinds[PythonSourcesGeneratorTarget], kinds[PythonTestsGeneratorTarget]
+    if python.tailor_ignore_empty_init_files and await _is_only_an_empty_init(directory, modules):
+        modules = set()
+    if passed_over:
+        await post(_PASSED_OVER, f"- {directory or '.'}: {', '.join(sorted(passed_over))}")
+    wanted: list[tuple[type[Target], str | None, set[str], dict[str, Any]]] = [
+        (PythonSourcesGeneratorTarget, None, modules, {}),
+        (PythonTestUtilsGeneratorTarget, "test_utils", kinds[PythonTestUtilsGeneratorTarget], {}),
+        (PythonSourcesGeneratorTarget, NOT_COLLECTED, passed_over, _listed(passed_over)),
+    ]
+    return [
+        PutativeTarget.for_target_type(kind, directory, name, sorted(files), fields)
+        for kind, name, files, fields in wanted
+        if files
+    ]
 
-    def propose(kind: type[Target], name: str | None, files: set[str], **fields: Any) -> None:
-        if files:
-            proposed.append(
-                PutativeTarget.for_target_type(kind, directory, name, sorted(files), fields)
-            )
 
-    def listed(files: set[str]) -> dict[str, tuple[str, ...]]:
-        return {"sources": tuple(map(glob.escape, sorted(files)))}
+def _is_in_a_submodule(root: str, directory: str) -> bool:
+    inner = (directory, *ancestors(directory))[:-1]
+    return any(os.path.lexists(os.path.join(root, each, ".git")) for each in inner)
 
-    if not (
-        python.tailor_ignore_empty_init_files and await _is_only_an_empty_init(directory, modules)
-    ):
-        propose(
-            PythonSourcesGeneratorTarget,
-            None,
-            modules,
-            **listed(modules) if tests - by_name else {},
-        )
-    propose(PythonTestUtilsGeneratorTarget, "test_utils", helpers)
-    if others := by_name - tests - owned:
-        propose(PythonSourcesGeneratorTarget, NOT_COLLECTED, others, **listed(others))
-        await post(_PASSED_OVER, f"- {directory or '.'}: {', '.join(sorted(others))}")
-    doctests = {
-        name for name in names - tests if collection.runs_doctests_of(os.path.join(directory, name))
-    }
-    for pattern in collection.doctest_texts:
-        await post(_TEXT_DOCTESTS, f"- {os.path.join(collection.root, pattern)}")
-    stacks = await _stacks_for(directory, targets) if tests or doctests else ()
-    if stacks:
-        sources = {} if tests == by_name else listed(tests)
-        propose(AcceleratorTests, "tests", tests, stacks=stacks, **sources)
-        # Any module may gain a doctest later. Together they start pytest only once.
-        passed_over = sorted({*NEVER_IMPORTED, *(n for n in names - doctests if n.endswith(".py"))})
-        globs = ("*.py", "!test_*.py", "!*_test.py", *(f"!{glob.escape(n)}" for n in passed_over))
-        sharing = {"batch_compatibility_tag": f"doctests in {directory or '.'}"}
-        propose(AcceleratorTests, "doctests", doctests, stacks=stacks, sources=globs, **sharing)
-    elif tests or doctests:
+
+def _listed(names: set[str]) -> dict[str, Any]:
+    return {"sources": tuple(map(glob.escape, sorted(names)))}
+
+
+async def _for_tests(
+    directory: str, tests: set[str], others: set[str], targets: AllTargets
+) -> list[PutativeTarget]:
+    """Propose a target for some tests. `others` are the other files of their directory."""
+    if not (stacks := await _stacks_for(directory, targets)):
         await post(_NO_STACK, f"- {directory or '.'}")
-    return proposed
+        return []
+    # Without `sources` it would take every file here that is named like a test.
+    would_take_more = classify_source_files(others)[PythonTestsGeneratorTarget]
+    fields = {"stacks": stacks, **(_listed(tests) if would_take_more else {})}
+    return [PutativeTarget(directory, "tests", AcceleratorTests.alias, tests, (), kwargs=fields)]
 
 
 @rule(level=LogLevel.DEBUG, desc="Propose targets for Python files")
 async def propose_targets(
-    request: PutativeGussetTargets, owned: AllOwnedSources, python: PythonSetup, targets: AllTargets
+    request: PutativeGussetTargets,
+    owned: AllOwnedSources,
+    python: PythonSetup,
+    targets: AllTargets,
+    discovery: Discovery,
+    names: FileNames,
+    root: BuildRoot,
 ) -> PutativeTargets:
     if python.tailor_source_targets:  # Pants proposes its own for the same files.
         return PutativeTargets()
-    globs = request.path_globs("*.py", "*.pyi")
-    (paths,) = await engine.matching_paths([globs])
-    proposed = []
-    tests = set((await Get(UnownedTests, UnownedRequest(globs.globs))).paths)
-    modules = group_by_dir(tests.intersection(owned))
-    for directory, names in group_by_dir(tests | (set(paths.files) - set(owned))).items():
-        if not is_in_a_template(directory):
-            taken = modules.get(directory, set())
-            proposed += await _proposals(directory, names, taken, python, targets)
+    # Without `sources`, a target has more than its globs say.
+    files = (each.get(SourcesField) for each in targets)
+    taken = {
+        *owned,
+        *(each.file_path for each in files if isinstance(each, SingleSourceField) and each.value),
+    }
+    by_directory, proposed = group_by_dir(names.paths), []
+    unowned = group_by_dir(discovery.unowned)
+    for directory in sorted(by_directory.keys() & set(request.dirs)):
+        if is_in_a_template(directory) or _is_in_a_submodule(root.path, directory):
+            continue
+        own = by_directory[directory]
+        free = {n for n in own if n.endswith(PYTHON) and os.path.join(directory, n) not in taken}
+        # pytest runs a tests.py only if it is named, and Pants runs it always.
+        tests = unowned.get(directory, set()) | (free & {"tests.py"})
+        by_name = classify_source_files(tests)[PythonTestsGeneratorTarget]
+        proposed += await _for_modules(directory, free - by_name, python)
+        proposed += await _for_tests(directory, tests, own - tests, targets) if tests else ()
     return PutativeTargets(proposed)
 
 

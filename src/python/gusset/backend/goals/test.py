@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.backend.python.subsystems.pytest import PyTest
 from pants.build_graph.address import Address
-from pants.core.goals.test import TestDebugRequest, TestFieldSet, TestRequest, TestResult
+from pants.core.goals.test import (
+    ShowOutput,
+    TestDebugRequest,
+    TestFieldSet,
+    TestRequest,
+    TestResult,
+)
 from pants.core.util_rules.partitions import Partition, PartitionerType, Partitions
 from pants.engine.process import InteractiveProcess
 from pants.engine.rules import rule
@@ -19,9 +25,9 @@ from pants.util.filtering import and_filters, create_filters
 from pants.util.logging import LogLevel
 from pants.vcs.changed import Changed
 
-from gusset.backend import engine
+from gusset.backend import engine, versions
 from gusset.backend.execution.options import TestOptions
-from gusset.backend.execution.plans import NoPlan
+from gusset.backend.execution.plans import NoPlan, Scope
 from gusset.backend.notices import post
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
@@ -31,7 +37,9 @@ from gusset.backend.tests.hardware import placement_of, probed_devices
 from gusset.backend.tests.planning import plan_for
 from gusset.backend.tests.records import Records
 from gusset.backend.tests.reporting import Report, report
-from gusset.backend.tests.running import EVERYTHING, run_test
+from gusset.backend.tests.running import Run, RunRequest
+from gusset.backend.tests.shares import files_of
+from gusset.backend.tests.suite import Suite, SuiteVerdict
 from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
@@ -65,10 +73,27 @@ class AcceleratorTestRequest(TestRequest):
 class Group:
     """The tests of one process. Pants is given only the first, or it might split them up."""
 
-    tests: tuple[Address, ...]
+    request: RunRequest
     description: str | None
-    # Set on one group if the run asked for a kind of device by its tag, and no such test can run.
-    unrunnable_tag: str | None = None
+
+
+def _groups(batched: list[list[Target]]) -> list[Group]:
+    def key(tests: list[Target]) -> tuple[Address, ...]:
+        """Give the two halves of a `device_marker` one key."""
+        return tuple(test.address.parametrize({"using": "either"}) for test in tests)
+
+    def addresses(tests: list[Target]) -> tuple[Address, ...]:
+        return tuple(test.address for test in tests)
+
+    half = {addresses(tests): tests[0].get(fields.TakesMarkedField).value for tests in batched}
+    unmarked = {key(t): addresses(t) for t in batched if half[addresses(t)] is False}
+    return [
+        Group(
+            RunRequest(own, unmarked.get(key(tests), ()) if half[own] else ()),
+            tests[0].get(fields.BatchTagField).value,
+        )
+        for tests, own in zip(batched, map(addresses, batched))
+    ]
 
 
 async def _can_run_one(tests: Iterable[Target], options: TestOptions) -> bool:
@@ -93,7 +118,7 @@ async def partition_tests(
     global_options: GlobalOptions,
     changed: Changed,
     unions: UnionMembership,
-) -> Partitions[AcceleratorTestFieldSet, Group]:
+) -> Partitions[AcceleratorTestFieldSet, Any]:
     if not options.pytest.skip:
         await check_all_are_owned()
     asked = asked_tags(global_options)
@@ -109,7 +134,7 @@ async def partition_tests(
 
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
-    unrunnable = {}
+    unrunnable = []
     for tag in sorted(asked & {vendor.kind for vendor in DEVICE_VENDORS}):
         tagged = [tests[0] for tests in groups if _has(tests[0], tag)]
         if not tagged and not partial and any(_has(test, tag) for test in left_out):
@@ -128,18 +153,17 @@ async def partition_tests(
         if not tagged or await _can_run_one(tagged, options):
             continue
         if not (partial and (await probed_devices()).of_kind(tag)):
-            unrunnable[tagged[0].address] = tag
-    return Partitions(
-        Partition(
-            (field_sets[tests[0].address],),
-            Group(
-                tuple(test.address for test in tests),
-                tests[0].get(fields.BatchTagField).value,
-                unrunnable.get(tests[0].address),
-            ),
-        )
-        for tests in groups
-    )
+            unrunnable.append(tag)
+    parts: list[Partition[AcceleratorTestFieldSet, Any]] = [
+        Partition((field_sets[group.request.tests[0]],), group) for group in _groups(groups)
+    ]
+    if parts and not options.test.debug:
+        requests = tuple(part.metadata.request for part in parts)
+        suite = Suite(requests, tuple(unrunnable), partial or options.is_strict)
+        parts.append(Partition(parts[0].elements, suite))
+    elif unrunnable:
+        raise GussetError(f"No test tagged {unrunnable[0]} can run here.")
+    return Partitions(parts)
 
 
 def _has(test: Target, tag: str) -> bool:
@@ -155,9 +179,9 @@ class _BatchRequest:
 async def test_batch(request: _BatchRequest, options: TestOptions) -> Report:
     """Plan, run, judge and report."""
     batch = request.batch
-    tests = await engine.targets(batch.partition_metadata.tests)
+    tests = await engine.targets(batch.partition_metadata.request.tests)
     try:
-        run = await run_test(tests, options)
+        run = await Get(Run, RunRequest, batch.partition_metadata.request)
     except GussetError as error:  # It ends the run. `bump` and `bisect` find the cause here.
         await records.post(Records(await records.pending(tests, options, str(error))))
         raise
@@ -166,8 +190,14 @@ async def test_batch(request: _BatchRequest, options: TestOptions) -> Report:
 
 @rule(desc="Run tests", level=LogLevel.DEBUG)
 async def run_accelerator_tests(
-    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group],
+    batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Any],
 ) -> TestResult:
+    if isinstance(suite := batch.partition_metadata, Suite):
+        verdict = await Get(SuiteVerdict, Suite, suite)
+        result = TestResult.no_tests_found(Address("", target_name="suite"), ShowOutput.FAILED)
+        if not verdict.complaints:
+            return result
+        return versions.with_stderr(replace(result, exit_code=1), "\n".join(verdict.complaints))
     reported = await Get(Report, _BatchRequest(batch))
     await records.post(reported.records)
     return reported.result
@@ -177,11 +207,12 @@ async def run_accelerator_tests(
 async def debug_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Group], options: TestOptions
 ) -> TestDebugRequest:
-    tests = await engine.targets(batch.partition_metadata.tests)
-    plan = await plan_for(tests, EVERYTHING, options)
+    tests = await engine.targets(batch.partition_metadata.request.tests)
+    is_asked_for = not options.named.files.isdisjoint(files_of(tests))
+    everything = Scope((), True, True, stops_at_a_miss=False, is_asked_for=is_asked_for)
+    plan = await plan_for(tests, everything, options)
     if isinstance(plan, NoPlan):
-        fails = bool(plan.objection or batch.partition_metadata.unrunnable_tag)
-        script = f'printf "%s\\n" "$0" >&2; exit {int(fails)}'
+        script = f'printf "%s\\n" "$0" >&2; exit {int(bool(plan.objection))}'
         return TestDebugRequest(
             InteractiveProcess(["/bin/sh", "-c", script, plan.objection or plan.excuse])
         )

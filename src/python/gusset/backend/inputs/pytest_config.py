@@ -1,7 +1,9 @@
 """pytest's configuration files, and what they say."""
 
+import argparse
 import glob
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pants.backend.python.subsystems.pytest import PyTest
@@ -18,7 +20,6 @@ from gusset.model.tests.collection import SETTINGS_FILES, Collection, Collection
 
 # Without other settings, a setup.py decides pytest's root directory. pytest-cov reads the last.
 NAMES = (*SETTINGS_FILES, "setup.py", ".coveragerc")
-_FLAGS_WITH_MODULES = ("-p", "-W")
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,20 @@ class PytestConfig:
     problem: str = ""  # Why it could not be read. pytest says so too.
 
 
+def with_arguments(collection: Collection, arguments: Sequence[str]) -> Collection:
+    try:
+        return collection.with_arguments(arguments)
+    except argparse.ArgumentError:  # pytest will say what is wrong with them.
+        return collection
+
+
 async def pytest_config_for(directory: str) -> PytestConfig:
     return await Get(PytestConfig, PytestConfigRequest(directory))
 
 
 async def collection_for(directory: str) -> Collection:
     """Say which files pytest collects, by the settings that it would choose for a directory."""
-    config = await pytest_config_for(directory)
-    if config.problem:
-        raise GussetError(config.problem)
-    found = config.collection
+    found = (await pytest_config_for(directory)).collection
     globs = (os.path.join(glob.escape(found.root), each) for each in found.testpaths)
     within = [each for each in globs if not each.startswith(("..", "/"))]
     (there,) = await engine.matching_paths([PathGlobs(within)])
@@ -69,18 +74,15 @@ async def find_pytest_config(request: PytestConfigRequest, pytest: PyTest) -> Py
     if paths and not pytest.config:
         kept = (path for path in found if not path.endswith("setup.py"))
         digest = await engine.subset(digest, map(glob.escape, kept))
-    # Others, such as -k, change with every run.
-    pairs = zip(pytest.args, ("", *pytest.args))
-    arguments = tuple(w for w, before in pairs if {w[:2], before} & {*_FLAGS_WITH_MODULES})
-    if not (paths or arguments):
-        return PytestConfig(digest, Collection())
+    collection = Collection()
     try:
-        collection = await processes.run(
-            CollectionRequest(paths, arguments),
-            "Read pytest's settings",
-            inputs=digest,
-            cache_scope=ProcessCacheScope.SUCCESSFUL,
-        )
+        if paths:
+            collection = await processes.run(
+                CollectionRequest(paths),
+                "Read pytest's settings",
+                inputs=digest,
+                cache_scope=ProcessCacheScope.SUCCESSFUL,
+            )
     except GussetError as error:
-        return PytestConfig(digest, Collection(), str(error))
-    return PytestConfig(digest, collection)
+        return PytestConfig(digest, collection, str(error))
+    return PytestConfig(digest, with_arguments(collection, pytest.args))

@@ -20,9 +20,10 @@ from pants.option.options import Options
 from pants.util.frozendict import FrozenDict
 from pants.vcs.changed import ChangedOptions, DependentsOption
 
-from gusset.backend import freshness, versions, working_tree
+from gusset.backend import command_line, freshness, versions, working_tree
+from gusset.backend.pants.node_ids import named_tests
 from gusset.backend.session import SessionRequest
-from gusset.backend.tests import unowned
+from gusset.backend.tests.generators import FullAddresses, ShortAddresses
 from gusset.backend.tests.selection import Selection, SelectionRequest
 from gusset.backend.versions import determine_bootstrap_environment
 
@@ -43,24 +44,45 @@ def _literal(address: Address) -> AddressLiteralSpec:
     )
 
 
+def _ask(session: SchedulerSession, product: type, request: object) -> Any:
+    environment = determine_bootstrap_environment(session)
+    factory = versions.request(session, WorkunitsCallbackFactory, SessionRequest(), environment)
+    # Reading a stack can take a process, and Pants starts the run's own session only later.
+    with closing(factory.callback_factory()):
+        return versions.request(session, product, request, environment)
+
+
+def _with_full_addresses(specs: Specs, session: SchedulerSession) -> Specs:
+    """Take FILE@stack=NAME for a test's address, wherever its target is declared."""
+    literals = specs.includes.address_literals
+    short = [each for each in literals if each.parameters and not each.target_component]
+    if not short:
+        return specs
+    request = ShortAddresses(tuple((s.path_component, tuple(s.parameters.items())) for s in short))
+    found = dict(zip(short, _ask(session, FullAddresses, request).addresses))
+    full = (spec for each in literals for spec in [*map(_literal, found.get(each, ()))] or [each])
+    return replace(specs, includes=replace(specs.includes, address_literals=tuple(full)))
+
+
 def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Specs:
     root, global_options = get_buildroot(), options.for_global_scope()
     if global_options.pantsd:
         freshness.refresh(session.scheduler, working_tree.current(root, global_options))
+    named = command_line.NamedTests()
+    if list(options.goals) == ["test"] or any("::" in text.rstrip(":") for text in options.specs):
+        named = named_tests(options.specs, others["working_dir"])
+    command_line.named_in_this_run[:] = [named]
     changed = ChangedOptions.from_options(options.for_scope("changed"))
     if options.specs or not changed.provided:
-        return calculate_specs(options=options, session=session, **others)
+        specs = calculate_specs(options=options, session=session, **others)
+        return _with_full_addresses(specs, session)
 
     dependents = changed.dependents
     unset = options.for_scope("changed").is_default("dependents")
     if unset and _TESTING.intersection(options.goals):
         dependents = DependentsOption.TRANSITIVE
-    environment = determine_bootstrap_environment(session)
-    factory = versions.request(session, WorkunitsCallbackFactory, SessionRequest(), environment)
-    # Reading a stack can take a process, and Pants starts the run's own session only later.
-    with closing(factory.callback_factory()):
-        request = SelectionRequest(dependents, not _ON_FILES_ALONE.issuperset(options.goals))
-        selection = versions.request(session, Selection, request, environment)
+    request = SelectionRequest(dependents, not _ON_FILES_ALONE.issuperset(options.goals))
+    selection: Selection = _ask(session, Selection, request)
     if selection.reason_for_all:
         which = "every test of Gusset's" if selection.adds_to_pants else "every test"
         logger.info(f"{selection.reason_for_all} changed, so {which} is selected.")
@@ -81,8 +103,8 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
 
 
 def _noted_specs(**arguments: Any) -> Specs:
-    unowned.specs_of_this_run[:] = [_specs(**arguments)]
-    return unowned.specs_of_this_run[0]
+    command_line.specs_of_this_run[:] = [_specs(**arguments)]
+    return command_line.specs_of_this_run[0]
 
 
 def apply() -> None:

@@ -18,13 +18,16 @@ from pants.core.goals.test import (
     TestsBatchCompatibilityTagField,
     TestTimeoutField,
 )
+from pants.engine.fs import GlobMatchErrorBehavior
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
     Dependencies,
     Field,
     IntField,
+    MultipleSourcesField,
     OverridesField,
+    SingleSourceField,
     StringField,
     Target,
     TargetGenerator,
@@ -44,8 +47,26 @@ from gusset.backend.targets.fields import (
 )
 
 
-class TestSourceField(PythonSourceField):
-    """A test's file. Were it a `PythonTestSourceField`, Pants's pytest rules would run it too."""
+class TestSourceField(SingleSourceField):
+    """A test's file."""
+
+
+class PythonTestFileField(TestSourceField, PythonSourceField):
+    """Were it a `PythonTestSourceField`, Pants's pytest rules would run it too."""
+
+
+class TestSourcesField(MultipleSourcesField):
+    default = PythonTestsGeneratingSourcesField.default
+    default_glob_match_error_behavior = GlobMatchErrorBehavior.ignore
+    help = help_text(
+        """
+        Globs of the test files, relative to the BUILD file. They need not be Python.
+
+        Without this field, the target has what pytest would collect in its directory and all
+        below: tests, doctests, notebooks, and what a `pytest_collect_file` in a conftest.py takes.
+        A file goes to the nearest such target, unless another target names it.
+        """
+    )
 
 
 class StacksField(ListField):
@@ -83,6 +104,37 @@ class DevicesField(Field):
             problem = f"is {value!r}. It must be a whole number from 0 up, or a fraction below 1."
             raise invalid(cls.alias, address, problem)
         return float(value) if value % 1 else int(value)
+
+
+class DeviceMarkerField(PatternField):
+    alias = "device_marker"
+    pattern = r"[A-Za-z_]\w*"
+    advice = 'It must be the name of one pytest marker, such as "gpu"'
+    help = help_text(
+        """
+        The pytest marker of the cases that need `devices`, which is then 1 by default. The other
+        cases run on the CPU. A file has a target for each half, such as `@stack=cuda,using=gpu`.
+
+        If `stacks` has a GPU or TPU stack, the marked cases run on those stacks alone.
+        """
+    )
+
+
+class TakesMarkedField(TriBoolField):
+    alias = "_takes_marked"
+    help = "Whether it has the cases with its `device_marker`, or those without. If unset, all."
+
+
+class SearchedFromField(StringField):
+    alias = "_searched_from"
+    help = "If no `sources` named its file: the directory from which pytest's search must reach it."
+
+
+class ArgsField(ListField):
+    alias = "args"
+    help = (
+        'More arguments for pytest, such as `["-m", "not slow"]`, or `["-n", "4"]` for a long file.'
+    )
 
 
 class MinMemoryField(Field):
@@ -225,11 +277,28 @@ class SkipTestsField(BoolField):
     help = "If true, do not run these tests."
 
 
+class InputsField(Checked, ListField):
+    alias = "inputs"
+    default = ()
+    value: tuple[str, ...]
+    help = (
+        "Globs of the files that they read, from the build root, such as `configs/*.json` or "
+        "`assets/**`. A Python file that is named in full brings what it imports."
+    )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for pattern in value:
+            if {"", ".", ".."}.intersection(pattern.split("/")):
+                yield f"has {pattern!r}. Give a path from the build root, as in `configs/**`."
+
+
 class TestOverridesField(OverridesField):
     help = 'Other field values for some files, such as `{"test_big.py": {"devices": 8}}`.'
 
 
 _RUN_FIELDS = (
+    ArgsField,
     DevicesField,
     MinMemoryField,
     MinCapabilityField,
@@ -243,21 +312,22 @@ _RUN_FIELDS = (
 )
 _PER_FILE_FIELDS = (
     *_RUN_FIELDS,
+    DeviceMarkerField,
     PythonTestsDependenciesField,
     BatchTagField,
     TestImageField,
     SliceStackField,
     ExcludeDataField,
 )
+_GENERATED_FIELDS = (*_PER_FILE_FIELDS, StackField, TakesMarkedField, SearchedFromField)
 
 
 class AcceleratorTest(Target):
     alias = "accelerator_test"
     core_fields = (
         *COMMON_TARGET_FIELDS,
-        *_PER_FILE_FIELDS,
-        TestSourceField,
-        StackField,
+        *_GENERATED_FIELDS,
+        PythonTestFileField,
         # Pants infers imports only for targets that have these two. The stack supersedes them.
         PythonResolveField,
         InterpreterConstraintsField,
@@ -265,11 +335,22 @@ class AcceleratorTest(Target):
     help = "One pytest file on one stack. `accelerator_tests` generates these."
 
 
+class AcceleratorFileTest(Target):
+    alias = "accelerator_file_test"
+    core_fields = (*COMMON_TARGET_FIELDS, *_GENERATED_FIELDS, TestSourceField, InputsField)
+    help = help_text(
+        """
+        A file of cases that is not Python, such as a notebook, on one stack. A conftest.py stands
+        for all that its `pytest_collect_file` takes. `accelerator_tests` generates these.
+        """
+    )
+
+
 class AcceleratorTests(TargetGenerator):
     alias = "accelerator_tests"
     core_fields = (
         *COMMON_TARGET_FIELDS,
-        PythonTestsGeneratingSourcesField,
+        TestSourcesField,
         StacksField,
         TestOverridesField,
     )
@@ -311,16 +392,11 @@ class PathField(StringField):
     help = "A file or directory of tests within the package's source."
 
 
-class ArgsField(ListField):
-    alias = "args"
-    help = 'More arguments for pytest, such as `["-k", "not fsdp"]`.'
-
-
 class DownstreamDependenciesField(Dependencies):
     pass
 
 
-_PER_PATH_FIELDS = (*_RUN_FIELDS, DownstreamDependenciesField, PackageField, ArgsField)
+_PER_PATH_FIELDS = (*_RUN_FIELDS, DownstreamDependenciesField, PackageField)
 
 
 class DownstreamTest(Target):
@@ -355,22 +431,6 @@ class NeedingTestsField(ListField):
     )
 
 
-class InputsField(Checked, ListField):
-    alias = "inputs"
-    default = ()
-    value: tuple[str, ...]
-    help = (
-        "Globs of the files that they read, from the build root, such as `configs/*.json` or "
-        "`assets/**`. A Python file that is named in full brings what it imports."
-    )
-
-    @classmethod
-    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
-        for pattern in value:
-            if {"", ".", ".."}.intersection(pattern.split("/")):
-                yield f"has {pattern!r}. Give a path from the build root, as in `configs/**`."
-
-
 class TestNeeds(Target):
     alias = "test_needs"
     core_fields = (*COMMON_TARGET_FIELDS, NeedingTestsField, InputsField, TestSystemPackagesField)
@@ -382,4 +442,11 @@ class TestNeeds(Target):
     )
 
 
-TARGET_TYPES = (AcceleratorTest, AcceleratorTests, DownstreamTest, DownstreamTests, TestNeeds)
+TARGET_TYPES = (
+    AcceleratorTest,
+    AcceleratorFileTest,
+    AcceleratorTests,
+    DownstreamTest,
+    DownstreamTests,
+    TestNeeds,
+)

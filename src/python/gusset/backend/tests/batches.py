@@ -10,6 +10,9 @@ from gusset.backend.targets.fields import ExcludeDataField, StackField, TestImag
 # Tests with one tag and stack share a process if they also agree on these, and on their variables.
 _SHARED = (
     TestImageField,
+    fields.ArgsField,
+    fields.DeviceMarkerField,
+    fields.TakesMarkedField,
     fields.DevicesField,
     fields.MinMemoryField,
     fields.MinCapabilityField,

@@ -3,11 +3,16 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
+from pants.backend.python.target_types import PythonSourceTarget
 from pants.build_graph.address import Address
-from pants.engine.rules import rule
+from pants.engine.environment import EnvironmentName
+from pants.engine.rules import QueryRule, rule
 from pants.engine.target import (
+    AllTargets,
     GeneratedTargets,
     GenerateTargetsRequest,
     MultipleSourcesField,
@@ -19,46 +24,87 @@ from pants.engine.unions import UnionMembership, UnionRule
 
 from gusset.backend import engine
 from gusset.backend.images.runnable import own_image
+from gusset.backend.inputs.ownership import declared_in
 from gusset.backend.references import referenced
 from gusset.backend.stacks.declarations import stack_at, stack_of
 from gusset.backend.targets.fields import StackField, invalid
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import (
+    AcceleratorFileTest,
     AcceleratorTest,
     AcceleratorTests,
+    DeviceMarkerField,
     DevicesField,
     DownstreamTest,
     DownstreamTests,
+    InputsField,
     PathsField,
+    SearchedFromField,
     StacksField,
+    TakesMarkedField,
+    TestSourceField,
 )
-from gusset.backend.versions import UnmatchedBuildFileGlobs
+from gusset.backend.tests.discovery import Cover, CoverRequest
+from gusset.backend.versions import Get, UnmatchedBuildFileGlobs
+from gusset.model.codec import Pairs
 from gusset.model.hardware import Need
+from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import vendor_of
 
 
-async def _on_each_stack(
+def _halves(
+    fields: dict[str, Any], need: Need, has_a_device_stack: bool
+) -> Iterator[tuple[Need, dict[str, Any]]]:
+    """Split a test on one stack by its `device_marker`."""
+    if not fields.get(DeviceMarkerField.alias) or (need.devices == 1 and not has_a_device_stack):
+        yield need, fields
+        return
+    yield replace(need, devices=0), {**fields, TakesMarkedField.alias: False}
+    if vendor_of(need) is not CPU or not has_a_device_stack:
+        yield need, {**fields, TakesMarkedField.alias: True}
+
+
+async def _variants(
     generator: Target, owner: Address, fields: dict[str, Any]
-) -> list[tuple[str, dict[str, Any]]]:
-    """Each stack's name, and the fields of the test that runs on it."""
+) -> list[tuple[dict[str, str], dict[str, Any]]]:
+    """List the parameters and the fields of each target for one file."""
     specs = StacksField(fields.pop("stacks", generator[StacksField].value), owner).value
     if not specs and (image := await own_image(fields.get("image"), owner)):
         specs = ((await stack_of(image[StackField])).address,)
     if not specs:
         raise invalid("stacks", owner, "is empty, so nothing would run. Name a stack.")
-    devices = DevicesField(fields.get("devices"), owner).value
-    variants = []
+    stacks = []
     for spec in specs:
         target = await referenced(spec, owner, "stacks", AcceleratorStack)
-        stack = await stack_at(target.address)
-        tags = (
-            *(Tags(fields.get("tags"), owner).value or ()),
-            vendor_of(Need(stack.accelerator, devices)).kind,
-        )
-        variants.append(
-            (stack.name, {**fields, "stack": stack.address, "tags": list(dict.fromkeys(tags))})
-        )
+        stacks.append(await stack_at(target.address))
+    has_marker = DeviceMarkerField(fields.get(DeviceMarkerField.alias), owner).value
+    devices = DevicesField(fields.get("devices"), owner).value or int(bool(has_marker))
+    needs = [Need(stack.accelerator, devices) for stack in stacks]
+    has_a_device_stack = any(vendor_of(need) is not CPU for need in needs)
+    variants = []
+    for stack, whole in zip(stacks, needs):
+        for need, own in _halves(fields, whole, has_a_device_stack):
+            kind, parameters = vendor_of(need).kind, {"stack": stack.name}
+            if own.get(TakesMarkedField.alias):
+                parameters["using"] = "devices" if kind == CPU.kind else kind
+            elif TakesMarkedField.alias in own:
+                parameters["using"] = kind
+            tags = dict.fromkeys((*(Tags(own.get("tags"), owner).value or ()), kind))
+            chosen = {"stack": stack.address, "devices": need.devices, "tags": list(tags)}
+            variants.append((parameters, {**own, **chosen}))
     return variants
+
+
+def _files_of(cover: Cover) -> dict[str, dict[str, Any]]:
+    """List a cover's tests, each with the fields that say how it was found."""
+    return {
+        **{path: {} for path in cover.named},
+        **{path: {SearchedFromField.alias: start or "."} for path, start in cover.found},
+        **{
+            path: {InputsField.alias: [f"{each}/**".lstrip("/") for each in globs]}
+            for path, globs in cover.hooks
+        },
+    }
 
 
 class GenerateTests(GenerateTargetsRequest):  # type: ignore[type-arg]
@@ -74,23 +120,42 @@ async def generate_tests(
     globs = OverridesField.to_path_globs(owner, declared, unmatched)
     matches = await engine.matching_paths(globs)
     overrides = OverridesField.flatten_paths(owner, zip(matches, globs, declared.values()))
-    paths = await engine.source_paths(generator[MultipleSourcesField])
-    for path in sorted(set(overrides) - set(paths)):
-        raise invalid("overrides", owner, f"names {path}, which is not in `sources`.")
+    (own,) = (await declared_in([owner.spec_path])).values()
+    default_name = os.path.basename(owner.spec_path)
+    adaptor = next(each for each in own if (each.name or default_name) == owner.target_name)
+    if "sources" in adaptor.kwargs:
+        cover = Cover(await engine.source_paths(generator[MultipleSourcesField]))
+    else:
+        cover = await Get(Cover, CoverRequest(owner.spec_path, owner.target_name))
+    files = _files_of(cover)
+    for pattern, matched in zip(declared, matches):
+        if matched.files and files.keys().isdisjoint(matched.files):
+            raise invalid("overrides", owner, f"names {pattern}, which is none of its tests.")
 
-    targets = []
-    for path in paths:
+    def generated(
+        kind: type[Target], path: str, fields: dict[str, Any], **parameters: str
+    ) -> Target:
         relative = os.path.relpath(path, owner.spec_path or ".")
-        declared_fields = {**request.template, **overrides.get(path, {})}
-        for stack, fields in await _on_each_stack(generator, owner, declared_fields):
-            targets.append(
-                AcceleratorTest(
-                    {**fields, "source": glob.escape(relative)},
-                    owner.create_file(relative).parametrize({"stack": stack}),
-                    union_membership=unions,
-                    residence_dir=os.path.dirname(path),
-                )
-            )
+        return kind(
+            {**fields, "source": glob.escape(relative)},
+            owner.create_file(relative).parametrize(parameters),
+            union_membership=unions,
+            residence_dir=os.path.dirname(path),
+        )
+
+    targets = [generated(PythonSourceTarget, path, {}) for path in cover.modules]
+    usual = (
+        await _variants(generator, owner, dict(request.template))
+        if files.keys() - overrides.keys()
+        else []
+    )
+    for path, how in files.items():
+        variants = usual
+        if path in overrides:
+            variants = await _variants(generator, owner, {**request.template, **overrides[path]})
+        is_python = path.endswith(".py") and InputsField.alias not in how
+        kind = AcceleratorTest if is_python else AcceleratorFileTest
+        targets += (generated(kind, path, {**fields, **how}, **each) for each, fields in variants)
     return GeneratedTargets(generator, targets)
 
 
@@ -115,15 +180,39 @@ async def generate_downstream_tests(
             problem = f"has {path!r}. Give a path within the source, with no wildcard."
             raise invalid("files", owner, problem)
         declared_fields = {**request.template, **overrides.get(path, {})}
-        for stack, fields in await _on_each_stack(generator, owner, declared_fields):
-            address = owner.create_generated(path).parametrize({"stack": stack})
+        for parameters, fields in await _variants(generator, owner, declared_fields):
+            address = owner.create_generated(path).parametrize(parameters)
             targets.append(
                 DownstreamTest({**fields, "file": path}, address, union_membership=unions)
             )
     return GeneratedTargets(generator, targets)
 
 
+@dataclass(frozen=True)
+class ShortAddresses:
+    files: tuple[tuple[str, Pairs], ...]  # Each with some parameters.
+
+
+@dataclass(frozen=True)
+class FullAddresses:
+    addresses: tuple[tuple[Address, ...], ...]
+
+
+@rule
+def find_full_addresses(request: ShortAddresses, targets: AllTargets) -> FullAddresses:
+    tests: dict[str, list[Address]] = {}
+    for test in (each for each in targets if each.has_field(TestSourceField)):
+        tests.setdefault(test[TestSourceField].file_path, []).append(test.address)
+    found = []
+    for path, parameters in request.files:
+        fitting = [a for a in tests.get(path, ()) if set(parameters) <= set(a.parameters.items())]
+        # Where the address is a full one, it means that target alone.
+        found.append(tuple([each for each in fitting if ":" not in each.spec] or fitting))
+    return FullAddresses(tuple(found))
+
+
 EXTRA_RULES = [
+    QueryRule(FullAddresses, [ShortAddresses, EnvironmentName]),
     UnionRule(GenerateTargetsRequest, GenerateTests),
     UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
 ]

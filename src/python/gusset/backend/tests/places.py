@@ -37,6 +37,8 @@ def cluster_problem(
     image = test[TestImageField].value and (options.gusset.test_image or test[TestImageField].value)
     if options.test.debug:
         return f"--debug needs a terminal, and it would run on {cluster.address}. Leave one out."
+    if options.gusset.keep_writes:
+        return f"--gusset-keep-writes cannot fetch files from {cluster.address}. Leave one out."
     if image and not cluster.needs_image:
         return f"It has an `image`, but {cluster.address} runs no containers. Set its `container`."
     if cluster.needs_image and not (has_host(image or "") or has_host(f"{cluster.registry}/")):

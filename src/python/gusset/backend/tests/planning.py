@@ -34,11 +34,15 @@ from gusset.backend.targets.fields import ExcludeDataField, StackField, TestImag
 from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests import places
 from gusset.backend.tests.hardware import placement_of
+from gusset.backend.tests.markers import check_marker
+from gusset.backend.tests.shares import files_of, runs_a_hook, share_of
 from gusset.backend.workloads.runs import describe, plan_workload, workload_of
 from gusset.devices.placement import Placement
 from gusset.errors import GussetError, choices
+from gusset.inference.data import is_named_like_a_test
 from gusset.inference.misses import Given
 from gusset.model.execution.secrets import secret_values
+from gusset.model.hardware import Need
 from gusset.model.platforms import host_platform
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import FOR_TESTS, canonical_name
@@ -46,10 +50,13 @@ from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.model.tests.run import (
     COVERAGE_DATA,
     EXTRA_OUTPUT,
+    PYTEST_COV_DATA,
+    WRITES,
     Coverage,
     OnCluster,
     OnThisMachine,
     PytestRun,
+    Share,
     Upstream,
 )
 from gusset.model.tests.verdicts import Expectations
@@ -58,11 +65,6 @@ from gusset.vendors.registry import vendor_of
 _COVERAGE_CONFIGS = (".coveragerc", "setup.cfg", "tox.ini", "pyproject.toml")
 _NOT_RUN = "Not run on this machine, so neither passed nor failed ({count}):"
 _DRY_RUN = "Not run, because of --gusset-dry-run ({count}):"
-
-
-def files_of(tests: list[Target]) -> tuple[str, ...]:
-    own = (test for test in tests if test.has_field(fields.TestSourceField))
-    return tuple(test[fields.TestSourceField].file_path for test in own)
 
 
 async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
@@ -139,14 +141,16 @@ async def _own_files(
     )
 
 
-def _arguments(tests: list[Target], upstream: Upstream | None, options: TestOptions) -> list[str]:
+def _arguments(
+    tests: list[Target], upstream: Upstream | None, scope: Scope, options: TestOptions
+) -> list[str]:
     pytest = options.pytest
     arguments = ["-o", f"junit_family={pytest.junit_family}"]
     arguments += ["-o", f"junit_suite_name={tests[0].address.spec}"]
-    if upstream:
-        return [*arguments, *(tests[0][fields.ArgsField].value or ()), *pytest.args, upstream.path]
-    config = ("-c", pytest.config) if pytest.config else ()
-    return [*arguments, *config, *pytest.args, *files_of(tests)]
+    arguments += ("-c", pytest.config) if pytest.config and not upstream else ()
+    arguments += (*(tests[0][fields.ArgsField].value or ()), *pytest.args)
+    arguments += ("--collect-only", "-qq") if scope.only_collects else ()
+    return [*arguments, upstream.path] if upstream else arguments
 
 
 async def _expectations(
@@ -155,12 +159,19 @@ async def _expectations(
     timeouts = [
         test[fields.TimeoutField].calculate_from_global_options(options.test) or 0 for test in tests
     ]
+    first, is_partial = tests[0], (await alteration_of(tests[0], options)).partial
+    is_found = first.get(fields.SearchedFromField).value and not is_named_like_a_test(
+        files_of(tests)[0]
+    )
+    chooses = first.get(fields.TakesMarkedField).value or (
+        files_of(tests) and first[fields.ArgsField].value
+    )
     return Expectations(
-        tests[0].address.spec,
-        files_of(tests),
+        first.address.spec,
+        () if runs_a_hook(first) else files_of(tests),
         vendor_of(placement.need).kind,
         sum(timeouts) if all(timeouts) else 0,
-        must_select=(await alteration_of(tests[0], options)).partial,
+        may_be_empty=bool(is_partial or is_found or chooses or runs_a_hook(first)),
     )
 
 
@@ -211,7 +222,7 @@ async def _plan_pytest(
         place,
         installable.environment,
         code.source_roots,
-        tuple(_arguments(tests, upstream, options)),
+        tuple(_arguments(tests, upstream, scope, options)),
         variables.plain,
         placement.need,
         placement.hardware,
@@ -222,6 +233,8 @@ async def _plan_pytest(
         upstream,
         absent_scripts=tuple((s, each.package) for each in packages.outside for s in each.scripts),
         stops_at_a_miss=bool(files) and scope.stops_at_a_miss,
+        share=await share_of(tests, options, is_asked_for=scope.is_asked_for) if files else Share(),
+        keeps_writes=options.gusset.keep_writes,
         interactive=options.test.debug,
         shell=options.test.debug and options.gusset.shell,
     )
@@ -232,8 +245,8 @@ async def _plan_pytest(
             code.digest, pinned.inputs, await engine.directory(EXTRA_OUTPUT)
         ),
         wheels=await engine.merged(installable.wheels, pinned.wheels),
-        output_files=[COVERAGE_DATA],
-        output_directories=[EXTRA_OUTPUT],
+        output_files=[COVERAGE_DATA, PYTEST_COV_DATA],
+        output_directories=[EXTRA_OUTPUT, WRITES],
         cache_scope=options.cache_scope(first),
     )
     reach = None
@@ -265,7 +278,11 @@ async def plan_for(tests: list[Target], scope: Scope, options: TestOptions) -> P
     locked = await locked_stack(await stack_of(first[StackField]), host_platform())
     is_downstream = first.has_field(fields.PackageField)
     upstream = await _upstream(first, locked, options) if is_downstream else None
-    placement = await placement_of(first, options.gusset)
+    await check_marker(first)
+    if scope.only_collects:
+        placement = Placement(Need(locked.stack.accelerator, 0))
+    else:
+        placement = await placement_of(first, options.gusset)
     if obstacle := await _obstacle(tests, placement, options):
         return obstacle
     return await _plan_pytest(tests, locked, upstream, placement, scope, options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,20 +18,19 @@ from gusset.backend import engine, versions
 from gusset.backend.execution.options import TestOptions, alteration_of
 from gusset.backend.execution.plans import NoPlan, Plan
 from gusset.backend.notices import post, post_now
-from gusset.backend.tests.planning import files_of
 from gusset.backend.tests.records import Records, pending
 from gusset.backend.tests.running import Run
+from gusset.backend.tests.shares import files_of
 from gusset.inference.hints import Hint, git_hints, import_hints, sandbox_hints
 from gusset.model.execution import junit
 from gusset.model.sandboxes import REPOSITORY
-from gusset.model.tests.results import Outcome, shortened
+from gusset.model.tests.results import Outcome, Record, case_key, shortened
 from gusset.model.tests.run import COVERAGE_DATA, EXTRA_OUTPUT
 from gusset.model.tests.verdicts import Expectations, Verdict, judge
 from gusset.quoting import first_few
 
 _NO_CASE_RAN = "Not run, since none of their cases ran, so neither passed nor failed ({count}):"
 _FLAKY = "Flaky: these failed, and then passed on a retry ({count}):"
-_NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
 _SKIPPED_IN_A_SANDBOX = "These tests skipped cases, perhaps for lack of what the sandbox hides:"
 _WIDER_INPUTS = (
     "Needed files that no BUILD file leads to ({count}). ./pants tailor :: writes them down:"
@@ -64,6 +63,8 @@ def _verdict_on(tests: list[Target], run: Run, options: TestOptions) -> Verdict:
     plan, needed = run.plan, first_few(run.missed.inputs, 3)
     if isinstance(plan, NoPlan):
         expected = Expectations(tests[0].address.spec, files_of(tests))
+        if plan.is_empty:
+            return Verdict(0, junit.empty_report(expected.name), empty=expected.files)
         return judge(expected, (), objection=plan.objection, excuse=plan.excuse)
     if not run.findings:
         assert run.result
@@ -128,21 +129,15 @@ async def _post_notices(name: str, run: Run, verdict: Verdict, skip_hints: list[
 async def _for_pants(
     batch: Any, run: Run, verdict: Verdict, hints: list[Hint], options: TestOptions
 ) -> TestResult:
-    addresses = batch.partition_metadata.tests
+    addresses = batch.partition_metadata.request.tests
     others = f"+{len(addresses) - 1}" if addresses[1:] else ""
     xml = junit.to_text(verdict.report).replace(f"{REPOSITORY}/", "").encode()
     report = await engine.snapshot(
         await engine.created({f"{addresses[0].path_safe_spec}{others}.xml": xml})
     )
     if not run.result:
-        result = replace(
-            TestResult.no_tests_found_in_batch(batch, options.test.output), xml_results=report
-        )
-        if tag := batch.partition_metadata.unrunnable_tag:  # The command fails, and not the test.
-            await post(_NONE_RAN, f"- --tag={tag}. ./gusset doctor describes this machine.")
-            message = f"No test tagged {tag} can run here: {verdict.not_run[0][1]}."
-            return versions.with_stderr(replace(result, exit_code=1), message)
-        return result
+        nothing = TestResult.no_tests_found_in_batch(batch, options.test.output)
+        return replace(nothing, xml_results=report)
     outputs, measured = run.result.output_digest, None
     if options.test.use_coverage and COVERAGE_DATA in (await engine.snapshot(outputs)).files:
         assert isinstance(run.plan, Plan)
@@ -169,6 +164,24 @@ async def _for_pants(
     )
 
 
+def _with_cases(record: Record, start: str, run: Run) -> Record:
+    """Note which cases ran and which did not, of those whose names have this start."""
+
+    def own(cases: Iterable[str]) -> list[str]:
+        return [case for case in cases if f"{case}::".startswith(start)]
+
+    if not (session := run.session):
+        excuse = run.plan.excuse if isinstance(run.plan, NoPlan) else ""
+        return replace(record, unrun=tuple((case, excuse) for case in own(run.cases) if excuse))
+    reasons = dict.fromkeys(() if record.partial else session.deselected, "deselected")
+    reasons.update(session.skipped_cases)
+    return replace(
+        record,
+        unrun=tuple((case, reasons[case]) for case in own(reasons)),
+        ran=" ".join(map(case_key, own(session.ran_cases))),
+    )
+
+
 async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions) -> Report:
     name, plan = tests[0].address.spec, run.plan
     verdict = _verdict_on(tests, run, options)
@@ -178,7 +191,9 @@ async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions
     output = "\n".join(versions.output_of(result)).strip()
 
     not_run, records = dict(verdict.not_run), []
-    for test, file, record in zip(tests, files_of(tests) or [""], await pending(tests, options)):
+    files = plan.expected.files if isinstance(plan, Plan) else files_of(tests)
+    for test, file, record in zip(tests, files or [""] * len(tests), await pending(tests, options)):
+        record = _with_cases(record, f"{file}::" if tests[1:] else "", run)
         if isinstance(plan, Plan):
             record = replace(record, hardware=plan.hardware)
         if isinstance(plan, Plan) and run.findings:
@@ -203,6 +218,8 @@ async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions
             record = replace(
                 record, outcome=Outcome.NOT_RUN, detail=f"Not run: {reason}.", seconds=0
             )
+        elif file in verdict.empty:
+            record = replace(record, outcome=Outcome.NO_CASES, seconds=0)
         else:
             record = replace(record, outcome=Outcome.PASSED)
         has_failures = record.cases and record.cases.failed
@@ -211,7 +228,7 @@ async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions
         records.append(record)
 
     # Pants's summary knows only passed and failed, so it is not told of the others.
-    ran = tuple(t.address for t, r in zip(tests, records) if r.outcome is not Outcome.NOT_RUN)
+    ran = tuple(t.address for t, r in zip(tests, records) if r.outcome.is_a_verdict)
     if not ran and run.result and options.test.output is ShowOutput.ALL:
         await post(None, versions.output_of(result)[0])
     if run.result:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from pants.build_graph.address import Address
 from pants.engine.process import FallibleProcessResult, Process, ProcessCacheScope
+from pants.engine.rules import rule
 from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
@@ -12,13 +14,15 @@ from gusset.backend import engine, processes
 from gusset.backend.execution.options import TestOptions
 from gusset.backend.execution.plans import NoPlan, Plan, Scope
 from gusset.backend.inputs.widening import missed_by, watch, without_implied
+from gusset.backend.targets.tests import TakesMarkedField
+from gusset.backend.tests.hardware import placement_of
+from gusset.backend.tests.markers import may_hide_marked_cases
 from gusset.backend.tests.planning import plan_for
+from gusset.backend.versions import Get
 from gusset.inference.misses import Missed
-from gusset.model.execution.findings import Findings
+from gusset.model.execution.findings import Findings, Session
 from gusset.model.requests import START_AGAIN
 
-# The last attempt, and the only one under --debug.
-EVERYTHING = Scope(whole_stack=True, whole_repository=True, stops_at_a_miss=False)
 # Pants's summary lists a failure only if a process produced it.
 NO_PROCESS = Process(
     ("/bin/sh", "-c", "exit 1"),
@@ -37,15 +41,29 @@ class Run:
     findings: Findings | None = None  # None if the process ended in an error.
     missed: Missed = field(default_factory=Missed)  # By all attempts together.
     is_incomplete: bool = False  # Even this attempt lacked something.
+    # For the marked half of a `device_marker`: the cases that the CPU found for it.
+    cases: tuple[str, ...] = ()
+
+    @property
+    def session(self) -> Session | None:
+        return self.findings.session if self.findings else None
 
 
-async def run_test(tests: list[Target], options: TestOptions) -> Run:
+@dataclass(frozen=True)
+class RunRequest:
+    tests: tuple[Address, ...]  # Those of one process.
+    other_half: tuple[
+        Address, ...
+    ] = ()  # The same files' unmarked cases, if the run has those too.
+
+
+async def _widened_run(tests: list[Target], first: Scope, options: TestOptions) -> Run:
     """Start narrow, and widen on a miss: first by what was missed, and then to everything.
 
     An attempt that missed something is cached with its lookups, which are held against today's
     repository each time. So a later run, on any machine, follows them to the same result.
     """
-    scope, so_far, widenings = Scope(), Missed(), 0
+    scope, so_far, widenings = first, Missed(), 0
     plan = await plan_for(tests, scope, options)
     while isinstance(plan, Plan):
         if plan.reach:
@@ -69,8 +87,42 @@ async def run_test(tests: list[Target], options: TestOptions) -> Run:
             return Run(plan, result, findings, so_far, missed.needs_more_than_files)
         widenings += 1
         # If it was cut short and missed nothing, the repository has lost what it looked for.
-        scope = Scope(so_far.inputs, bool(so_far.package), stops_at_a_miss=bool(missed))
-        if widenings == 2:
-            scope = replace(EVERYTHING, inputs=so_far.inputs)
+        is_last = widenings == 2
+        scope = replace(
+            first,
+            inputs=so_far.inputs,
+            whole_stack=is_last or bool(so_far.package),
+            whole_repository=is_last,
+            stops_at_a_miss=bool(missed) and not is_last,
+        )
         plan = await plan_for(tests, scope, options)
     return Run(plan, await engine.execute(NO_PROCESS) if plan.objection else None)
+
+
+async def _marked_cases(
+    request: RunRequest, tests: list[Target], options: TestOptions
+) -> tuple[str, ...] | None:
+    """Find the cases with a test's `device_marker`, without a device. None if that failed."""
+    if request.other_half:
+        session = (await Get(Run, RunRequest(request.other_half))).session
+        if session and (session.other_half or session.selected or not session.failed):
+            return session.other_half
+        return None
+    session = (await _widened_run(tests, Scope(only_collects=True), options)).session
+    return session.unfinished if session and not session.failed else None
+
+
+@rule
+async def run_test(request: RunRequest, options: TestOptions) -> Run:
+    tests, cases = await engine.targets(request.tests), None
+    if tests[0].get(TakesMarkedField).value and not options.gusset.dry_run:
+        is_likely = await may_hide_marked_cases(tests)
+        lacks_devices = (await placement_of(tests[0], options.gusset)).shortfall
+        if not is_likely or (lacks_devices and request.other_half):
+            cases = await _marked_cases(request, tests, options)
+        if cases == () and not is_likely:
+            return Run(NoPlan(is_empty=True))
+    run = await _widened_run(tests, Scope(), options)
+    if run.session and options.named.files.intersection(run.session.ignored):
+        run = await _widened_run(tests, Scope(is_asked_for=True), options)
+    return replace(run, cases=cases or ())

@@ -240,7 +240,7 @@ def _with_changed_inputs(
     return [
         test.address
         for test in users.targets
-        for needs in written.targets_for(test)
+        for needs in (*written.targets_for(test), *([test] if test.has_field(InputsField) else []))
         if needs.address in affected or visible & changed.matching_any(needs[InputsField].value)
     ]
 

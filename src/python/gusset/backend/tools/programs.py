@@ -53,7 +53,8 @@ class ProgramRequest:
     name: str
     stack: Address
     code: tuple[Address, ...]  # If there is none, all of the repository's can be imported.
-    arguments: tuple[str, ...]  # Python's.
+    arguments: tuple[str, ...]
+    program: str = "python"
     from_a_copy: bool = False
     restartable: bool = False
 
@@ -132,6 +133,7 @@ async def prepare_program(
         roots if request.code else tuple(sorted(each.path for each in source_roots)),
         request.arguments,
         tuple(variables.items()),
+        request.program,
     )
     start = shlex.join([str(installation.python), "-I", str(installation.code / _START)])
     # The shell never reads the second line. The first passes on no argument but the copy's path.

@@ -37,6 +37,16 @@ class Lookups:
 
 
 @dataclass(frozen=True)
+class CoverageSettings:
+    """What pytest-cov was asked for. That is done once, for the whole suite."""
+
+    sources: tuple[str, ...]
+    config: str
+    reports: Pairs  # Each kind, with its destination or modifier.
+    fail_under: float
+
+
+@dataclass(frozen=True)
 class Session:
     """What became of the cases, as `testing/pytest_checks.py` saw it."""
 
@@ -48,6 +58,13 @@ class Session:
     skipped: Pairs = ()  # Files and directories, each with its first reason.
     only_looked: bool = False
     fallbacks: tuple[str, ...] = ()  # To the CPU.
+    # Cases, as FILE::NAME. A skipped module is one, as FILE.
+    ran_cases: tuple[str, ...] = ()
+    skipped_cases: Pairs = ()  # Each with its reason.
+    deselected: tuple[str, ...] = ()
+    other_half: tuple[str, ...] = ()  # Selected, but for the other target of a `device_marker`.
+    ignored: tuple[str, ...] = ()  # The files that pytest's own search would have passed over.
+    coverage: Optional[CoverageSettings] = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +98,13 @@ class Findings:
     cut_short: bool = False
     changed: Optional[str] = None  # A file of the environment that changed during the run.
     series: tuple[Series, ...] = ()
+    # Among the repository's files:
+    written: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+
+    @property
+    def session(self) -> Optional[Session]:
+        return self.attempts[-1].session if self.attempts else None
 
     def rewritten(self, change: Callable[[str], str]) -> Findings:
         """Pass all that a test could have chosen through `change`."""
@@ -99,8 +123,17 @@ class Findings:
                     unfinished=tuple(map(change, session.unfinished)),
                     skipped=tuple((file, change(reason)) for file, reason in session.skipped),
                     fallbacks=tuple(map(change, session.fallbacks)),
+                    ran_cases=tuple(map(change, session.ran_cases)),
+                    skipped_cases=tuple((change(c), change(r)) for c, r in session.skipped_cases),
+                    deselected=tuple(map(change, session.deselected)),
+                    other_half=tuple(map(change, session.other_half)),
                 )
             report = attempt.report and junit.rewritten(attempt.report, change)
             attempts.append(Attempt(attempt.status, report, session))
-        changed = self.changed and change(self.changed)
-        return replace(self, attempts=tuple(attempts), lookups=Lookups(**lookups), changed=changed)
+        return replace(
+            self,
+            attempts=tuple(attempts),
+            lookups=Lookups(**lookups),
+            changed=self.changed and change(self.changed),
+            written=tuple(map(change, self.written)),
+        )

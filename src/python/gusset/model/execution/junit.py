@@ -21,11 +21,16 @@ class Cases:
     first_failure: str = ""  # The end of its text.
 
 
-def report(name: str, result: CaseResult, message: str, seconds: float = 0) -> Element:
-    """Make a report of one case."""
+def empty_report(name: str, seconds: float = 0) -> Element:
     root = Element("testsuites")
     counts = dict.fromkeys(("tests", *_COUNTERS.values()), "0")
     SubElement(root, "testsuite", counts, name=name, time=f"{seconds:.3f}")
+    return root
+
+
+def report(name: str, result: CaseResult, message: str, seconds: float = 0) -> Element:
+    """Make a report of one case."""
+    root = empty_report(name, seconds)
     add_case(root, name, result, message).set("time", f"{seconds:.3f}")
     return root
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gusset.model.execution.findings import CoverageSettings
 from gusset.model.requests import Request
 
 COVERAGE_INPUTS = ".gusset/measured"
@@ -12,6 +13,7 @@ COVERAGE_REPORTS = ".gusset/reports"
 class CoverageSummary:
     percent: float
     table: str
+    is_enough: bool = True
 
 
 @dataclass(frozen=True)
@@ -21,3 +23,13 @@ class CoverageRequest(Request[CoverageSummary]):
     config: str
     reports: tuple[str, ...]
     files: tuple[str, ...]  # To report on even if no test imported them.
+
+
+@dataclass(frozen=True)
+class SuiteCoverageRequest(Request[CoverageSummary]):
+    """Do for all tests together what pytest-cov does at the end of a run."""
+
+    handler = "processes.report_coverage:report_for_pytest_cov"
+
+    settings: CoverageSettings
+    source_roots: tuple[str, ...]

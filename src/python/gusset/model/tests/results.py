@@ -1,11 +1,12 @@
 """The file that each `./pants test` leaves in `dist/results`."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from typing import Any, Optional
 
 from gusset.model import codec
-from gusset.model.codec import StrEnum
+from gusset.model.codec import Pairs, StrEnum
 from gusset.model.execution.findings import Series
 from gusset.model.execution.junit import Cases
 
@@ -23,6 +24,11 @@ class Outcome(StrEnum):
     NO_RESULT = "no result"  # It was to run, and its run or lane ended without a word of it.
     NOT_RUN = "not run"
     PASSED = "passed"
+    NO_CASES = "no cases"  # None of its file's were meant for it. Reports leave it out.
+
+    @property
+    def is_a_verdict(self) -> bool:
+        return self in (Outcome.PASSED, Outcome.FAILED)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class Record:
     # For `tailor` to write down:
     inputs: tuple[str, ...] = ()  # The globs of the files that it needed, beyond those declared.
     lacked: tuple[str, ...] = ()  # The programs and libraries that its sandbox lacked.
+    # To find the cases that ran on no machine:
+    unrun: Pairs = ()  # Each case that it had and did not run, with the reason.
+    ran: str = ""  # The `case_key` of each that it ran, with spaces between.
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,11 @@ class Run:
     def origin(self) -> str:
         """Where it ran. A later run with the same origin supersedes this one's results."""
         return f"lane {self.lane}" if self.lane else self.host
+
+
+def case_key(case: str) -> str:
+    """Stand for a case's name among those of its file. A suite may have 100,000 long ones."""
+    return f"{zlib.crc32(case.encode(errors='replace')):x}"
 
 
 def decode(document: Any) -> Run:

@@ -17,6 +17,8 @@ from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
 
 EXTRA_OUTPUT = "extra-output"
 COVERAGE_DATA = ".gusset/coverage"
+PYTEST_COV_DATA = ".gusset/pytest-cov"
+WRITES = ".gusset/writes"
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,19 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Share:
+    """The part of the suite that one process runs. `testing/pytest_share.py` keeps it to that."""
+
+    paths: tuple[str, ...] = ()  # Files, directories or node ids.
+    # Files that pytest's search may pass over, each with the directory where that starts.
+    searched_from: Pairs = ()
+    left_out: tuple[str, ...] = ()  # The files in those directories that have targets of their own.
+    marker: str = ""
+    takes_marked: bool = False  # Or else the cases without the marker.
+    may_use_workers: bool = True  # pytest-xdist's.
+
+
+@dataclass(frozen=True)
 class PytestRun(Request[Findings]):
     handler = "processes.run_tests:run"
 
@@ -77,6 +92,8 @@ class PytestRun(Request[Findings]):
     # For a slice: the stack's other scripts, each with its package, to notice a call of one.
     absent_scripts: Pairs = ()
     stops_at_a_miss: bool = False
+    share: Share = Share()
+    keeps_writes: bool = False  # In WRITES.
     interactive: bool = False
     shell: bool = False  # With `interactive`: start a shell where pytest would start.
 

@@ -27,7 +27,7 @@ class Expectations:
     files: tuple[str, ...] = ()  # Those of its targets, if they are this repository's.
     kind: str = "cpu"  # Of the devices that its cases must use.
     timeout: int = 0  # In seconds for each attempt, or 0 for none.
-    must_select: bool = False  # The command line chose among its cases, and must leave one.
+    may_be_empty: bool = False  # It takes only some of its files' cases, or they may have none.
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Verdict:
     complaint: str = ""  # Why it failed, if its own output has not said.
     not_run: Pairs = ()  # The files of which no case ran, and why. "" stands for the whole run.
     is_flaky: bool = False
+    empty: tuple[str, ...] = ()  # The files that had no case for it, and were not expected to.
 
 
 def judge(
@@ -88,17 +89,27 @@ def _judge_attempt(expected: Expectations, attempt: Attempt) -> Verdict:
         junit.add_case(report, name, "error", complaint)
         return Verdict(status or 1, report, f"FAILED: {complaint}")
 
-    not_run = []
+    not_run, empty = [], []
     for file in expected.files or ([] if session.ran else [""]):
         if file in session.ran:
             continue
         if reasons := [why for where, why in session.skipped if _overlap(file, where)]:
             not_run.append((file, f"every case skipped ({reasons[0].removeprefix('Skipped: ')})"))
+        elif _is_empty(expected, session, file):
+            empty.append(file)
         else:
             reason = "pytest only looked" if session.only_looked else "it has no selected case"
             not_run.append((file, reason))
             junit.add_case(report, file or name, "skipped", f"Not run: {reason}.")
-    return Verdict(0, report, not_run=tuple(not_run))
+    return Verdict(0, report, not_run=tuple(not_run), empty=tuple(empty))
+
+
+def _is_empty(expected: Expectations, session: Session, file: str) -> bool:
+    if session.only_looked and session.selected:
+        return False
+    elsewhere = (*session.other_half, *(session.deselected if expected.kind != "cpu" else ()))
+    has_others = any(not file or case.startswith(f"{file}::") for case in elsewhere)
+    return expected.may_be_empty or file in session.ignored or has_others
 
 
 def _overlap(file: str, skipped: str) -> bool:
@@ -120,8 +131,10 @@ def _complaints(expected: Expectations, status: int, session: Session) -> Iterat
         yield f"{ended} before it had collected the cases."
     elif status not in (0, _NO_TESTS):
         yield f"{ended}, though no case failed."
-    elif expected.must_select and not (session.selected or session.skipped):
-        yield f"{ended}: its arguments leave no case to run."
+    elif not session.selected and all(
+        _is_empty(expected, session, f) for f in expected.files or [""]
+    ):
+        return
     elif expected.kind != "cpu" and not session.only_looked:
         skipped = (file for file, _ in session.skipped if file not in session.ran)
         causes = [f"every case in {file} skipped" for file in skipped]
