@@ -64,7 +64,8 @@ jobs:
         run: |
           [ -s dist/bump/locks.patch ] || exit 0
           git switch --create gusset/bump
-          git apply --index --include='locks/*' --include='*/locks/*' dist/bump/locks.patch
+          git apply --index --include='locks/*' --include='*/locks/*' --include='*uv.lock' \
+            dist/bump/locks.patch
           git -c user.name=Gusset -c user.email=gusset@example.invalid commit -m "Bump the locks"
           git push --force origin gusset/bump
           verb=(create --head=gusset/bump)

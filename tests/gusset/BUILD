@@ -47,7 +47,7 @@ test_needs(
         "workloads/test_clusters.py",
         "workloads/test_pools.py",
     ],
-    inputs=["3rdparty/**", "src/python/gusset/**"],
+    inputs=[".github/**", "3rdparty/**", "src/python/gusset/**"],
 )
 
 test_needs(

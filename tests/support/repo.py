@@ -39,7 +39,7 @@ class Result:
 
 
 def copy_gusset(root):
-    for directory in ("src/python/gusset", "3rdparty", "remote-cache"):
+    for directory in ("src/python/gusset", "3rdparty", "remote-cache", ".github"):
         shutil.copytree(directory, root / directory, ignore=shutil.ignore_patterns("BUILD*"))
     for file in ("gusset", "pants", "pants.toml"):
         shutil.copy(file, root)

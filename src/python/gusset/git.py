@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from gusset.errors import GussetError
@@ -87,3 +88,11 @@ def nearest_tags(root: str, environ: Mapping[str, str]) -> str:
     tag = answer(root, environ, "describe", "--tags", "--abbrev=0")
     flags = ("-1", "--no-show-signature", "--format=%H %D", "--decorate-refs=refs/tags")
     return tag and answer(root, environ, "log", *flags, f"refs/tags/{tag}", "--")
+
+
+def lend_history(root: Path, environ: Mapping[str, str], clone: Path) -> Path:
+    """Make a clone that has no files. Returns the place in it of `root`."""
+    top = git(str(root), environ, "rev-parse", "--show-toplevel").rstrip("\n")
+    flags = ("--quiet", "--shared", "--no-checkout", "--template=")
+    git(str(root), environ, "clone", *flags, top, str(clone))
+    return clone / git(str(root), environ, "rev-parse", "--show-prefix").rstrip("\n")

@@ -8,7 +8,7 @@ from gusset.model.stacks.lock_rules import COMMON_RULES, ResolvedLock
 from gusset.model.stacks.pins import Interpreter, Package
 from gusset.stacks import checks
 from gusset.stacks.resolver import NewestPossible
-from gusset.stacks.uv import ResolverInput, Uv
+from gusset.stacks.resolving.uv import ResolverInput, Uv
 from tests.support.locking import lock, stack, versions
 from tests.support.stores import PYTHON, context_for
 from tests.support.wheels import wheel

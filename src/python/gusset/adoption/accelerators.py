@@ -1,4 +1,4 @@
-"""Choosing the first stack's accelerator, by what a project requires."""
+"""Choosing a stack's accelerator, by what a project requires and by the names of its extras."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,19 @@ from gusset.vendors.registry import DEVICE_VENDORS
 
 # As minor versions of torch 2.
 _FIRST_TORCH_FOR = {"cuda13": 11, "cuda12": 1}
+
+
+def is_for_hardware(extra: str) -> bool:
+    return bool(re.fullmatch(r"cpu|gpu|tpu|cuda|cu(da)?-?1[23][\d-]*", extra))
+
+
+def accelerator_of_extra(extra: str, guessed: str) -> str:
+    """Go by the name of an extra. If that names no CUDA, by what its requirements suggest."""
+    if major := re.match(r"cu(?:da)?-?(1[23])", extra):
+        return f"cuda{major[1]}"
+    if extra in ("cpu", "tpu"):
+        return extra
+    return guessed if guessed.startswith("cuda") else "cuda12"  # That of `jax[cuda]`.
 
 
 def choose_accelerator(

@@ -1,19 +1,18 @@
-"""Finding what a project's tests require, wherever projects keep that."""
+"""Finding what a project's tests require, and how they mark the cases that need devices."""
 
 from __future__ import annotations
 
-import configparser
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gusset.adoption.members import Member
 from gusset.adoption.pythons import allows
-from gusset.adoption.reader import Reader
-from gusset.errors import GussetError
-from gusset.files import decode_text
 from gusset.model.stacks.pins import canonical_name
+from gusset.model.tests.collection import SETTINGS_FILES
+from gusset.stacks.reading.projects import TOX
 
 _TEST = r"(tests?|testing|unit-?tests?)"
 _DEV = r"(dev|devel|develop|development)"
@@ -24,17 +23,26 @@ _FILE = re.compile(
 )
 _CHORE = re.compile(r"docs?|documentation|release|publish|deploy")
 _HATCH_ENVIRONMENTS = ("default", "test", "tests", "hatch-test")
+_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py|(.*/)?tests?/.*(?<!__init__)\.py")
+_DEVICE = rb"((?:(?:requires?|needs|uses)_)?(?:gpu|cuda|tpu)(?:_only|_test)?)"
+_MARKER = re.compile(rb"mark\." + _DEVICE + rb"\b")
+_DECLARED_MARKER = re.compile(
+    rb"""(?m)(?:^\s+|["']|markers\s*=\s*)""" + _DEVICE + rb"(?:\(.*\))?\s*:"
+)
 
 
-def usual_groups(known: Collection[str]) -> list[str]:
-    """Choose the extras and groups that are for tests or development, by their names."""
-    chosen = [name for name in known if re.fullmatch(_NAME, name)]
-    if not any(re.fullmatch(_TEST, name) for name in chosen):
-        chosen += (name for name in known if re.search(rf"\b{_TEST}\b", name))
-    return sorted(chosen)
+def usual_groups(members: Sequence[Member], python: str) -> list[str]:
+    """Choose the extras and groups for tests, and after those the ones for development."""
+    known = {name for each in members for name in each.names if not name.startswith("hatch-")}
+    known.difference_update(*(_for_other_pythons(each, python) for each in members))
+    chosen = [name for name in known if re.fullmatch(_TEST, name)]
+    chosen = sorted(chosen or (name for name in known if re.search(rf"\b{_TEST}\b", name)))
+    for_development = sorted(name for name in known if re.fullmatch(_DEV, name))
+    lean = [name for name in for_development if not any(_has_chores(m, name) for m in members)]
+    return [*chosen, *(lean if chosen else for_development)]
 
 
-def for_other_pythons(member: Member, python: str) -> Iterator[str]:
+def _for_other_pythons(member: Member, python: str) -> Iterator[str]:
     """Name the groups that uv is told to install only on other versions of Python."""
     for name, settings in member.table("tool.uv.dependency-groups").items():
         wanted = settings.get("requires-python", "") if isinstance(settings, dict) else ""
@@ -42,13 +50,12 @@ def for_other_pythons(member: Member, python: str) -> Iterator[str]:
             yield canonical_name(name)
 
 
-def without_other_chores(items: Iterable[object]) -> list[object]:
-    """Drop the groups for documents and releases that a `dev` group includes. No test uses them."""
-    return [
-        item
-        for item in items
-        if not (isinstance(item, dict) and _CHORE.fullmatch(str(item.get("include-group"))))
-    ]
+def _has_chores(member: Member, group: str) -> bool:
+    """Say whether a group includes one for documents or releases, which no test uses."""
+    included = (
+        i.get("include-group") for i in member.declared.groups.get(group, ()) if isinstance(i, dict)
+    )
+    return any(_CHORE.fullmatch(str(name)) for name in included)
 
 
 def usual_files(member: Member, files: Iterable[str]) -> list[str]:
@@ -58,43 +65,26 @@ def usual_files(member: Member, files: Iterable[str]) -> list[str]:
     return [path for path in found if path.endswith(".in") or f"{path[:-4]}.in" not in found]
 
 
-def from_task_runners(member: Member, reader: Reader) -> Iterator[tuple[str, list[str]]]:
-    """Yield what Hatch and tox install for tests, each with where it is declared."""
-    declared, expander = member.declared, reader.expander
-    for name in _HATCH_ENVIRONMENTS:
-        keys = f"tool.hatch.envs.{name}"
-        items = [
-            *member.listed(f"{keys}.dependencies"),
-            *member.listed(f"{keys}.extra-dependencies"),
-        ]
-        found = expander.items(declared, items)
-        yield f"[{keys}]", found + expander.selected(declared, member.listed(f"{keys}.features"))
-
-    lines, groups = _tox_ini(reader.root, path := posixpath.join(member.directory, "tox.ini"))
-    if not (lines or groups):
-        path, keys = declared.path, "tool.tox.env_run_base"
-        lines = [item for item in member.listed(f"{keys}.deps") if isinstance(item, str)]
-        groups = [*member.listed(f"{keys}.extras"), *member.listed(f"{keys}.dependency_groups")]
-    # A line for only some of tox's environments starts with their names and a colon.
-    plain = (re.sub(r"\{tox_?(inidir|root)\}/", "", line) for line in lines)
-    always = (line for line in plain if not re.match(r"[\w!,{}. -]+:\s", line) and "{" not in line)
-    found = [requirement for line in always for requirement in reader.line(line, path)]
-    known = {*declared.extras, *declared.groups}
-    found += expander.selected(declared, known.intersection(map(canonical_name, map(str, groups))))
-    yield f"tox's settings in {path}", found
+def of_task_runners(member: Member) -> list[str]:
+    """Name the groups that Hatch and tox install for tests."""
+    names = [TOX, *member.tox_groups]
+    for environment in _HATCH_ENVIRONMENTS:
+        features = member.listed(f"tool.hatch.envs.{environment}.features")
+        names += (f"hatch-{environment}", *map(canonical_name, map(str, features)))
+    return [name for name in dict.fromkeys(names) if name in member.names]
 
 
-def _tox_ini(root: Path, name: str) -> tuple[Sequence[str], Sequence[str]]:
-    """Read the requirements, and the extras and groups, of tox's default environment."""
-    settings = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#",))
-    try:
-        settings.read_string(
-            decode_text((root / name).read_bytes(), name) if (root / name).is_file() else ""
-        )
-    except configparser.Error:
-        raise GussetError(f"{name} is not an INI file. Correct it.") from None
-    deps, *groups = (
-        settings.get("testenv", key, fallback="") for key in ("deps", "extras", "dependency_groups")
-    )
-    lines = [line.strip() for line in deps.splitlines() if line.strip()]
-    return lines, re.findall(r"[\w.-]+", " ".join(groups))
+def has_tests(files: Iterable[str]) -> bool:
+    return any(map(_TEST_FILE.fullmatch, files))
+
+
+def device_marker(root: Path, files: Collection[str]) -> str:
+    """Find the marker with which most cases ask for a device, or one that the settings declare."""
+    counts: Counter[bytes] = Counter()
+    for path in (path for path in files if (root / path).is_file()):
+        if _TEST_FILE.fullmatch(path) or path.endswith("conftest.py"):
+            counts.update(_MARKER.findall((root / path).read_bytes()))
+        if posixpath.basename(path) in (*SETTINGS_FILES, "conftest.py"):
+            _, _, rest = (root / path).read_bytes().partition(b"markers")
+            counts.update(_DECLARED_MARKER.findall(b"markers" + rest))
+    return counts.most_common(1)[0][0].decode() if counts else ""

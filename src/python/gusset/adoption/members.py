@@ -1,127 +1,98 @@
-"""The Python projects here: the one at the top, its workspace, and those that they name by path."""
+"""The Python projects here: the one at the top and those that it names, or else all below it."""
 
 from __future__ import annotations
 
-import email.message
-import glob
-import os
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from gusset import git
-from gusset.files import decode_text
+from gusset.errors import GussetError
 from gusset.model.stacks.pins import canonical_name
-from gusset.stacks.reading import poetry, pyprojects
-from gusset.stacks.reading.pyprojects import Declared
-from gusset.stacks.reading.toml_files import entry, parse_toml
+from gusset.stacks.reading.projects import ProjectFiles, paths_in
 
-_NOT_SOURCE = re.compile(r"\..*|__pycache__|build|dist|node_modules")
 _NO_PACKAGE = re.compile(r"[._].*|bin|benchmarks?|ci|docs?|examples?|scripts|tests?|tools|utils?")
+_NO_PROJECT = re.compile(
+    r"[._].*|.*\{\{.*|3rdparty|benchmarks?|docs?|examples?|external|fixtures|templates?|testdata"
+    r"|tests?|third[-_]?party|vendor(ed)?"
+)
 _BUILD_SCRIPT = re.compile(rb"setuptools|distutils|\bsetup\(")
-_ONLY_WITH_AN_EXTRA = re.compile(r"""( and )?\bextra\s*==\s*["']([^"']+)["'](?(1)|( and )?)""")
 
 
 @dataclass
-class Member:
-    directory: str
-    document: dict[str, Any]  # Its pyproject.toml, or nothing.
-    declared: Declared
-    is_package: bool  # pip could install it.
-    is_from_backend: bool = False  # Its requirements are in no file that a stack can read.
-
-    def table(self, keys: str) -> dict[str, Any]:
-        return entry(self.declared.path, self.document, keys, dict)
-
-    def listed(self, keys: str) -> list[Any]:
-        return entry(self.declared.path, self.document, keys, list)
-
-    @property
-    def needs_backend(self) -> bool:
-        is_dynamic = "optional-dependencies" in self.listed("project.dynamic")
-        return self.is_package and (self.declared.dependencies is None or is_dynamic)
-
-    def sources(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yield each package for which uv or Poetry names a path, an index or a repository."""
-        groups = self.table("tool.poetry.group").values()
-        for table in (
-            self.table("tool.uv.sources"),
-            self.table("tool.poetry.dependencies"),
-            self.table("tool.poetry.dev-dependencies"),
-            *(group.get("dependencies", {}) for group in groups if group),
-        ):
-            for name, value in table.items():
-                for variant in poetry.variants(self.declared.path, name, value):
-                    yield canonical_name(name), variant
-
-    def take_metadata(self, metadata: email.message.Message) -> None:
-        """Take the name and requirements from the METADATA file that the build backend wrote."""
-        declared, always = self.declared, []
-        declared.extras = {canonical_name(e): [] for e in metadata.get_all("Provides-Extra", ())}
-        for text in metadata.get_all("Requires-Dist", ()):
-            if match := _ONLY_WITH_AN_EXTRA.search(text):
-                plain = _ONLY_WITH_AN_EXTRA.sub("", text).rstrip("; ")
-                declared.extras.setdefault(canonical_name(match[2]), []).append(plain)
-            else:
-                always.append(text)
-        declared.name, declared.dependencies = canonical_name(metadata["Name"]), always
-        self.is_from_backend = True
+class Member(ProjectFiles):
+    is_package: bool = False  # pip could install it.
+    target: str = ""  # The name of its `python_project`.
 
 
-def read_toml(root: Path, name: str) -> dict[str, Any]:
-    path = root / name
-    return parse_toml(name, decode_text(path.read_bytes(), name)) if path.is_file() else {}
-
-
-def list_files(root: Path) -> list[str]:
-    """List the files that git does not ignore or, without git, those that look like sources."""
-    with suppress(git.GitError):
-        tracked, untracked, _ = git.list_files(str(root), os.environ)
-        if listed := tracked | untracked:
-            return sorted(path for path in listed if (root / path).is_file())
-    found: list[str] = []
-    for directory, below, names in os.walk(root):
-        is_virtualenv = "pyvenv.cfg" in names
-        below[:] = [name for name in below if not (is_virtualenv or _NOT_SOURCE.fullmatch(name))]
-        found += (os.path.relpath(os.path.join(directory, name), root) for name in names)
-    return sorted(path for path in found if (root / path).is_file())
-
-
-def find_members(root: Path, files: Sequence[str]) -> list[Member]:
+def find_members(root: Path, files: Sequence[str]) -> tuple[list[Member], list[str]]:
+    """Return the projects, with the top directory first, and a line for each that is left out."""
+    declarations = (p for p in files if posixpath.basename(p) in ("pyproject.toml", "setup.py"))
+    directories = sorted(set(map(posixpath.dirname, declarations)))
     found = [_member(root, "", files)]
+    if not (found[0].declared.name or found[0].is_package or found[0].table("tool.uv.workspace")):
+        found += _independent(root, directories, files)
     for member in found:  # It grows meanwhile.
-        for directory in _named_by(root, member):
-            has_declaration = any(
-                (root / directory / name).is_file() for name in ("pyproject.toml", "setup.py")
-            )
-            is_new = all(directory != known.directory for known in found)
-            if has_declaration and is_new and not directory.startswith(("..", "/")):
+        by_path = {path for _, path in paths_in(member)}
+        for directory in (d for d in directories if d in by_path or member.has_member(d)):
+            if all(directory != known.directory for known in found):
                 found.append(_member(root, directory, files))
+    return _one_for_each_name(found)
+
+
+def _independent(root: Path, directories: Sequence[str], files: Sequence[str]) -> list[Member]:
+    """Find the outermost projects, other than examples and other people's."""
+    found: list[Member] = []
+    for directory in filter(None, directories):
+        is_within_one = any(directory.startswith(f"{each.directory}/") for each in found)
+        if is_within_one or any(map(_NO_PROJECT.fullmatch, directory.split("/"))):
+            continue
+        member = _member(root, directory, files)
+        is_a_project = (
+            member.declared.name or member.is_package or member.table("tool.uv.workspace")
+        )
+        if is_a_project and not is_in_a_submodule(root, directory):
+            found.append(member)
     return found
 
 
-def _named_by(root: Path, member: Member) -> list[str]:
-    def matching(key: str) -> set[str]:
-        globs = map(posixpath.normpath, map(str, member.listed(f"tool.uv.workspace.{key}")))
-        base = glob.escape(str(root / member.directory))
-        return {path for wanted in globs for path in glob.glob(f"{base}/{wanted}", recursive=True)}
+def is_in_a_submodule(root: Path, directory: str) -> bool:
+    parts = directory.split("/") if directory else []
+    return any((root.joinpath(*parts[: n + 1]) / ".git").exists() for n in range(len(parts)))
 
-    paths = matching("members") - matching("exclude")
-    paths |= {f"{root / member.directory}/{s['path']}" for _, s in member.sources() if "path" in s}
-    relative = (os.path.relpath(path, root) for path in paths)
-    return sorted("" if path == "." else path for path in relative)
+
+def _one_for_each_name(members: list[Member]) -> tuple[list[Member], list[str]]:
+    """Of variants of one project, keep that whose directory has its name."""
+    kept, left = [], []
+    for member in members:
+        name = member.declared.name
+        namesakes = [each for each in members if name and each.declared.name == name]
+        usual = [
+            each for each in namesakes if canonical_name(posixpath.basename(each.directory)) == name
+        ]
+        if namesakes[1:] and len(usual) != 1:
+            raise GussetError(
+                f"{namesakes[0].declared.path} and {namesakes[1].declared.path} both declare the "
+                f"project {name}. Rename one."
+            )
+        if namesakes[1:] and member is not usual[0]:
+            left.append(f"{member.directory}, which declares {name} as {usual[0].directory} does.")
+        else:
+            kept.append(member)
+    return kept, left
 
 
 def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
-    path, script = posixpath.join(directory, "pyproject.toml"), root / directory / "setup.py"
-    document = read_toml(root, path)
-    member = Member(directory, document, pyprojects.read(path, document), is_package=False)
+    member, script = (
+        Member(**vars(ProjectFiles.read(root, directory))),
+        root / directory / "setup.py",
+    )
     prefix = posixpath.join(directory, "")
     own = [path.removeprefix(prefix) for path in files if path.startswith(prefix)]
+    for link in (path for path in own if "/" not in path and (root / directory / path).is_dir()):
+        real = f"{(root / directory / link).resolve()}/".removeprefix(f"{root.resolve()}/")
+        own += [f"{link}/{path.removeprefix(real)}" for path in files if path.startswith(real)]
     # Some repositories have a script of this name that only downloads data.
     has_script = script.is_file() and _BUILD_SCRIPT.search(script.read_bytes())
     if has_script or (member.table("build-system") and (root / directory / "setup.cfg").is_file()):

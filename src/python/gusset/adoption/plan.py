@@ -7,13 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gusset.adoption import pants_toml, project, release, starter
-from gusset.adoption.members import Member, list_files, read_toml
+from gusset.adoption import pants_toml, project, release, starter, workflows
+from gusset.adoption.members import Member
+from gusset.adoption.places import Places
 from gusset.adoption.project import Choices, Found
 from gusset.errors import GussetError
 from gusset.files import decode_leniently
 from gusset.model import pants_versions
-from gusset.stacks.reading.toml_files import entry
+from gusset.quoting import first_few
+from gusset.stacks.reading.projects import list_files
+from gusset.stacks.reading.toml_files import entry, read_toml
 
 _IGNORED = ("/.pants.d/", "/.pids/", "/.pants.workdir.file_lock*", "/dist/")
 # core.autocrlf would change the bytes of these, whose hashes are pinned.
@@ -23,9 +26,11 @@ _STRAY_DIRECTORY = (
     "Outside Gusset, setuptools will take images/ for a package, and refuse to choose. To keep "
     "`pip install .` working, name yours in [tool.setuptools.packages.find].include."
 )
+_NO_RUFF = (
+    "The project does not use ruff, so `lint` and `fmt` are off: see [gusset-ruff] in pants.toml."
+)
 _NEXT = """Next:
   {pants} generate-lockfiles{resolves}
-  {pants} tailor ::
   {pants} test ::
   {pants} package ::"""
 
@@ -69,7 +74,7 @@ def upgrade(root: Path) -> Proposal:
     return Proposal(files, [] if files else ["This repository already has this Gusset."])
 
 
-def adopt(root: Path, chosen: Choices) -> Proposal:
+def adopt(root: Path, chosen: Choices, *, with_workflows: bool = False) -> Proposal:
     has_pants = (root / "pants.toml").exists()
     document = _read_pants_toml(root)
     has_own_pants = _has_own_pants(root)
@@ -86,23 +91,29 @@ def adopt(root: Path, chosen: Choices) -> Proposal:
             "Gusset a build root of its own with `gusset init DIRECTORY`."
         )
 
-    beside_bazel = any((root / name).is_file() for name in _BAZEL)
+    places = Places(root, any((root / name).is_file() for name in _BAZEL))
     declared, sections = _build_files(root), dict[str, Mapping[str, object]]()
+    new_locks = []
     if any(re.search(r"\baccelerator_stack\s*\(", text) for text in declared.values()):
         proposal.notes.append("This repository has a stack already, so it needs no first targets.")
-        new_locks = ["NAME"]
     else:
         found = project.inspect(root, chosen)
-        _first_targets(root, proposal, found, declared, beside_bazel)
-        sections, new_locks = starter.settings(found), [found.accelerator, "base"]
+        _first_targets(proposal, found, {} if places.beside_bazel else declared, places)
+        sections = starter.settings(found, root)
+        new_locks = [*(stack.name for unit in found.units for stack in unit.stacks), "base"]
     if not has_pants:
-        settings = pants_toml.new(beside_bazel=beside_bazel, sections=sections)
+        settings = pants_toml.new(beside_bazel=places.beside_bazel, sections=sections)
         proposal.files["pants.toml"] = settings.encode()
     elif lines := pants_toml.to_add(sections):
         proposal.notes.append("\n  ".join(["Add to pants.toml:", *lines]))
-    _git_settings(root, proposal, ".gitignore", _IGNORED)
-    _git_settings(root, proposal, ".gitattributes", _ATTRIBUTES)
-    if proposal.files:
+    if with_workflows:
+        proposal.files.update(workflows.files(root))
+    _add_lines(root, proposal, ".gitattributes", _ATTRIBUTES)
+    locks = dict.fromkeys(["3rdparty/locks", f"{places.images}/locks"] if new_locks else ())
+    _add_lines(
+        root, proposal, ".gitignore", (*_IGNORED, *places.lines_to_commit(proposal.files, locks))
+    )
+    if new_locks:
         pants = "./pants" if not has_own_pants or (root / "pants").exists() else "pants"
         # With no names, the repository's own resolves would be locked again too.
         names = new_locks if document.get("python", {}).get("enable_resolves") else ()
@@ -111,15 +122,18 @@ def adopt(root: Path, chosen: Choices) -> Proposal:
     return _checked(root, proposal)
 
 
-def _git_settings(root: Path, proposal: Proposal, name: str, wanted: tuple[str, ...]) -> None:
-    """Propose the file or, if it exists, say which lines it lacks."""
-    if not os.path.lexists(root / name):
-        proposal.files[name] = "".join(f"{line}\n" for line in wanted).encode()
+def _add_lines(root: Path, proposal: Proposal, name: str, wanted: tuple[str, ...]) -> None:
+    """Add to the end of one of git's files the lines that it lacks."""
+    old = (root / name).read_bytes() if (root / name).is_file() else b""
+    known = {line.strip().strip("/") for line in decode_leniently(old).splitlines()}
+    if not (missing := [line for line in wanted if line.strip("/") not in known or "!" in line]):
         return
-    lines = decode_leniently((root / name).read_bytes()).splitlines()
-    known = {line.strip().strip("/*") for line in lines}
-    if missing := [line for line in wanted if line.strip("/*") not in known]:
+    if (root / name).is_symlink() or b"\0" in old:  # git would not read it.
         proposal.notes.append("\n  ".join([f"Add these lines to {name}:", *missing]))
+        return
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    start = old + (b"" if old.endswith(b"\n") else end) + end if old else b""
+    proposal.files[name] = start + b"".join(line.encode() + end for line in ("# Gusset", *missing))
 
 
 def _holds(path: Path, content: bytes) -> bool:
@@ -158,37 +172,30 @@ def _build_files(root: Path) -> dict[str, str]:
 
 
 def _first_targets(
-    root: Path, proposal: Proposal, found: Found, declared: dict[str, str], beside_bazel: bool
+    proposal: Proposal, found: Found, declared: dict[str, str], places: Places
 ) -> None:
-    def first_free(*names: str) -> str:
-        for name in names:
-            if not os.path.lexists(root / name) and not (beside_bazel and name.endswith("BUILD")):
-                return name
-        raise GussetError(f"{root / names[-1]} is in the way. Move it.")
-
-    is_blank = not (found.for_tests or found.left or found.members[0].declared.name)
-    if is_blank and not found.shipped:
-        found.copied = found.shipped["Gusset's example"] = starter.default_requirements(
-            found.accelerator
-        )
+    root = places.root
+    if starter.is_blank(found):
+        name = found.units[0].stacks[0].name
         proposal.notes.append(
-            f"Gusset found no requirements, so the stack 3rdparty:{found.accelerator} has JAX."
+            f"Gusset found no requirements, so the stack 3rdparty:{name} has JAX."
         )
     else:
         proposal.notes += _what_was_read(found)
-    for request in found.unmet_pythons:
-        proposal.notes.append(
-            f"{request}, which gives no Python that `gusset init` knows, so the stack has "
-            f"{found.python}. For another from 3.9 on, change its `python`."
-        )
-    if _finds_packages_by_itself(root, found.members[0]):
+    for unit in found.units:
+        for request in unit.unmet_pythons:
+            proposal.notes.append(
+                f"{request}, which gives no Python that `gusset init` knows, so the stack has "
+                f"{unit.python}. For another from 3.9 on, change its `python`."
+            )
+    if found.has_code and not starter.uses_ruff(found, root):
+        proposal.notes.append(_NO_RUFF)
+    if places.images == "images" and _finds_packages_by_itself(root, found.members[0]):
         proposal.notes.append(_STRAY_DIRECTORY)
 
-    files = starter.files(found, starter.default_name(root), first_free)
-    for path, text in files.items():
+    for path, text in starter.files(found, places, beside_pants=bool(declared)).items():
         beside = (t for p, t in declared.items() if Path(p).parent == Path(path).parent)
-        taken = {name for other in beside for name in _names(other)}
-        if not beside_bazel and (both := taken & _names(text)):
+        if both := {name for other in beside for name in _names(other)} & _names(text):
             raise GussetError(
                 f"{Path(path).parent} has a target named {min(both)!r}, as would {path}. Rename "
                 "it, and run this again."
@@ -197,18 +204,29 @@ def _first_targets(
 
 
 def _what_was_read(found: Found) -> Iterator[str]:
-    lines = [f"The stack 3rdparty:{found.accelerator} has Python {found.python}, and:"]
-    for kind, lists in (("requirements", found.shipped), ("test requirements", found.for_tests)):
-        lines.append(
-            f"the {kind} in {', '.join(lists)}" if lists else f"no {kind}: none were found"
-        )
-    if found.pins_file:
-        lines.append(f"the pins in {found.pins_file}, from which its first lock starts")
-    lines += (f"{source.name} from its git repository" for source in found.git_sources)
-    lines += (f"{name} from the index {i}" for name, i in found.origins.package_indexes.items())
-    if set(found.copied).difference(found.origins.by_url.values()):
-        lines.append("Its `requirements` are a copy, without any `-c` constraints.")
-    yield "\n  ".join(lines)
+    marker = found.device_marker
+    for unit in found.units:
+        directories = [member.directory or "." for member in unit.members if member.declared.name]
+        lines = [f"With Python {unit.python}, for {first_few(directories, 5) or 'this directory'}:"]
+        for stack in unit.stacks:
+            shipped = ", ".join([*stack.extras, *unit.files])
+            for_tests = ", ".join([*stack.test_groups, *stack.test_files])
+            lines.append(
+                f"the stack 3rdparty:{stack.name} ({stack.accelerator})"
+                + (f", with {shipped}" if shipped else "")
+                + ("" if stack.requirements else ", which has no requirements")
+                + (f"; for tests, {for_tests}" if for_tests else "")
+            )
+        if unit.pins_file:
+            verb = "follow" if unit.pins_file.endswith("uv.lock") else "start from"
+            lines.append(f"locks that {verb} {unit.pins_file}")
+        used = starter.stacks_for_tests(unit, marker)
+        tests = f"tests on {', '.join(stack.name for stack in used)}"
+        if marker and any(stack.accelerator != "cpu" for stack in used):
+            tests += f", with a device for the cases marked `{marker}`"
+        elif marker:
+            tests += f". To run the cases marked `{marker}` on a device, add its stack to `stacks`"
+        yield "\n  ".join([*lines, tests])
     if found.left:
         yield "\n  ".join(["Left out:", *found.left])
 

@@ -24,6 +24,15 @@ VERSION = "0.1.0"
 ARCHIVE = "3rdparty/gusset.zip"
 LAUNCHERS = ("pants", "gusset")
 
+# This repository's own, from which `init --ci=github` makes another's.
+WORKFLOWS = (
+    ".github/actions/set-up/action.yml",
+    *(
+        f".github/workflows/{name}.yml"
+        for name in ("nightly", "publish", "pull-request", "release", "tests")
+    ),
+)
+
 _MARK = b"# Written by `gusset init`."
 _SUFFIXES = (".py", ".sh", ".json", ".txt")
 # The other locks are those of stacks.
@@ -61,6 +70,7 @@ def members() -> dict[str, Path]:
         for name, path in found.items()
         if path.suffix in _SUFFIXES and (path in tracked or not tracked)
     }
+    found |= {f"gusset/{path}": home / path for path in WORKFLOWS}
     for name, lock in own_locks.LOCKS.items():
         for file in _LOCK_FILES.get(name, (packages_file(AMD64), interpreter_file(AMD64))):
             if f"gusset/{lock.lock_directory}/{file}" not in found:

@@ -3,12 +3,14 @@
 import json
 import posixpath
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
+from gusset.adoption import for_tests
+from gusset.adoption.members import Member
+from gusset.adoption.places import Places
 from gusset.adoption.project import Found
+from gusset.adoption.stacks import NewStack, Unit
 from gusset.model.projects import Project
 from gusset.model.stacks.pins import name_of
 from gusset.vendors.registry import ACCELERATORS
@@ -58,106 +60,162 @@ def _literal(value: object) -> str:
     return json.dumps(value)
 
 
-def default_requirements(accelerator: str) -> list[str]:
-    return ["jax" if accelerator == "cpu" else f"jax[{accelerator}]"]
+def is_blank(found: Found) -> bool:
+    """Say whether there is nothing to follow, so that the stack gets an example's requirements."""
+    stack = found.units[0].stacks[0]
+    has_a_project = found.members[1:] or found.members[0].declared.name or found.left
+    return not (has_a_project or stack.requirements or stack.test_requirements)
 
 
-def default_name(root: Path) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", root.resolve().name.lower()).strip("-") or "project"
+def files(found: Found, places: Places, *, beside_pants: bool) -> dict[str, str]:
+    """Write the starter files. `beside_pants`, tests are left to the targets that there are."""
+    targets: dict[str, list[str]] = {}
+    stacks = [stack for unit in found.units for stack in unit.stacks]
+    taken = {"base", "tests", *(stack.name for stack in stacks)}  # Each lock needs its own name.
+    homes = {}
+    for member in found.members:
+        member.target = member.declared.name or _default_name(places.root / member.directory)
+        while member.target in taken:
+            member.target += "-project"
+        taken.add(member.target)
+        homes[member.directory] = home = places.home_of(member.directory)
+        python = next(unit.python for unit in found.units if member in unit.members)
+        targets.setdefault(home, []).append(_project(found, member, home, python))
+    addresses = {m.directory: f"{homes[m.directory] or '//'}:{m.target}" for m in found.members}
+
+    images = [_target("debian_base", name="base")]
+    for unit in found.units:
+        projects = [addresses[member.directory] for member in unit.members]
+        for stack in unit.stacks:
+            targets.setdefault("3rdparty", []).append(
+                _stack(unit, stack, [] if is_blank(found) else projects)
+            )
+            name = "app" if stack is stacks[0] else f"app-{stack.name}"
+            images.append(_image(name, stack, projects if found.has_code else []))
+        own = {homes[member.directory] for member in unit.members}
+        outermost = {d for d in own if not any(d.startswith(f"{o}/") for o in own)}
+        for home in {""} if unit is found.units[0] else outermost - {""}:
+            targets[home] += [] if beside_pants else [_tests(unit, found.device_marker)]
+    targets[places.images] = images
+
+    written = {}
+    if beside_pants or not for_tests.has_tests(found.files):
+        if path := places.smoke_test():
+            written[path] = _smoke_test(found)
+        if path and beside_pants:
+            own_stack = [f"3rdparty:{stacks[0].name}"]
+            tests = _target(
+                "accelerator_tests", name="stack", sources=[Path(path).name], stacks=own_stack
+            )
+            targets[posixpath.dirname(path)] = [tests]
+    return written | {places.build_file(d): "\n".join(texts) for d, texts in targets.items()}
 
 
-def files(found: Found, name: str, free: Callable[..., str]) -> dict[str, str]:
-    """Write the starter files. `free` returns the first of some paths that is not taken.
+def _default_name(directory: Path) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", directory.resolve().name.lower()).strip("-") or "project"
 
-    `name` is for a project at the top that gives itself none.
-    """
-    stack, written, projects = f"3rdparty:{found.accelerator}", {}, []
 
-    def add(directory: str, text: str) -> None:
-        path = free(*(posixpath.join(directory, file) for file in ("BUILD", "BUILD.gusset")))
-        written[path] = text
-
-    taken = {found.accelerator, "base"}  # Every lock needs a name of its own.
-    for member in found.members if found.has_code else ():
-        own = member.declared.name or name
-        while own in taken:
-            own += "-project"
-        taken.add(own)
-        projects.append(f"{member.directory or '//'}:{own}")
-        python = found.python if found.python != Project.python else ""
-        settings = {"python": python} if member.is_package else {"build": False}
-        add(member.directory, _target("python_project", name=own, **settings))
-
-    sources = (
-        _target(
-            "git_source", name=git.name, url=git.url, ref=git.ref, subdirectory=git.subdirectory
-        )
-        for git in found.git_sources
+def _project(found: Found, member: Member, home: str, python: str) -> str:
+    directory = "" if home == member.directory else member.directory
+    if not member.is_package:
+        return _target("python_project", name=member.target, directory=directory, build=False)
+    requires = set(map(name_of, map(str, member.listed("build-system.requires"))))
+    has_cmake = any(
+        re.fullmatch(rf"{re.escape(member.directory)}(.*/)?CMakeLists.txt", p) for p in found.files
     )
-    add("3rdparty", "\n".join([_stack(found), *sources]))
-    path = free("tests/smoke/test_stack.py", "tests/smoke/test_gusset_stack.py")
-    written[path] = _test(found)
-    tests = _target("accelerator_tests", name="stack", sources=[Path(path).name], stacks=[stack])
-    add("tests/smoke", tests)
-    base = _target("debian_base", name="base")
-    image = _target(
+    script = posixpath.join(member.directory, "setup.py") in found.files
+    return _target(
+        "python_project",
+        name=member.target,
+        directory=directory,
+        python=python if python != Project.python else "",
+        # Its setup.py expects the machine to have that.
+        build_requires=["cmake"] if has_cmake and script and "cmake" not in requires else [],
+    )
+
+
+def _stack(unit: Unit, stack: NewStack, projects: list[str]) -> str:
+    example = "jax" if stack.accelerator == "cpu" else f"jax[{stack.accelerator}]"
+    is_followed = unit.pins_file.endswith("uv.lock")
+    return _target(
+        "accelerator_stack",
+        name=stack.name,
+        accelerator=stack.accelerator,
+        python=unit.python,
+        projects=projects,
+        requirements=[] if projects else [example],
+        extras=stack.extras,
+        requirement_files=[f"../{path}" for path in unit.files],
+        test_groups=stack.test_groups,
+        test_requirement_files=[f"../{path}" for path in stack.test_files],
+        pins_from=f"../{unit.pins_file}" if unit.pins_file and not is_followed else "",
+    )
+
+
+def stacks_for_tests(unit: Unit, marker: str) -> list[NewStack]:
+    """Choose the first stack, and for marked cases those with their kind of device."""
+    kind = "tpu" if "tpu" in marker else "cuda"
+    with_devices = [each for each in unit.stacks if marker and each.accelerator.startswith(kind)]
+    first = unit.stacks[0]
+    return [first, *with_devices] if first.accelerator == "cpu" else with_devices or [first]
+
+
+def _tests(unit: Unit, marker: str) -> str:
+    stacks = [f"3rdparty:{stack.name}" for stack in stacks_for_tests(unit, marker)]
+    fields = {"devices": 1, "device_marker": marker} if marker else {}
+    return _target("accelerator_tests", name="tests", stacks=stacks, **fields)
+
+
+def _image(name: str, stack: NewStack, projects: list[str]) -> str:
+    packages = list(ACCELERATORS[stack.accelerator].image_packages)
+    if packages and "torch" in map(name_of, stack.requirements):
+        packages.insert(0, "g++")  # For `torch.compile`.
+    return ("" if projects else _IMAGE_COMMENT) + _target(
         "accelerator_image",
-        name="app",
-        stack=stack,
+        name=name,
+        stack=f"3rdparty:{stack.name}",
         base=":base",
         dependencies=projects,
         repository_files=True,
-        system_packages=_system_packages(found),
+        system_packages=packages,
     )
-    add("images", f"{base}\n{'' if projects else _IMAGE_COMMENT}{image}")
-    return written
 
 
-def settings(found: Found) -> dict[str, Mapping[str, object]]:
+def uses_ruff(found: Found, root: Path) -> bool:
+    hooks = root / ".pre-commit-config.yaml"
+    return (
+        any("ruff" in member.table("tool") for member in found.members)
+        or any(re.search(r"(^|/)\.?ruff\.toml$", path) for path in found.files)
+        or (hooks.is_file() and b"ruff" in hooks.read_bytes())
+        or "ruff" in _required(found.units[0].stacks[0])
+    )
+
+
+def _required(stack: NewStack) -> set[str]:
+    return set(map(name_of, (*stack.requirements, *stack.test_requirements)))
+
+
+def settings(found: Found, root: Path) -> dict[str, Mapping[str, object]]:
     """Give the sections of pants.toml that follow from the project."""
-    origins, top = found.origins, found.members[0]
-    indexes = {"index_url": origins.main_index, "indexes": origins.used_indexes}
-    sections: dict[str, Mapping[str, object]] = {
-        "gusset": {name: value for name, value in indexes.items() if value},
-        "source": found.source_options,
-    }
-    names = set(map(name_of, (*found.requirements, *found.test_requirements)))
+    top, first = found.members[0], found.units[0].stacks[0]
+    sections: dict[str, Mapping[str, object]] = {"source": found.source_options}
+    if found.units[1:] or found.units[0].stacks[1:]:
+        sections["gusset"] = {"default_stack": first.name}
+    names = _required(first)
+    if found.has_code and not uses_ruff(found, root):
+        sections["gusset-ruff"] = {"skip": True}
+        return sections
     if "ruff" in names:
-        sections["gusset-ruff"] = {"stack": found.accelerator}
+        sections["gusset-ruff"] = {"stack": first.name}
     if _OTHER_FORMATTERS & {*names, *top.table("tool")} and "format" not in top.table("tool.ruff"):
         sections["lint"] = sections["fix"] = {"skip_formatters": True}
     return sections
 
 
-def _system_packages(found: Found) -> list[str]:
-    packages = list(ACCELERATORS[found.accelerator].image_packages)
-    if packages and "torch" in map(name_of, found.requirements):
-        packages.insert(0, "g++")  # For `torch.compile`.
-    return packages
-
-
-def _stack(found: Found) -> str:
-    return _target(
-        "accelerator_stack",
-        name=found.accelerator,
-        accelerator=found.accelerator,
-        python=found.python,
-        requirement_files=[f"../{file}" for file in found.linked],
-        requirements=found.copied,
-        test_requirements=found.test_requirements,
-        overrides=found.overrides,
-        excludes=sorted(set(found.origins.excludes)),
-        package_indexes=found.origins.package_indexes,
-        git_sources=[f":{source.name}" for source in found.git_sources],
-        exclude_newer=found.exclude_newer,
-        pins_from=found.pins_file and f"../{found.pins_file}",
-    )
-
-
-def _test(found: Found) -> str:
-    always = [name_of(text) for text in found.requirements if not Requirement(text).marker]
-    always = [name for name in always if name not in found.origins.excludes]
+def _smoke_test(found: Found) -> str:
+    unit = found.units[0]
+    always = sorted(name_of(text) for text in unit.stacks[0].requirements if ";" not in text)
     for name, test in (("jax", _JAX_TEST), ("torch", _TORCH_TEST)):
-        if name in always:
+        if name in always or is_blank(found):
             return test
-    return _OTHER_TEST.format(python=found.python, name=next(iter(always), "pytest"))
+    return _OTHER_TEST.format(python=unit.python, name=next(iter(always), "pytest"))

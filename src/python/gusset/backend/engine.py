@@ -28,7 +28,6 @@ from pants.backend.python.subsystems.setup import PythonSetup
 from pants.backend.python.util_rules.python_sources import (
     PythonSourceFiles,
     PythonSourceFilesRequest,
-    StrippedPythonSourceFiles,
 )
 from pants.build_graph.address import Address, AddressInput
 from pants.core.goals.repl import ReplRequest
@@ -154,11 +153,6 @@ async def sources(field: SourcesField) -> Digest:
 
 async def python_sources(targets: Iterable[Target]) -> PythonSourceFiles:
     return await Get(PythonSourceFiles, PythonSourceFilesRequest(targets, include_files=True))
-
-
-async def without_source_roots(sources: PythonSourceFiles) -> Snapshot:
-    stripped = await Get(StrippedPythonSourceFiles, PythonSourceFiles, sources)
-    return stripped.stripped_source_files.snapshot
 
 
 async def path_from_source_root(path: str) -> str:

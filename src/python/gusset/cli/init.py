@@ -1,19 +1,15 @@
-"""Add Gusset to a repository: launchers, pants.toml, a stack, its projects, a test and an image. It
-takes the requirements and pins that it finds, and overwrites nothing."""
+"""Add Gusset to a repository: launchers, pants.toml, a BUILD file for each project, and a stack and
+an image for each accelerator. Of the files that are there, it adds only to git's settings."""
 
 import email.message
-import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from gusset.adoption import plan, release
 from gusset.adoption.project import Choices
 from gusset.errors import GussetError
 from gusset.files import write_atomically
-from gusset.git import GitError, git
-from gusset.model.projects import ProjectTree
+from gusset.model.projects import Project
 from gusset.vendors.registry import ACCELERATORS
 
 
@@ -38,12 +34,13 @@ def declare(parser: ArgumentParser) -> None:
         action="store_true",
         help="run no setup.py, and take the projects for plain code that has no metadata",
     )
+    add("--ci", choices=["github"], help="also write workflows, even if Gusset is here already")
     add = parser.add_mutually_exclusive_group().add_argument
     add(
         "--accelerator",
         choices=ACCELERATORS,
         default="",
-        help="of the first stack (what the requirements suggest)",
+        help="write one stack, for this (by default, one for each extra such as cpu, gpu or tpu)",
     )
     add(
         "--upgrade",
@@ -53,10 +50,10 @@ def declare(parser: ArgumentParser) -> None:
     parser.set_defaults(run=_init, ask_backend=_ask_backend)
 
 
-def _ask_backend(root: Path, tree: ProjectTree) -> email.message.Message:
+def _ask_backend(root: Path, project: Project) -> email.message.Message:
     from gusset.cli.init_backends import ask_backend  # The installed command cannot import this.
 
-    return ask_backend(root, tree)
+    return ask_backend(root, project)
 
 
 def _init(_: Path, options: Namespace) -> int:
@@ -64,9 +61,16 @@ def _init(_: Path, options: Namespace) -> int:
     ask_backend = None if options.no_build else options.ask_backend
     chosen = Choices(options.accelerator, options.extra, options.test_group, ask_backend)
     try:
-        planned = plan.upgrade(root) if options.upgrade else plan.adopt(root, chosen)
+        if options.upgrade and options.ci:
+            raise GussetError("Run --upgrade first, and then --ci by itself.")
+        planned = (
+            plan.upgrade(root)
+            if options.upgrade
+            else plan.adopt(root, chosen, with_workflows=bool(options.ci))
+        )
     except GussetError as error:
         raise GussetError(f"{error}\nNothing was written.") from None
+    existing = {name for name in planned.files if (root / name).exists()}
     try:
         write_atomically({root / name: content for name, content in planned.files.items()})
     except IsADirectoryError as error:
@@ -74,14 +78,8 @@ def _init(_: Path, options: Namespace) -> int:
     for name in release.LAUNCHERS:
         if name in planned.files:
             (root / name).chmod((root / name).stat().st_mode | 0o111)
-    parts = ["\n".join(f"Wrote {name}" for name in sorted(planned.files))]
-    if ignored := _ignored(root, planned.files):
-        parts.append(f"git ignores {', '.join(ignored)}. Change .gitignore: all must be committed.")
-    print("\n\n".join(filter(None, parts + planned.notes)))
+    written = (
+        f"{'Updated' if name in existing else 'Wrote'} {name}" for name in sorted(planned.files)
+    )
+    print("\n\n".join(filter(None, ["\n".join(written), *planned.notes])))
     return 0
-
-
-def _ignored(root: Path, names: Iterable[str]) -> list[str]:
-    with suppress(GitError):  # It fails if none is ignored.
-        return git(str(root), os.environ, "check-ignore", "--", *names).split()
-    return []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gusset.model.execution.findings import Lookups
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Stack
 
 _MODULE = re.compile(r"(?:Error|python[\d.]*): No module named '?([\w.]+)")
 _TOP_OF_A_PATH = re.compile(r".*/(site-packages|repository|pants-sandbox-\w+)/")
@@ -28,7 +28,7 @@ class Hint:
     lacked: str = ""  # The program or library that a Debian package could supply.
 
 
-def import_hints(text: str, lookups: Lookups, stack: Lockable) -> Iterator[Hint]:
+def import_hints(text: str, lookups: Lookups, stack: Stack) -> Iterator[Hint]:
     """Name the modules that the stack lacks. One within a package of the repository's is not."""
     importers = dict(note.split(" ", 1) for note in lookups.failed_imports)
     for module in dict.fromkeys([*importers, *_MODULE.findall(text)]):
@@ -38,7 +38,7 @@ def import_hints(text: str, lookups: Lookups, stack: Lockable) -> Iterator[Hint]
         origin = _TOP_OF_A_PATH.sub("", importers.get(module, "It"))
         yield Hint(
             f"{origin} imports {module}, but the stack {stack.address} does not provide {module}.\n"
-            f"Add its package to the stack's `requirements`, then run {stack.lock_command}"
+            f"Add its package to {stack.place_for_requirements}, then run {stack.lock_command}"
         )
 
 

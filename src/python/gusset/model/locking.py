@@ -44,3 +44,4 @@ class LockRequest(Request[str]):
     hub_repos: tuple[HubRepo, ...] = ()
     remote_files: tuple[RemoteFile, ...] = ()
     sandbox: Optional[DebianBase] = None
+    optional: tuple[str, ...] = ()  # The names of the stacks whose failure stops no other.

@@ -3,11 +3,13 @@
 import json
 import os
 import posixpath
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
+from gusset.errors import GussetError
 from gusset.files import sha256_of
 from gusset.model.codec import Pairs
 from gusset.model.requests import Request
@@ -31,6 +33,12 @@ class Project(Lockable):
 
     python: str = "3.12"
     requires: tuple[str, ...] = ()
+    declared_in: Optional[str] = None  # The directory of its BUILD file, if that is another.
+
+    @property
+    def address(self) -> str:
+        place = self.directory if self.declared_in is None else self.declared_in
+        return f"{place or '//'}:{self.name}"
 
     @property
     def lock_directory(self) -> str:
@@ -100,6 +108,23 @@ class DistributionsRequest(Request[Distributions]):
     tree: ProjectTree
     environment: Environment
     sandbox: Optional[Sandbox] = None
+
+
+def shared_module_error(
+    one: Project, ones: Collection[str], other: Project, others: Collection[str]
+) -> Optional[GussetError]:
+    """Compare the members of two projects' wheels. They may share the packages of a namespace."""
+    for name in sorted(set(ones).intersection(others)):
+        package = name.removesuffix("__init__.py")
+        below = [{n for n in own if n.startswith(package)} - {name} for own in (ones, others)]
+        is_a_namespace = package != name and all(below)
+        if name.endswith(".py") and not is_a_namespace and not name.startswith(("tests/", "test/")):
+            module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            return GussetError(
+                f"{one.address} and {other.address} both install the module {module}, so one would "
+                "hide the other.\nRename it in one of them, or give each a stack of its own."
+            )
+    return None
 
 
 def fingerprint(file: Path) -> str:

@@ -1,12 +1,14 @@
 """Rules that catch a lock which resolves but would not work. Vendors add rules of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 
 from packaging.version import Version
 
 from gusset.errors import GussetError, Problem
 from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
-from gusset.model.stacks.pins import REQUIRED
+from gusset.model.stacks.pins import REQUIRED, Package
+from gusset.model.stacks.slices import Slicer
 from gusset.vendors.registry import DEVICE_VENDORS
 
 FRAMEWORKS = ("jax", "jaxlib", "libtpu", "tensorflow", "tensorflow-cpu", "torch", "torch-xla")
@@ -91,14 +93,32 @@ _TWINS = (
 )
 
 
-def _twins(lock: ResolvedLock) -> Iterator[Problem]:
+def twins(locked: Mapping[str, Package]) -> Iterator[tuple[Package, Package]]:
+    """Yield each package that has a twin, after the one to keep."""
     for names in _TWINS:
-        pins = [pin for name in names for pin in lock.matching(name)]
-        for other in pins[1:]:
-            yield Problem(
-                f"{pins[0]} ({pins[0].reason}) and {other} ({other.reason}) own the same files",
-                f'Add "{other.name}": "{pins[0].name}=={pins[0].version}" to `substitutes`',
+        pins = list(
+            dict.fromkeys(
+                pin for name in names for pin in locked.values() if fnmatchcase(pin.name, name)
             )
+        )
+        shipped = {pin.name for pin in Slicer(locked.values()).shipped()}
+        # Keep what ships. Of OpenCV's builds, the headless ones need no libraries for windows.
+        pins.sort(
+            key=lambda pin: (
+                pin.name not in shipped,
+                "contrib" not in pin.name,
+                not pin.name.endswith("-headless"),
+            )
+        )
+        yield from ((pins[0], other) for other in pins[1:])
+
+
+def _twins(lock: ResolvedLock) -> Iterator[Problem]:
+    for kept, other in twins(lock.pins):
+        yield Problem(
+            f"{kept} ({kept.reason}) and {other} ({other.reason}) own the same files",
+            f'Add "{other.name}": "{kept.name}=={kept.version}" to `substitutes`',
+        )
 
 
 RULES: dict[str, LockRule] = {

@@ -1,38 +1,67 @@
 """Making a stack's lock from its declaration and its previous lock."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
 from gusset.model.builds import LOCAL_SOURCES, requirements_file
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, PLATFORMS, Platform
-from gusset.model.stacks import lockfile
+from gusset.model.stacks import lockfile, project_pins
 from gusset.model.stacks.inheritance import binding_pins
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment, Interpreter, Package, canonical_name
+from gusset.model.stacks.project_pins import ProjectPins, with_git_sources
 from gusset.model.stacks.sources import PINS_FILE, GitPin, GitPins, InputDirectory, SourceTree
 from gusset.model.stacks.stack import GitSource, Stack
+from gusset.stacks import stack_projects as following
 from gusset.stacks.builds.metadata import MetadataReader
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
+from gusset.stacks.cpu_torch import cpu_torch_note
 from gusset.stacks.listings import refuse_clashes
 from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
+from gusset.stacks.reading.projects import ProjectFiles
 from gusset.stacks.resolver import NewestPossible, Resolver
+from gusset.stacks.resolving.project_copies import copy_for_uv
+from gusset.stacks.resolving.uv import Uv
+from gusset.stacks.resolving.uv_locks import UvLock
+from gusset.stacks.resolving.uv_output import TakenFromGit
 from gusset.stacks.sources.pinning import PinnedSource, pin_source
-from gusset.stacks.uv import Uv
 from gusset.store import parallel
 from gusset.store.context import Context
 from gusset.store.network import index
 
 
 def generate(
-    context: Context, stack: Stack, old: Lock, policy: Policy, parent: Lock | None = None
+    context: Context,
+    stack: Stack,
+    old: Lock,
+    policy: Policy,
+    parent: Lock | None = None,
+    *,
+    uv_lock: UvLock | None = None,
+    preferred: Mapping[str, str] | None = None,
 ) -> GeneratedLock:
+    """`preferred` are versions that suit other stacks, and come before the newest and the old."""
+    projects = following.completed(context, stack) if stack.followed else []
     with client_cache() as scratch:
-        return _Locker(context, stack, old, policy, parent, scratch).lock()
+        while True:
+            locker = _Locker(
+                context, stack, old, policy, parent, scratch, projects, uv_lock, preferred or {}
+            )
+            try:
+                return locker.lock()
+            except TakenFromGit as found:
+                assert stack.followed
+                stack = with_git_sources(stack, {*stack.followed.git_sources, *found.sources})
+                if stack == locker.stack:
+                    raise GussetError(
+                        f"{stack.address}: uv cannot build {found.sources[0][0].name} from git."
+                    ) from None
 
 
 @dataclass(frozen=True)
@@ -43,9 +72,13 @@ class _Locker:
     policy: Policy
     parent: Lock | None
     scratch: Path
+    projects: Sequence[ProjectFiles]
+    uv_lock: UvLock | None
+    preferred: Mapping[str, str]
 
     def lock(self) -> GeneratedLock:
-        stack, upgrade = self.stack, self.policy.upgrade
+        stack = self.stack
+        upgrade = tuple(name for name in self.policy.upgrade if name not in self.preferred)
         # amd64 always gets an interpreter: it builds wheels and bytecode for the other platforms.
         platforms = [PLATFORMS[name] for name in dict.fromkeys([AMD64.name, *stack.platforms])]
         pythons = dict(zip(platforms, parallel.each(self._interpreter, platforms)))
@@ -53,17 +86,41 @@ class _Locker:
             lockfile.interpreter_file(platform): lockfile.render_json(stack, python)
             for platform, python in pythons.items()
         }
-        sources = parallel.each(self._pin, stack.all_git_sources)
+        locked = {
+            platform: self.uv_lock.pins(stack, self.projects, python.version, platform)
+            if self.uv_lock
+            else ForeignPins()
+            for platform, python in pythons.items()
+        }
+        sources = parallel.each(partial(self._pin, locked[AMD64].commits), stack.all_git_sources)
         host = pythons[AMD64]
         uv = Uv(self.context, stack, AMD64, host, host, self.scratch, self._flat_indexes())
+        if stack.followed:
+            copy = partial(copy_for_uv, self.context, stack, self.projects, scratch=self.scratch)
+            copies = {each: copy(each, leaves_indexes_out=bool(self.uv_lock)) for each in platforms}
+            uv = replace(uv, copies=copies, indexes=copies[AMD64].indexes)
         reader = MetadataReader(uv, self._trees(sources), self._old_build_pins(), upgrade)
         newest = NewestPossible()
 
         def resolve(platform: Platform) -> dict[str, Package]:
             inherited = binding_pins(stack, self.parent.packages(platform)) if self.parent else {}
-            on_platform = replace(uv, platform=platform, interpreter=pythons[platform])
-            preferred = self._preferences(platform)
-            pins = Resolver(on_platform, reader, newest, inherited, preferred, upgrade).resolve()
+            labels = {
+                name: uv.indexes.label_of(url) for name, url in locked[platform].indexes.items()
+            }
+            by_default = {"", *(index.label for index in uv.indexes.all if index.is_default)}
+            on_platform = replace(
+                uv,
+                platform=platform,
+                interpreter=pythons[platform],
+                locked_indexes={
+                    name: label for name, label in labels.items() if label not in by_default
+                },
+            )
+            preferred = {**self._preferences(platform), **self.preferred}
+            versions = locked[platform].versions
+            pins = Resolver(
+                on_platform, reader, newest, inherited, preferred, upgrade, versions
+            ).resolve()
             title, packages = (
                 f"{stack.address} ({platform.name})",
                 map(stack.trimmed, pins.values()),
@@ -78,7 +135,13 @@ class _Locker:
         pins = dict(zip(wanted, resolved))
         parts = [self._platform_part(each, pythons[each], pins[each]) for each in wanted]
         parts += [self._sources_part(sources), *self._build_parts(reader, pins)]
-        return merge([GeneratedLock(files), *parts])
+        everything = [pin for each in pins.values() for pin in each.values()]
+        if stack.followed:
+            of_projects = following.pins_of(self.context, stack, self.projects, everything)
+            if of_projects != ProjectPins():
+                files[project_pins.FILE] = lockfile.render_json(stack, of_projects)
+        note = cpu_torch_note(self.context, stack, pins[wanted[0]])
+        return merge([GeneratedLock(files), *parts, GeneratedLock({}, note)])
 
     def _interpreter(self, platform: Platform) -> Interpreter:
         if self.parent:
@@ -131,15 +194,17 @@ class _Locker:
         pins = previous(self.policy, lock.json, PINS_FILE, GitPins)
         return {pin.name: pin for pin in pins.sources} if pins else {}
 
-    def _pin(self, source: GitSource) -> PinnedSource:
+    def _pin(self, in_uv_lock: Mapping[str, str], source: GitSource) -> PinnedSource:
         lock, policy = self.old, self.policy
-        if self.parent and self.stack.parent and source in self.stack.parent.all_git_sources:
+        inherited = self.stack.parent.all_git_sources if self.stack.parent else ()
+        if self.parent and source in (*inherited, *dict(self.parent.of_projects().git_sources)):
             lock, policy = self.parent, Policy(keep_pins=True)
         packages = [pin.name for pin in self._old_packages(AMD64) if pin.source == source.name]
         old = self._git_pins(lock).get(source.name)
         own_name = canonical_name(source.name)
         names = {own_name, *packages}
-        if not old and (commit := self._starting_pins(AMD64).commits.get(own_name)):
+        commit = None if source in self.stack.git_sources else in_uv_lock.get(own_name)
+        if commit := commit or (None if old else self._starting_pins(AMD64).commits.get(own_name)):
             old, policy = GitPin(source.name, source.inputs, commit), Policy(policy.upgrade, True)
         return pin_source(self.context, source, old, lock.files, policy, names)
 

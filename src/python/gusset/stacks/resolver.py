@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,11 +11,14 @@ from gusset import urls
 from gusset.errors import GussetError
 from gusset.model.platforms import AMD64
 from gusset.model.stacks.lock_rules import ResolvedLock
-from gusset.model.stacks.pins import FOR_TESTS, Package, canonical_name, name_of
+from gusset.model.stacks.pins import FOR_TESTS, REQUIRED, Package, canonical_name, name_of
+from gusset.model.stacks.slices import Slicer
 from gusset.model.stacks.stack import Stack
-from gusset.stacks import checks, substitutes
+from gusset.stacks import checks
 from gusset.stacks.builds.metadata import MetadataReader
-from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
+from gusset.stacks.resolving import substitutes
+from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
+from gusset.stacks.resolving.uv_output import UvError
 
 _NEWEST_GLIBC = "2.40"
 
@@ -53,14 +57,17 @@ class Resolver:
     inherited: Mapping[str, Package]
     preferred: Mapping[str, str]
     upgrade: tuple[str, ...]
+    locked: Mapping[str, str] = field(default_factory=dict)  # The versions in uv.lock.
     # The sdists whose metadata Gusset makes itself, against the stack, instead of leaving it to uv.
     _read_by_gusset: set[str] = field(default_factory=set)
 
     def resolve(self) -> dict[str, Package]:
         try:
             given, pins = self._converge(self._first_input())
-            if set(given.for_tests) - set(Stack.test_runner):
+            if given.with_projects or set(given.for_tests) - set(Stack.test_runner):
                 pins = self._without_extras_for_tests(given, pins)
+            if given.with_projects and "twins" not in self.uv.stack.waive:
+                pins = self._without_twins_for_tests(pins)
             pins = self.uv.with_files(given, pins)
         except UvError as error:
             raise self._explained(error) from None
@@ -74,21 +81,37 @@ class Resolver:
         sources = set(map(canonical_name, stack.source_names))
         self._read_by_gusset = {build.package for build in stack.builds} - sources
         inherited = [pin for pin in self.inherited.values() if not pin.source]
+        copy = self.uv.copies.get(self.uv.platform)
+        self._read_by_gusset.update(copy.from_sdist if copy else ())
+        # The stack's own word comes before that of uv.lock.
+        own = {
+            *map(name_of, stack.overrides),
+            *dict(stack.substitutes),
+            *dict(stack.package_indexes),
+            *sources,
+        }
+        locked = (f"{name}=={version}" for name, version in self.locked.items() if name not in own)
         return ResolverInput(
             stack.requirements,
             stack.test_runner,
-            constraints=(*stack.constraints, *(f"{pin.name}=={pin.version}" for pin in inherited)),
+            constraints=(
+                *stack.constraints,
+                *locked,
+                *(f"{pin.name}=={pin.version}" for pin in inherited),
+            ),
             overrides=tuple(self._keeping_extras(override) for override in stack.overrides),
             excludes=stack.excludes,
             preferred=self.preferred,
             upgrade=self.upgrade,
             from_sdist=tuple(sorted(self._read_by_gusset)),
+            with_projects=bool(copy),
+            with_test_groups=True,
         )
 
     def _keeping_extras(self, override: str) -> str:
         """Add the stack's extras to an override: `jax==0.8` would drop those of `jax[cuda13]`."""
         name = name_of(override)
-        found = (re.match(rf"{name}\[(.*?)\]", text) for text in self.uv.stack.requirements)
+        found = (re.match(rf"{name}\[(.*?)\]", text) for text in self.uv.stack.all_requirements)
         extras = ",".join(match[1] for match in found if match)
         if extras and "[" not in override:
             return override.replace(name, f"{name}[{extras}]", 1)
@@ -130,17 +153,41 @@ class Resolver:
         uv names the package as the cause, so it would take that along into images.
         """
         exact = tuple(f"{pin.name}=={pin.version}" for pin in pins.values() if not pin.source)
-        alone = replace(given, for_tests=(), constraints=(*given.constraints, *exact), upgrade=())
+        alone = replace(
+            given,
+            for_tests=(),
+            with_test_groups=False,
+            constraints=(*given.constraints, *exact),
+            upgrade=(),
+        )
         shipped = substitutes.solve(self.uv, alone)
 
         def causes(pin: Package) -> set[str]:
             without_tests = shipped[pin.name].via if pin.name in shipped else ()
-            return {
-                FOR_TESTS if cause in shipped and cause not in without_tests else cause
+            return {REQUIRED}.intersection(without_tests) | {
+                FOR_TESTS if cause in (*shipped, REQUIRED) and cause not in without_tests else cause
                 for cause in pin.via
             }
 
         return {name: replace(pin, via=tuple(sorted(causes(pin)))) for name, pin in pins.items()}
+
+    def _without_twins_for_tests(self, pins: dict[str, Package]) -> dict[str, Package]:
+        """Test with the package that ships, where only the tests ask for another build of it."""
+        shipped = {pin.name for pin in Slicer(pins.values()).shipped()}
+        for kept, other in checks.twins(pins):
+            if kept.name in shipped and other.name not in shipped:
+                self.uv.context.progress.warn(
+                    f"{self.uv.stack.address}: the tests get {kept.name}, which ships, in the "
+                    f"place of {other.name} ({other.reason}), since both own the same files. "
+                    f'To say so yourself, add "{other.name}": "{kept.name}" to `substitutes`.'
+                )
+                left = (pin for pin in pins.values() if pin.name != other.name)
+                reached = Slicer(left).of([REQUIRED, FOR_TESTS], with_companions=False)
+                pins = {
+                    pin.name: replace(pin, via=tuple(c for c in pin.via if c != other.name))
+                    for pin in reached
+                }
+        return pins
 
     def _solve(self, given: ResolverInput) -> tuple[ResolverInput, dict[str, Package]]:
         while True:
@@ -153,6 +200,17 @@ class Resolver:
                 if not name or name in self._read_by_gusset:
                     raise
                 self._read_by_gusset.add(name)
+
+    def _sufficient_glibc(self, output: str) -> str:
+        """Find the oldest glibc with which the stack could be resolved, if that is the obstacle."""
+        own = int(self.uv.stack.glibc.partition(".")[2])
+        named = {int(minor) for minor in re.findall(r"manylinux_2_(\d+)", output)}
+        for minor in sorted(m for m in {*named, 39} if own < m <= 40) if named else ():
+            uv = replace(self.uv, stack=replace(self.uv.stack, glibc=f"2.{minor}"))
+            with suppress(UvError):
+                substitutes.solve(uv, self._first_input())
+                return uv.stack.glibc
+        return ""
 
     def _explained(self, error: UvError) -> GussetError:
         stack, output = self.uv.stack, str(error)
@@ -175,6 +233,16 @@ class Resolver:
                 "Change them there, or depart from one with "
                 f'overrides=["{blamed[0].name}==VERSION"]'
             )
+        elif error.unsatisfiable and (glibc := self._sufficient_glibc(output)):
+            fix = (
+                f"A wheel needs a newer system than the stack's glibc {stack.glibc}. Set "
+                f'glibc="{glibc}" '
+                "on the stack, if its machines and its images' base have that"
+            )
+        elif error.unsatisfiable and stack.followed:
+            fix = "Change the projects' requirements, or the stack's `extras` or `test_groups`" + (
+                f". Its versions are those of {stack.followed.uv_lock}" if self.locked else ""
+            )
         elif error.unsatisfiable:
             elsewhere = "".join(
                 f", with {package} from the index {name!r}"
@@ -186,6 +254,8 @@ class Resolver:
                 "`requirements` or `test_requirements`, or lift another package's constraint with "
                 "`overrides`"
             )
+        elif stack.followed:
+            fix = "Check the projects' files, and that their indexes and addresses can be reached"
         else:
             fix = f"Check that the index {index} can be reached, or set [gusset].index_url"
         return GussetError(

@@ -42,6 +42,8 @@ def large_ones_first(packages: Iterable[Package]) -> list[Package]:
 def _setting_for(package: Package) -> str:
     if package.url:
         return f"the address of {package.name} in its stack"
+    if "#" in package.index:
+        return f"the index {package.index}"
     if package.index:
         return f"the index {package.index!r} in [gusset].indexes"
     return "[gusset].index_url (or pip's index-url)"
@@ -130,7 +132,9 @@ class Context:
         if self.built and (self.built / package.filename).exists():
             return (self.built / package.filename).absolute().as_uri()
         if package.url:
-            return package.url.partition("#")[0]
+            is_a_path = "://" not in package.url
+            own = Path(self.machine.build_root, package.url)
+            return own.as_uri() if is_a_path else package.url.partition("#")[0]
         machine, named = self.machine, bool(package.index)
         url = machine.named_index_url(package.index, str(package)) if named else machine.index_url
         return index.locate(self.client, url, package.name, package.filename, may_be_flat=named)

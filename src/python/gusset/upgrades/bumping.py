@@ -1,8 +1,8 @@
-"""Bumping one family of stacks: a stack and those that extend it, which share their pins."""
+"""Bumping one family of stacks: those that extend each other or are siblings, and so share pins."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gusset.model.platforms import host_platform
 from gusset.model.queries import Batch
@@ -15,6 +15,7 @@ from gusset.upgrades.newest import UpgradeScope, newest
 from gusset.upgrades.pins import Change, Locks
 from gusset.upgrades.search import Blame, Judge, Judgement, State
 from gusset.upgrades.trials import Result, Trials
+from gusset.upgrades.uv_locks import with_uv_locks
 
 _MORE_RETRIES_IF_FLAKY = 3
 _NO_UPGRADE: State = frozenset()
@@ -44,6 +45,7 @@ class Bump:
     flaky: Sequence[Batch] = ()
     first_built: Sequence[Batch] = ()  # They fail, and could not even be built with the old locks.
     error: str = ""  # If the stacks could not be locked at all.
+    uv_locks: Mapping[str, bytes] = field(default_factory=dict)  # The new ones, by path.
 
 
 def bump(
@@ -55,7 +57,24 @@ def bump(
     mixes = Mixes(trials.context, family, locks, goal)
     if not mixes.order:
         return Bump(family, locks, locks, held=held)
-    return _Bumper(trials, mixes, retries).run(held)
+    done = _Bumper(trials, mixes, retries).run(held)
+    new, moved = with_uv_locks(trials.context, family, done.new, done.kept)
+    return replace(done, new=new, uv_locks={path: each.content for path, each in moved.items()})
+
+
+def broken_elsewhere(done: Bump, others: Iterable[Bump]) -> list[Held]:
+    """Find the releases that a family took unverified, and that broke another family's tests."""
+    taken = {
+        (change.name, change.pin.version.partition("+")[0]): change
+        for change in done.kept
+        if change.new and change.name in done.unverified
+    }
+    found = []
+    for held in (each for other in others for each in other.held if each.breaks):
+        releases = ((change.name, change.pin.version.partition("+")[0]) for change in held.changes)
+        if changes := tuple(taken[release] for release in set(releases) & taken.keys()):
+            found.append(Held(held.names, changes, held.breaks))
+    return found
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from gusset.errors import GussetError
 from gusset.model.platforms import Platform
 from gusset.model.stacks.pins import Package, canonical_name
 from gusset.model.stacks.stack import Stack
+from gusset.stacks.resolving.wheel_choice import best_wheel
 from gusset.stacks.sources.git import Git, Mirror
-from gusset.stacks.wheel_choice import best_wheel
 from gusset.store.context import Context
 from gusset.store.network import index
 from gusset.urls import HttpError

@@ -24,16 +24,31 @@ _START = f"import sys; sys.path.insert(0, sys.argv[1]); import {__name__} as it;
 
 
 def commit(
-    root: Path, notes: Path, old: Mapping[str, Files], new: Mapping[str, Files], claim: int
+    root: Path,
+    notes: Path,
+    old: Mapping[str, Files],
+    new: Mapping[str, Files],
+    claim: int,
+    uv_locks: Mapping[str, tuple[bytes, bytes]] | None = None,
 ) -> None:
-    """Replace locks, which are by directory. The writer keeps `claim` open until it is done."""
-    for directory in new:
-        if read_lock_files(root / directory) != old[directory]:
-            raise GussetError(
-                f"{directory} was edited while this ran, so no lock was written. Commit or undo "
-                "the edit, and run the command again."
-            )
-    pending = {"format": FORMAT, "old": _encoded({d: old[d] for d in new}), "new": _encoded(new)}
+    """Replace locks, which are by directory, and each uv.lock, which has its old and new content.
+
+    The writer keeps `claim` open until it is done.
+    """
+    others = {path: {"old": pair[0], "new": pair[1]} for path, pair in (uv_locks or {}).items()}
+    edited = [directory for directory in new if read_lock_files(root / directory) != old[directory]]
+    edited += (path for path in others if (root / path).read_bytes() != others[path]["old"])
+    if edited:
+        raise GussetError(
+            f"{edited[0]} was edited while this ran, so no lock was written. Commit or undo the "
+            "edit, and run the command again."
+        )
+    pending = {
+        "format": FORMAT,
+        "old": _encoded({d: old[d] for d in new}),
+        "new": _encoded(new),
+        "others": _encoded(others),
+    }
     write_atomically({notes / _DRAFT: json.dumps(pending).encode()})
     arguments = map(str, (Path(__file__).parents[2], root, notes, os.getpid()))
     # `subprocess.run` would kill the writer at Ctrl-C.
@@ -65,6 +80,7 @@ def complete(root: Path, notes: Path) -> bool:
         if pending["format"] != FORMAT:
             raise ValueError(f"it has format {pending['format']}")
         old, new = _decoded(pending["old"]), _decoded(pending["new"])
+        others = _decoded(pending.get("others", {}))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise GussetError(f"An interrupted bump's plan is unreadable: {error}. {way_out}") from None
     for directory in new:
@@ -74,6 +90,11 @@ def complete(root: Path, notes: Path) -> bool:
                 raise GussetError(
                     f"A bump was interrupted, and {directory}/{name} has changed since. {way_out}"
                 )
+    for name in (
+        name for name in others if (root / name).read_bytes() not in others[name].values()
+    ):
+        raise GussetError(f"A bump was interrupted, and {name} has changed since. {way_out}")
+    write_atomically({root / name: contents["new"] for name, contents in others.items()})
     replace_locks(root, new)
     path.unlink()
     return True

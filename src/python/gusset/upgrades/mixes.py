@@ -20,6 +20,7 @@ from gusset.model.stacks import lockfile
 from gusset.model.stacks.inheritance import binding_pins
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.stacks.project_pins import with_git_sources
 from gusset.model.stacks.sources import PINS_FILE, GitPins
 from gusset.model.stacks.stack import Stack
 from gusset.stacks.generate import generate
@@ -165,6 +166,16 @@ class _StackMix:
         stack, platforms = self.stack, self._platforms
         if undeclared:
             stack = self._without([change for change in undeclared if change.stack == stack.name])
+        if stack.followed:
+            both = (
+                Lock(stack, files, False).of_projects().git_sources
+                for files in (self.start, self.goal)
+            )
+            found = {
+                source.name: (source, extras) for sources in both for source, extras in sources
+            }
+            pinned = (n for n in found if n in pins.git_pins(stack, self._lock_for(n)))
+            stack = with_git_sources(stack, map(found.__getitem__, pinned))
         python = Lock(stack, self._lock_for(PYTHON), must_be_fresh=False).interpreter(platforms[0])
         own = (text for platform in platforms for text in self._constraints(platform))
         return replace(
@@ -197,11 +208,16 @@ class _StackMix:
             return source in pins.git_pins(stack, self._lock_for(source))
 
         required = [loosened(text) for text in stack.requirements if name_of(text) not in absent]
+        # A project's files are not Gusset's to rewrite.
+        of_projects = (
+            {name_of(t) for t in stack.followed.requirements} & names if stack.followed else set()
+        )
+        of_projects -= {*one_sided, *map(name_of, stack.overrides)}
         return replace(
             stack,
             requirements=(*required, *sorted(one_sided - absent)),
             test_runner=tuple(map(loosened, stack.test_runner)),
-            overrides=tuple(map(loosened, stack.overrides)),
+            overrides=(*map(loosened, stack.overrides), *sorted(of_projects)),
             constraints=(),
             exclude_newer="",
             git_sources=tuple(s for s in stack.git_sources if is_pinned(canonical_name(s.name))),

@@ -9,7 +9,7 @@ from gusset.files import Files, decode_text
 from gusset.model.locking import Policy
 from gusset.model.stacks.lockfile import Lock, parse_pins
 from gusset.model.stacks.stack import Stack
-from gusset.stacks.generate import generate
+from gusset.stacks.families import FamilyLocker, uv_locks_of
 from gusset.store.context import Context
 from gusset.upgrades import pins
 from gusset.upgrades.pins import PYTHON, Locks, PinKind
@@ -67,23 +67,33 @@ def newest(
 
 
 def _locked(context: Context, family: Sequence[Stack], old: Locks, scope: UpgradeScope) -> Locks:
-    locks = dict(old)
-    for stack in family:
-        files = old[stack.name]
+    def holding(stack: Stack) -> Stack:
         held = [
             pins.on_platform(platform, f"{pin.name}=={pin.version}")
-            for platform in pins.platforms(stack, files)
-            for pin in pins.packages(stack, files, platform).values()
+            for platform in pins.platforms(stack, old[stack.name])
+            for pin in pins.packages(stack, old[stack.name], platform).values()
             if pin.name in scope.hold and not pin.source
         ]
-        made = generate(
-            context,
-            replace(stack, constraints=(*stack.constraints, *held)),
-            Lock(stack, files, must_be_fresh=False),
-            _policy(stack, files, scope),
-            Lock(stack.parent, locks[stack.parent.name]) if stack.parent else None,
-        )
-        locks[stack.name] = pins.marked_fresh(stack, made.files)
+        return replace(stack, constraints=(*stack.constraints, *held))
+
+    # uv.lock must suit other platforms and extras too, so it decides how far an upgrade can go.
+    uv_locks = {}
+    for path, uv_lock in uv_locks_of(context, family).items():
+        names = (scope.only or uv_lock.names) & uv_lock.names - scope.hold
+        uv_locks[path] = uv_lock.upgraded(sorted(names) if scope.only or scope.hold else None)
+    declared = {stack.name: stack for stack in family}
+    results = FamilyLocker(
+        context,
+        list(map(holding, family)),
+        lambda stack: Lock(stack, old[stack.name], must_be_fresh=False),
+        lambda stack: _policy(stack, old[stack.name], scope),
+        uv_locks,
+    ).lock()
+    locks = dict(old)
+    for stack, made in results.items():
+        if isinstance(made, GussetError):
+            raise made
+        locks[stack.name] = pins.marked_fresh(declared[stack.name], made.files)
     return locks
 
 

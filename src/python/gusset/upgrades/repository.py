@@ -76,12 +76,6 @@ class Repository:
         names = sorted({*tracked, *untracked, ".pants.rc"})
         return [name for name in names if os.path.lexists(self.root / name)]
 
-    def lend_history(self, clone: Path) -> Path:
-        """Make a clone that has no files. Returns the build root's place in it."""
-        top = self._git("rev-parse", "--show-toplevel").rstrip("\n")
-        self._git("clone", "--quiet", "--shared", "--no-checkout", "--template=", top, str(clone))
-        return clone / self._git("rev-parse", "--show-prefix").rstrip("\n")
-
     def directory_at(self, commit: str, directory: str) -> dict[str, bytes]:
         paths = self._paths("ls-tree", "-r", "--name-only", commit, "--", f"{directory}/")
         texts = {path: self._git("cat-file", "blob", f"{commit}:./{path}") for path in paths}

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.files import Files, sha256_of
-from gusset.git import git
+from gusset.git import git, lend_history
 from gusset.model import codec
 from gusset.model.builds import LOCAL_SOURCES
 from gusset.model.machine import network_variables
@@ -114,7 +114,9 @@ def scratch_copy(
     with store.scratch() as scratch, reaping(print, own_session=False) as reaper:
         scratch = scratch.resolve()
         reaper.delete(scratch)
-        root = repository.lend_history(scratch / "checkout")  # For versions that come from git.
+        root = lend_history(
+            repository.root, os.environ, scratch / "checkout"
+        )  # For versions that come from git.
         reaper.stop_pants(root, _GRACE_SECONDS)
         digest = _copy(repository, root)
         (scratch / LOCAL_SOURCES).symlink_to(root)

@@ -19,7 +19,7 @@ from pants.source.source_root import AllSourceRoots
 from gusset.backend import engine, processes
 from gusset.backend.goals.generate_lockfiles import by_resolve_name
 from gusset.backend.inputs.environments import contents_of
-from gusset.backend.inputs.generated_files import for_the_working_tree
+from gusset.backend.inputs.generated_files import for_the_working_tree, roots_on
 from gusset.backend.inputs.project_builds import BuiltProject, built, check_fit, with_metadata
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.inputs.shadows import announce, shadows_of
@@ -33,6 +33,7 @@ from gusset.model import codec, environments
 from gusset.model.platforms import host_platform
 from gusset.model.requests import BUILT_WHEELS
 from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.stack import Stack
 
 _NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
 _KEPT = "A build rewrites these tracked files. As after `pip install -e`, the virtualenv has yours:"
@@ -42,10 +43,13 @@ class ExportStacks(ExportRequest):
     pass
 
 
-async def _editable_projects(environment: Environment) -> list[BuiltProject]:
+async def _editable_projects(environment: Environment, stack: Stack) -> list[BuiltProject]:
     """Build the repository's projects. One that this stack cannot have is no reason to stop."""
     found = []
-    for project in (await all_projects()).built:
+    listed = {each.directory for each in stack.choice.projects}
+    for project in (
+        p for p in (await all_projects()).built if not listed or p.spec.directory in listed
+    ):
         try:
             (result,) = await built([project])
             check_fit(result, environment, host_platform())
@@ -75,7 +79,7 @@ async def export_stacks(
         shadows = await shadows_of(await contents_of(installable))
         shadowing = {path for shadow in shadows.shadows for path in shadow.files}
         await announce(shadows, locked.stack.address, shadowing)
-        projects = await _editable_projects(installable.environment)
+        projects = await _editable_projects(installable.environment, locked.stack)
         installable = await with_metadata(installable, projects)
         generated = await for_the_working_tree(projects)
         for path in generated.tracked:
@@ -84,7 +88,10 @@ async def export_stacks(
         request = environments.ExportRequest(
             installable.environment,
             os.path.join(root.path, dist.relpath, "export", relative),
-            tuple(os.path.normpath(os.path.join(root.path, top.path)) for top in source_roots),
+            tuple(
+                os.path.normpath(os.path.join(root.path, top))
+                for top in (*generated.first_roots, *await roots_on(locked.stack, source_roots))
+            ),
             tuple((editable.pin.name, editable.project.directory) for editable in projects),
             generated.obsolete,
         )

@@ -10,6 +10,7 @@ from pants.base.build_root import BuildRoot
 from pants.core.goals.generate_lockfiles import (
     GenerateLockfile,
     GenerateLockfileResult,
+    GenerateLockfilesSubsystem,
     KnownUserResolveNames,
     KnownUserResolveNamesRequest,
     RequestedUserResolveNames,
@@ -24,6 +25,7 @@ from pants.util.logging import LogLevel
 from gusset.backend import engine, processes
 from gusset.backend.images.bases import debian_base_to_lock
 from gusset.backend.inputs.projects import all_projects, tree_of
+from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions, SandboxMode
 from gusset.backend.stacks.builds import local_sources
@@ -33,7 +35,7 @@ from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
 from gusset.backend.targets.downloads import HuggingFaceRepo, RemoteFileTarget
 from gusset.backend.targets.fields import LockSourcesField
 from gusset.backend.targets.projects import BuildField, PythonProject
-from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField
+from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField, ProjectsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
 from gusset.model.sandboxes import LOCK_NAME
@@ -88,7 +90,11 @@ def known_names(
 
 @rule(desc="Generate locks", level=LogLevel.DEBUG)
 async def generate_locks(
-    requested: RequestedNames, targets: AllTargets, options: GussetOptions, root: BuildRoot
+    requested: RequestedNames,
+    targets: AllTargets,
+    options: GussetOptions,
+    root: BuildRoot,
+    goal: GenerateLockfilesSubsystem,
 ) -> UserGenerateLockfiles:
     known = by_resolve_name(targets)
     stacks, bases, images, repos, remote = [], [], [], [], []
@@ -103,6 +109,18 @@ async def generate_locks(
             repos.append(target.spec())
         elif isinstance(target, RemoteFileTarget):
             remote.append(target.spec())
+    # A TPU's packages are often on an index that a laptop or a mirror cannot reach.
+    optional = [each.name for each in stacks if each.accelerator == "tpu" and not goal.resolve]
+    for name, target in known.items():
+        if (
+            name not in requested
+            and target.get(ProjectsField).value
+            and any(each.followed for each in stacks)
+        ):
+            other = await stack_at(target.address)
+            if Path(root.path, other.lock_directory).is_dir() and _moves_with(other, stacks):
+                stacks.append(other)
+                optional += [name] if other.accelerator == "tpu" else ()
     sandbox = None
     if _has_a_sandbox(targets, options):
         sandbox = await sandbox_to_lock(targets, Path(root.path), asked=LOCK_NAME in requested)
@@ -122,7 +140,7 @@ async def generate_locks(
 
     descendants = []
     for name, target in known.items():
-        if name not in requested and target.get(ExtendsField).value:
+        if name not in {stack.name for stack in stacks} and target.get(ExtendsField).value:
             stack = await stack_at(target.address)
             descendants += [stack] if _descends(stack, stacks) else []
     sources = {source for stack in (*stacks, *descendants) for source in stack.local_sources}
@@ -142,6 +160,7 @@ async def generate_locks(
             tuple(repos),
             tuple(remote),
             sandbox,
+            tuple(optional),
         ),
         f"Lock {', '.join(owner.name for owner in owners)}",
         inputs=await local_sources(sources),
@@ -150,12 +169,29 @@ async def generate_locks(
     report, outputs = await processes.run_for_files(call)
     files = await engine.contents(await engine.unprefixed(outputs, NEW_LOCKS))
     await post("Changes to locks:", report.rstrip())
-    owners += (
-        s for s in descendants if any(path.startswith(f"{s.lock_directory}/") for path in files)
-    )
+    owners = [
+        owner
+        for owner in (*owners, *descendants)
+        if any(path.startswith(f"{owner.lock_directory}/") for path in files)
+    ]
     _write_locks(Path(root.path), owners, files)
+    if uv_locks := [item for item in files.items() if posixpath.basename(item[0]) == "uv.lock"]:
+        await write_last(LastWrites(tuple(uv_locks)))
     return UserGenerateLockfiles(
         WrittenLock(owner.name, owner.lock_directory, diff=False) for owner in owners
+    )
+
+
+def _moves_with(stack: Stack, others: Collection[Stack]) -> bool:
+    """Say whether a stack must keep the versions of some others, since it has their projects."""
+    uv_lock = stack.followed and stack.followed.uv_lock
+    return any(
+        (uv_lock and other.followed and other.followed.uv_lock == uv_lock)
+        or (
+            other.choice.projects == stack.choice.projects
+            and other.accelerator != stack.accelerator
+        )
+        for other in others
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pants.base.build_root import BuildRoot
 from pants.core.goals.package import BuiltPackage, BuiltPackageArtifact, PackageFieldSet
 from pants.core.util_rules.distdir import DistDir
+from pants.engine.fs import EMPTY_DIGEST
 from pants.engine.internals.options_parsing import _Options
 from pants.engine.rules import rule
 from pants.engine.target import Target
@@ -29,6 +30,9 @@ from gusset.backend.inputs.project_builds import (
 from gusset.backend.inputs.projects import Projects, tree_of
 from gusset.backend.notices import post_now
 from gusset.backend.options import GussetOptions
+from gusset.backend.stacks.declarations import stack_of
+from gusset.backend.stacks.locks import is_an_unlocked_tpu_stack
+from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.images import BaseField, ImageTagsField
 from gusset.backend.targets.projects import BuildField
 from gusset.backend.versions import Get
@@ -39,6 +43,7 @@ from gusset.model.images.image import SBOM_SUFFIX, SUMMARY_SUFFIX, PackageReques
 from gusset.model.projects import WHEEL, DistributionsRequest
 from gusset.model.references import local_name
 
+_UNLOCKED = "Not built, because their TPU stacks have no lock:"
 _FALLBACK = "Warning: do not release what was built from these projects:"
 
 
@@ -63,7 +68,9 @@ class ProjectFieldSet(PackageFieldSet):
 
 @rule(desc="Build a wheel and an sdist", level=LogLevel.DEBUG)
 async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltPackage:
-    (project,) = await built([projects.by_directory[target.address.spec_path]])
+    (project,) = await built(
+        [next(p for p in projects.built if p.spec.name == target.address.target_name)]
+    )
     tree, environment = await tree_of(project.project), await build_environment(project.project)
     paths = {*tree.paths, *(await Get(WorkingTree)).files.keys() & project.contents.read}
     tree = replace(tree, paths=tuple(sorted(paths - project.leftovers)))
@@ -87,13 +94,18 @@ async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltP
 class Goals:
     publishes: bool
     only_publishes: bool
+    is_by_glob: bool  # The command line names no target by itself.
 
 
 @rule
 def read_goals(command_line: _Options) -> Goals:
     """Say whether this run publishes, which Pants does not tell the rules that package."""
     goals = list(command_line.options.goals)
-    return Goals("publish" in goals, goals == ["publish"])
+    return Goals(
+        "publish" in goals,
+        goals == ["publish"],
+        all(spec.endswith(":") for spec in command_line.options.specs),
+    )
 
 
 @rule(desc="Build an image", level=LogLevel.DEBUG)
@@ -105,6 +117,10 @@ async def package_image(
     dist: DistDir,
     goals: Goals,
 ) -> BuiltPackage:
+    stack = await stack_of((await engine.target(target.address, str(target.address)))[StackField])
+    if goals.is_by_glob and not goals.publishes and await is_an_unlocked_tpu_stack(stack):
+        await post_now(_UNLOCKED, f"- {target.address}. Run {stack.fresh_lock_command}")
+        return BuiltPackage(EMPTY_DIGEST, ())
     image = await prepare_image(target.address)
     place = DistPaths.of(target.address, root, dist)
     summary, sbom = place.stem + SUMMARY_SUFFIX, place.stem + SBOM_SUFFIX

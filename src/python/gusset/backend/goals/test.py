@@ -78,22 +78,22 @@ class Group:
 
 
 def _groups(batched: list[list[Target]]) -> list[Group]:
-    def key(tests: list[Target]) -> tuple[Address, ...]:
-        """Give the two halves of a `device_marker` one key."""
-        return tuple(test.address.parametrize({"using": "either"}) for test in tests)
+    """Tell the marked half of a `device_marker` of an unmarked one, at best on its own stack."""
 
-    def addresses(tests: list[Target]) -> tuple[Address, ...]:
-        return tuple(test.address for test in tests)
+    def key(tests: list[Target], **either: str) -> tuple[Address, ...]:
+        return tuple(test.address.parametrize({"using": "any", **either}) for test in tests)
 
-    half = {addresses(tests): tests[0].get(fields.TakesMarkedField).value for tests in batched}
-    unmarked = {key(t): addresses(t) for t in batched if half[addresses(t)] is False}
-    return [
-        Group(
-            RunRequest(own, unmarked.get(key(tests), ()) if half[own] else ()),
-            tests[0].get(fields.BatchTagField).value,
-        )
-        for tests, own in zip(batched, map(addresses, batched))
-    ]
+    unmarked = {}
+    for tests in (each for each in batched if each[0].get(fields.TakesMarkedField).value is False):
+        unmarked[key(tests)] = unmarked[key(tests, stack="any")] = tuple(t.address for t in tests)
+    groups = []
+    for tests in batched:
+        other: tuple[Address, ...] = ()
+        if tests[0].get(fields.TakesMarkedField).value:
+            other = unmarked.get(key(tests)) or unmarked.get(key(tests, stack="any"), ())
+        request = RunRequest(tuple(test.address for test in tests), other)
+        groups.append(Group(request, tests[0].get(fields.BatchTagField).value))
+    return groups
 
 
 async def _can_run_one(tests: Iterable[Target], options: TestOptions) -> bool:

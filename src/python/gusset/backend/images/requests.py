@@ -174,7 +174,7 @@ async def _sources(
     stack: Stack, packages: Iterable[Package], options: GussetOptions
 ) -> tuple[PackageOrigin, ...]:
     lock, _ = await read_lock(stack)
-    declared = {source.name: source for source in stack.git_sources}
+    declared = {source.name: source for source in stack.package_sources}
     sources = []
     for package in packages:
         if package.source in declared:

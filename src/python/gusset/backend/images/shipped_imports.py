@@ -196,7 +196,8 @@ def _refusal(unmet: Unmet, locked: LockedStack) -> str:
         )
     return (
         f"{module}, which is neither in the stack {stack.address} nor among the code that ships.\n"
-        f"If it is a package, add it to the stack's `requirements`, then run {stack.lock_command}\n"
+        f"If it is a package, add it to {stack.place_for_requirements}, then run "
+        f"{stack.lock_command}\n"
         "If it is your own code, see that git does not ignore it, and that your project's wheel or "
         "a python_sources() target has it."
     )

@@ -26,6 +26,7 @@ from gusset.backend.patterns import Patterns, literal
 from gusset.backend.targets.projects import BuildField, PackagesField, PythonProject
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
+from gusset.errors import GussetError
 from gusset.files import decode_leniently, directories_of
 from gusset.inference import data, repository_files
 from gusset.inference.data import FileIndex
@@ -56,6 +57,11 @@ class Shipment:
     undeclared: set[str] = field(default_factory=set)  # The data that no target owns.
     untracked: set[str] = field(default_factory=set)
 
+    @property
+    def namespaces(self) -> set[str]:
+        """The __init__.py files that its projects' wheels leave out."""
+        return {path for project in self.projects for _, path in project.namespaces}
+
 
 async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject, ...]:
     """Add the repository's other projects that these require, as pip would install them."""
@@ -74,9 +80,7 @@ async def _gather(user: Address, roots: Sequence[Address]) -> tuple[Shipment, di
     ours, known = await Get(FirstParty), await all_projects()
     closure = [target for target in await closure_of(roots) if target in allowed]
     named = [t for t in closure if isinstance(t, PythonProject) and t[BuildField].value]
-    whole = await _with_required(
-        await built(known.by_directory[t.address.spec_path] for t in named)
-    )
+    whole = await _with_required(await built(known.by_directory[t.spec().directory] for t in named))
     members = {name: path for project in whole for name, path in project.contents.code}
     if named:
         starts, taken_out = set(roots) - {target.address for target in named}, set[Address]()
@@ -161,12 +165,24 @@ async def _entries(placed: Mapping[str, str], tree: WorkingTree) -> dict[str, Fi
 async def _add_declared(shipment: Shipment) -> tuple[frozenset[str], tuple[str, ...]]:
     """Add the files that targets own. Returns their paths and their source roots."""
     sources = await engine.python_sources(shipment.targets)
-    shipment.code = await engine.entries((await engine.without_source_roots(sources)).digest)
-    paths = sources.source_files.snapshot.files
-    for path in paths:  # Of `files`, and of all else without a source root, the path stays.
-        names = (path.removeprefix(f"{root}/") for root in sorted(sources.source_roots)[::-1])
-        shipment.origins[next((n for n in names if n != path and n in shipment.code), path)] = path
-    return frozenset(paths), sources.source_roots
+    files, roots = sources.source_files, sorted(sources.source_roots, reverse=True)
+    unrooted, left_out = set(files.unrooted_files), shipment.namespaces
+    for path, entry in (await engine.entries(files.snapshot.digest)).items():
+        # Of `files`, and of all else without a source root, the path stays.
+        within = (root for root in roots if path.startswith(f"{root}/") and path not in unrooted)
+        name = path.removeprefix(f"{next(within, '')}/")
+        if path in left_out:
+            continue
+        if (
+            shipment.code.setdefault(name, replace(entry, path=name)).file_digest
+            != entry.file_digest
+        ):
+            raise GussetError(
+                f"{shipment.origins[name]} and {path} would both be shipped as {name}. Rename one, "
+                "or ship them apart."
+            )
+        shipment.origins[name] = path
+    return frozenset(files.snapshot.files), sources.source_roots
 
 
 async def _add_generated(shipment: Shipment) -> None:
@@ -192,7 +208,7 @@ async def _add_repository_files(user: Address, shipment: Shipment, excluded: Pat
     listed = {*(await Get(OwnFiles)).paths, *tree.unfollowable_links}
     paths = set(await _for_programs(listed, excluded))
     paths.difference_update(*(project.leftovers for project in shipment.projects))
-    paths -= await _not_in_wheels(shipment, paths)
+    paths -= await _not_in_wheels(shipment, paths) | shipment.namespaces
     names = {*shipment.origins, *shipment.code}
     taken = names | directories_of(names)
     for path in (path for path in paths if shipment.origins.get(path, "") != path):
@@ -229,8 +245,9 @@ async def shipment_of(
     if copies_all:
         beside = {n: path for n, path in beside.items() if not _looks_like_a_credential(tree, path)}
     kept = {*excluded.outside(beside.values()), *Patterns(exclude_data).outside(of_wheels)}
+    namespaces = shipment.namespaces
     for name, path in (beside | members).items():
-        if path in kept or path.endswith(data.PYTHON):
+        if (path in kept or path.endswith(data.PYTHON)) and path not in namespaces:
             shipment.origins.setdefault(name, path)
     await _add_generated(shipment)
     apart = await _add_repository_files(user, shipment, excluded) if copies_all else set()

@@ -166,7 +166,7 @@ def find_project_code(
     request: ProjectCodeRequest, projects: Projects, ours: FirstParty
 ) -> ProjectCode:
     target, modules = request.project, ours.modules
-    directory = target.address.spec_path
+    directory = target.spec().directory
     project = projects.by_directory[directory]
     own = [path for path in modules.below(directory) if projects.holding(path) == project]
     chosen = []

@@ -8,9 +8,11 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import combinations
 from pathlib import Path
 
 from packaging.version import Version
+from pants.backend.python.target_types import PythonSourceField
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.fs import Digest
@@ -24,7 +26,7 @@ from gusset import git
 from gusset.backend import engine, processes
 from gusset.backend.inputs.projects import OwnProject, all_projects, tree_of
 from gusset.backend.stacks.builds import Installable
-from gusset.backend.stacks.locks import read_lock
+from gusset.backend.stacks.locks import LockedStack, read_lock
 from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.versions import Get, MultiGet
 from gusset.backend.working_tree import Status, WorkingTree
@@ -45,9 +47,13 @@ from gusset.model.projects import (
     ProjectWheel,
     ProjectWheelRequest,
     fingerprint,
+    shared_module_error,
 )
 from gusset.model.sandboxes import BUILD_PACKAGES, Sandbox
 from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name
+from gusset.model.stacks.project_pins import RULE, chosen_requirements
+from gusset.model.stacks.stack import Stack
+from gusset.quoting import first_few
 
 _ABI = re.compile(r"\.cpython-[\w-]+(?=\.so$)")  # pip may have built for another Python.
 # These count as untracked even without git.
@@ -66,6 +72,12 @@ class Build:
 class BuiltProject(Build):
     project: Project
     leftovers: frozenset[str]  # What other builds, such as pip's, left in the working tree.
+    # The tracked __init__.py files that its wheel leaves out, by their names there.
+    namespaces: Pairs
+
+    @cached_property
+    def members(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self.contents.code)
 
     @cached_property
     def packages(self) -> set[str]:
@@ -179,6 +191,17 @@ async def _leftovers(request: ProjectWheelRequest, untracked: set[str]) -> froze
     return found
 
 
+def _namespaces(code: Pairs, paths: Iterable[str]) -> Pairs:
+    markers = {
+        (f"{package}/__init__.py", f"{path.removesuffix(name)}{package}/__init__.py")
+        for name, path in code
+        if name.endswith(".py")
+        for package in ancestors(name)[:-1]
+    }
+    shipped, tracked = dict(code), set(paths)
+    return tuple(sorted(each for each in markers if each[0] not in shipped and each[1] in tracked))
+
+
 @rule
 async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoots) -> BuiltProject:
     project, files = own.spec, await tree_of(own.spec)
@@ -209,7 +232,10 @@ async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoot
     while True:
         build = await Get(Build, ProjectWheelRequest, request)
         if (wider := await _reading(request, build.contents.read, tree)) == request:
-            return BuiltProject(**vars(build), project=project, leftovers=leftovers)
+            namespaces = _namespaces(build.contents.code, files.paths)
+            return BuiltProject(
+                **vars(build), project=project, leftovers=leftovers, namespaces=namespaces
+            )
         request = wider
 
 
@@ -217,9 +243,40 @@ async def built(projects: Iterable[OwnProject]) -> tuple[BuiltProject, ...]:
     return await MultiGet(Get(BuiltProject, OwnProject, each) for each in projects)
 
 
-async def built_for(closure: Iterable[Target]) -> tuple[BuiltProject, ...]:
+async def built_for(closure: Collection[Target]) -> tuple[BuiltProject, ...]:
+    """Build the projects whose metadata goes with some targets."""
     projects = await all_projects()
-    return await built(projects.installed_with(closure))
+    found = list(await built(projects.installed_with(closure)))
+    linking = [each for each in projects.built if each.linked]
+    files = (
+        t[PythonSourceField].file_path
+        for t in closure
+        if linking and t.has_field(PythonSourceField)
+    )
+    left = {
+        path for path in files if any(is_within(path, to) for each in linking for to in each.linked)
+    }
+    # Only a wheel says which of the projects that link to a file has it. Try the likely ones first.
+    words = {word for path in left for word in re.split(r"[\W_]", path.lower())}
+    likely = [
+        each for each in linking if words.issuperset(canonical_name(each.spec.name).split("-"))
+    ]
+    for candidates in (likely, linking):
+        for project in await built(candidates if left else ()):
+            if own := left.intersection(
+                path for _, path in (*project.contents.code, *project.namespaces)
+            ):
+                found.append(project)
+                left -= own
+    return tuple(dict.fromkeys(found))
+
+
+async def built_on(stack: Stack) -> tuple[BuiltProject, ...]:
+    """Build a stack's projects or, if it names none, all of the repository's."""
+    listed = {each.directory for each in stack.choice.projects}
+    return await built(
+        p for p in (await all_projects()).built if not listed or p.spec.directory in listed
+    )
 
 
 async def fallback_version(project: BuiltProject) -> str:
@@ -256,14 +313,37 @@ def check_fit(project: BuiltProject, environment: Environment, platform: Platfor
         )
 
 
+def _check_requirements(project: BuiltProject, locked: LockedStack) -> None:
+    """Refuse a lock that is stale in a way that only the project's build backend can show."""
+    stack, pins = locked.stack, locked.of_projects
+    before = dict(pins.requirements).get(project.project.directory)
+    now = chosen_requirements(project.contents.requires, stack.choice, pins.own)
+    if before is not None and before != now and RULE not in stack.waive:
+        changes = [
+            *(f"+ {r}" for r in now if r not in before),
+            *(f"- {r}" for r in before if r not in now),
+        ]
+        raise GussetError(
+            f"{stack.address}: its lock is stale: the requirements of {project.project.address} "
+            f"have changed ({first_few(changes, 5)}).\nRun {stack.lock_command}\n"
+            f'If its build gives other requirements each time, add waive=["{RULE}"].'
+        )
+
+
 async def with_metadata(
     installable: Installable, projects: Iterable[BuiltProject], platform: Platform = AMD64
 ) -> Installable:
     """Add projects to an environment, each in the place of any package of its name."""
     environment, wheels = installable.environment, [installable.wheels]
     pins = {pin.name: pin for pin in environment.packages}
+    projects = list(projects)
+    for one, other in combinations(projects, 2):
+        if error := shared_module_error(one.project, one.members, other.project, other.members):
+            raise error
     for project in projects:
         check_fit(project, environment, platform)
+        if installable.locked:
+            _check_requirements(project, installable.locked)
         pins[project.pin.name] = project.pin
         wheels.append(project.wheel)
     if len(wheels) == 1:

@@ -23,7 +23,7 @@ from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.errors import GussetError
 from gusset.inference import data, projects
-from gusset.inference.paths import ancestors, parent, within
+from gusset.inference.paths import ancestors, is_within, parent, within
 from gusset.model import sandboxes
 from gusset.model.mentions import Declaration, DeclarationRequest
 from gusset.model.projects import Project, ProjectTree
@@ -39,6 +39,7 @@ class OwnProject:
     is_built: bool
     metadata_globs: tuple[str, ...]
     declaration: Declaration
+    linked: tuple[str, ...]  # The directories elsewhere that its links lead to.
 
     def always_read(self, paths: Sequence[str]) -> list[str]:
         """Choose its declaration and its `metadata_files`."""
@@ -64,7 +65,7 @@ class Projects:
         found = set[str]()
         for target in closure if self.by_directory else ():
             if isinstance(target, PythonProject):
-                found.add(target.address.spec_path)
+                found.add(target.spec().directory)
             elif target.has_field(PythonSourceField) and (
                 project := self.holding(target[PythonSourceField].file_path)
             ):
@@ -92,8 +93,20 @@ async def tree_of(project: Project) -> ProjectTree:
     return await Get(ProjectTree, Project, project)
 
 
-async def _described(target: PythonProject) -> OwnProject:
-    directory, is_built = target.address.spec_path, target[BuildField].value
+@dataclass(frozen=True)
+class _LinkedDirectories:
+    pairs: tuple[tuple[str, str], ...]
+
+
+@rule
+def find_linked_directories(tree: WorkingTree) -> _LinkedDirectories:
+    return _LinkedDirectories(
+        tuple(pair for pair in tree.links.items() if pair[1] in tree.directories)
+    )
+
+
+async def _described(target: PythonProject, links: _LinkedDirectories) -> OwnProject:
+    directory, is_built = target.spec().directory, target[BuildField].value
     paths = [posixpath.join(directory, name) for name in projects.DECLARATIONS]
     files = await engine.contents(await engine.globbed(map(glob.escape, paths))) if is_built else {}
     if is_built and files.keys().isdisjoint(paths[:2]):
@@ -110,19 +123,24 @@ async def _described(target: PythonProject) -> OwnProject:
             cache_scope=ProcessCacheScope.SUCCESSFUL,
         )
     globs = (posixpath.join(directory, each) for each in target[MetadataFilesField].value)
-    return OwnProject(target.spec(), is_built, tuple(map(posixpath.normpath, globs)), declaration)
+    linked = (
+        to for at, to in links.pairs if is_within(at, directory) and not is_within(to, directory)
+    )
+    return OwnProject(
+        target.spec(), is_built, tuple(map(posixpath.normpath, globs)), declaration, tuple(linked)
+    )
 
 
 @rule
-async def find_projects(targets: AllTargets) -> Projects:
+async def find_projects(targets: AllTargets, links: _LinkedDirectories) -> Projects:
     found: dict[str, OwnProject] = {}
     for target in targets:
         if isinstance(target, PythonProject):
-            if other := found.get(target.address.spec_path):
+            if other := found.get(target.spec().directory):
                 raise GussetError(
                     f"{other.spec.address} and {target.address} are the same project. Remove one."
                 )
-            found[target.address.spec_path] = await _described(target)
+            found[target.spec().directory] = await _described(target, links)
     return Projects(FrozenDict(sorted(found.items())))
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Optional
 
 from pants.engine.fs import Digest
 from pants.engine.process import ProcessCacheScope
@@ -62,6 +63,8 @@ class Installable:
 
     environment: Environment
     wheels: Digest
+    # If the lock says what some projects required, to be held against their builds.
+    locked: Optional[LockedStack] = None
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,16 @@ class BuiltWheel:
 
 async def installable_of(locked: LockedStack, packages: Iterable[Package]) -> Installable:
     request = InstallableRequest(locked.stack, locked.platform, locked.interpreter, tuple(packages))
-    return await Get(Installable, InstallableRequest, request)
+    installable = await Get(Installable, InstallableRequest, request)
+    return replace(installable, locked=locked) if locked.of_projects.requirements else installable
 
 
-async def _check_overrides(options: GussetOptions) -> None:
+async def _check_overrides(stack: Stack, options: GussetOptions) -> None:
     """Refuse a misspelt `--gusset-source`, which would give a green run of the locked commit."""
     for name, value in options.source_overrides.items():
         targets = await engine.all_targets()
         known = {t.address.target_name for t in targets if isinstance(t, GitSourceTarget)}
+        known.update(source.name for source in stack.package_sources)
         if not value:
             raise GussetError("--gusset-source takes NAME=URL#REF, NAME=#REF or NAME=PATH.")
         if name not in known:
@@ -132,7 +137,7 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
 @rule
 async def make_installable(request: InstallableRequest, options: GussetOptions) -> Installable:
     """Build whatever in a slice has no wheel, and pin the wheels that result."""
-    await _check_overrides(options)
+    await _check_overrides(request.stack, options)
     stack, platform = request.stack, request.platform
     wanted = [pin for pin in request.packages if pin.needs_build]
     built = await MultiGet(

@@ -21,17 +21,19 @@ from gusset.backend.targets import sources as source_fields
 from gusset.backend.targets import stacks as fields
 from gusset.backend.targets.builds import BuildsField, build_settings
 from gusset.backend.targets.fields import StackField, invalid
-from gusset.backend.targets.projects import PythonProject
+from gusset.backend.targets.projects import BuildField, PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.versions import Get
 from gusset.errors import GussetError, choices
 from gusset.files import decode_leniently, decode_text
+from gusset.inference.paths import ancestors
 from gusset.model import codec
 from gusset.model.environments import PyprojectRequest
 from gusset.model.stacks.inheritance import inherit
 from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.stacks.project_pins import FollowRequest
 from gusset.model.stacks.sources import FILE_SUFFIXES, as_written
-from gusset.model.stacks.stack import GitSource, LocalSource, Patch, Stack
+from gusset.model.stacks.stack import Choice, GitSource, ListedProject, LocalSource, Patch, Stack
 from gusset.stacks.reading import requirement_files
 from gusset.stacks.reading.requirements import declared_requirement, normalise
 from gusset.vendors.registry import ACCELERATORS
@@ -74,12 +76,20 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
     sources = [source.name for source in git] + [source.name for source in local]
     sources += parent.source_names if parent else []
     supplied = {*map(name_of, overrides), *map(canonical_name, sources)}
-    requirements, constraints = await _from_files(target, supplied)
+    choice = await _choice(target, has_projects=bool(parent and parent.choice.projects))
+    by_uv = {*choice.files, *choice.test_files}
+    specs = [s for s in listed(fields.RequirementFilesField) if _beside(address, s) not in by_uv]
+    requirements, constraints = await _from_files(address, specs, supplied)
+    specs = [
+        s for s in listed(fields.TestRequirementFilesField) if _beside(address, s) not in by_uv
+    ]
+    from_test_files, more_constraints = await _from_files(address, specs, supplied)
+    constraints += more_constraints
     requirements += _normalised(
         listed(fields.RequirementsField), f"{address}: `requirements`", supplied
     )
     for_tests = _normalised(
-        (*Stack.test_runner, *listed(fields.TestRequirementsField)),
+        (*Stack.test_runner, *listed(fields.TestRequirementsField), *from_test_files),
         f"{address}: `test_requirements`",
         supplied,
     )
@@ -115,6 +125,7 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
             sorted((canonical_name(name), pattern) for name, globs in omitted for pattern in globs)
         ),
         pins_from=_beside(address, pins_from) if pins_from else "",
+        choice=choice,
     )
 
 
@@ -145,10 +156,9 @@ class _RequirementFile:
     constrains: bool
 
 
-async def _requirement_files(stack: Target) -> list[_RequirementFile]:
-    """Read a stack's `requirement_files` and all that they include, each after its includer."""
-    specs = stack.get(fields.RequirementFilesField).value or ()
-    wanted, found = [(_beside(stack.address, spec), False) for spec in specs], []
+async def _requirement_files(paths: Iterable[str]) -> list[_RequirementFile]:
+    """Read some files of requirements and all that they include, each after its includer."""
+    wanted, found = [(path, False) for path in paths], []
     for spec, constrains in wanted:  # It grows meanwhile.
         path, _, extras = spec.partition("[") if ".toml" in spec else (spec, "", "")
         content = await _content(path)
@@ -169,16 +179,18 @@ async def _is_a_project(directory: str) -> bool:
     return any(adaptor.type_alias == PythonProject.alias for _, adaptor in declared)
 
 
-async def _from_files(stack: Target, supplied: Collection[str]) -> tuple[list[str], list[str]]:
+async def _from_files(
+    stack: Address, specs: Iterable[str], supplied: Collection[str]
+) -> tuple[list[str], list[str]]:
     """Return the requirements and the constraints in a stack's `requirement_files`."""
     requirements, constraints = list[str](), list[str]()
-    files, siblings = await _requirement_files(stack), []
+    files, siblings = await _requirement_files(_beside(stack, spec) for spec in specs), []
     for file in files:
         if file.path.endswith(".toml") and await _is_a_project(posixpath.dirname(file.path)):
             siblings.append((file.path, decode_text(file.content or b"", file.path)))
     for file in files:
         if file.content is None:
-            raise _unreadable(file.path, stack.address, "requirement_files")
+            raise _unreadable(file.path, stack, "requirement_files")
         if file.path.endswith(".toml"):
             text, names = decode_text(file.content, file.path), tuple(sorted(supplied))
             requirements += await processes.run(
@@ -190,6 +202,63 @@ async def _from_files(stack: Target, supplied: Collection[str]) -> tuple[list[st
             parsed = requirement_files.parse_text(file.path, file.content, supplied)
             (constraints if file.constrains else requirements).extend(parsed.requirements)
     return requirements, constraints
+
+
+async def _choice(stack: Target, *, has_projects: bool) -> Choice:
+    """Read what a stack takes of its projects. It `has_projects` if it inherits some."""
+    projects = []
+    for spec in stack[fields.ProjectsField].value or ():
+        target = await referenced(spec, stack.address, "projects", PythonProject)
+        own = target.spec()
+        projects.append(
+            ListedProject(
+                own.directory, own.name, own.python, own.requires, target[BuildField].value
+            )
+        )
+    names = [
+        tuple(sorted(set(map(canonical_name, stack[field].value or ()))))
+        for field in (fields.ExtrasField, fields.TestGroupsField)
+    ]
+    if not (projects or has_projects):
+        if any(names):
+            raise invalid(
+                "projects",
+                stack.address,
+                "is empty, so it has no extras or groups. Name a python_project.",
+            )
+        return Choice()
+    files = [
+        tuple(
+            _beside(stack.address, spec) for spec in stack[field].value or () if ".toml" not in spec
+        )
+        for field in (fields.RequirementFilesField, fields.TestRequirementFilesField)
+    ]
+    return Choice(tuple(dict.fromkeys(projects)), names[0], names[1], files[0], files[1])
+
+
+def _settings_files(projects: Iterable[ListedProject]) -> list[str]:
+    directories = {each for p in projects for each in (p.directory, *ancestors(p.directory))}
+    names = ("pyproject.toml", "uv.toml", "uv.lock", "tox.ini")
+    return [posixpath.join(directory, name) for directory in sorted(directories) for name in names]
+
+
+async def _followed(stack: Stack) -> Stack:
+    if not (choice := stack.choice).projects:
+        return stack
+    files = await _requirement_files((*choice.files, *choice.test_files))
+    for file in (file for file in files if file.content is None):
+        raise GussetError(
+            f"{stack.address} needs {file.path}, which is not a file in this repository, or is "
+            "ignored by git."
+        )
+    paths = (*_settings_files(choice.projects), *(file.path for file in files))
+    followed = await processes.run(
+        FollowRequest(stack.address, choice),
+        f"Read the projects of {stack.address}",
+        inputs=await engine.globbed(map(glob.escape, paths)),
+        cache_scope=ProcessCacheScope.SUCCESSFUL,
+    )
+    return replace(stack, followed=followed)
 
 
 async def _git_sources(specs: Iterable[str], owner: Address, alias: str) -> tuple[GitSource, ...]:
@@ -240,7 +309,14 @@ class NamedFiles:
 async def find_named_files(targets: AllTargets) -> NamedFiles:
     found = set[str]()
     for target in targets:
-        found.update(file.path for file in await _requirement_files(target))
+        for field in (fields.RequirementFilesField, fields.TestRequirementFilesField):
+            paths = (_beside(target.address, spec) for spec in target.get(field).value or ())
+            found.update(file.path for file in await _requirement_files(paths))
+        if target.get(fields.ProjectsField).value:
+            projects = (await _choice(target, has_projects=True)).projects
+            found.update(
+                path for path in _settings_files(projects) if path.endswith(("uv.lock", "uv.toml"))
+            )
         patches = target.get(source_fields.PatchesField).value or ()
         found |= {_beside(target.address, name) for name in patches if name.endswith(FILE_SUFFIXES)}
     return NamedFiles(frozenset(found))
@@ -267,6 +343,7 @@ async def read_stack(request: StackRequest) -> Stack:
         platforms=stack.platforms or Stack.platforms,
         glibc=stack.glibc or Stack.glibc,
     )
+    stack = await _followed(stack)
     while chain:
-        stack = inherit(stack, await _declared(chain.pop(), stack))
+        stack = await _followed(inherit(stack, await _declared(chain.pop(), stack)))
     return stack

@@ -17,6 +17,7 @@ from gusset.model.stacks.inheritance import check_pins
 from gusset.model.stacks.lock_directories import is_lock_name
 from gusset.model.stacks.lockfile import Lock, check_size
 from gusset.model.stacks.pins import Interpreter
+from gusset.model.stacks.project_pins import ProjectPins, with_git_sources
 from gusset.model.stacks.slices import Slicer
 from gusset.model.stacks.stack import Lockable, Stack
 
@@ -36,6 +37,7 @@ class LockedStack:
     interpreter: Interpreter
     lock_digest: Digest
     slicer: Slicer = field(compare=False)
+    of_projects: ProjectPins
 
 
 async def locked_stack(stack: Stack, platform: Platform) -> LockedStack:
@@ -59,6 +61,11 @@ async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
     return Lock(owner, {path[start:]: content for path, content in files.items()}), digest
 
 
+async def is_an_unlocked_tpu_stack(stack: Stack) -> bool:
+    """Say whether locking has left a stack out. That stops only what asks for it by name."""
+    return stack.accelerator == "tpu" and not (await read_lock(stack))[0].files
+
+
 def require_platform(owner: Lockable, platforms: Iterable[str], platform: Platform) -> None:
     if platform.name not in platforms:
         raise GussetError(
@@ -76,4 +83,8 @@ async def read_locked_stack(request: LockedStackRequest) -> LockedStack:
     if parent := stack.parent:
         parent_lock, _ = await read_lock(parent)
         check_pins(stack, packages, parent_lock.packages(platform))
-    return LockedStack(stack, platform, lock.interpreter(platform), digest, Slicer(packages))
+    of_projects = lock.of_projects()
+    if of_projects.git_sources:
+        stack = with_git_sources(stack, of_projects.git_sources)
+    interpreter = lock.interpreter(platform)
+    return LockedStack(stack, platform, interpreter, digest, Slicer(packages), of_projects)

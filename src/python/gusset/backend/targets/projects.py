@@ -1,6 +1,8 @@
 """`python_project`."""
 
-from pants.engine.target import COMMON_TARGET_FIELDS, BoolField, Dependencies, Target
+import posixpath
+
+from pants.engine.target import COMMON_TARGET_FIELDS, BoolField, Dependencies, StringField, Target
 from pants.util.strutil import help_text
 
 from gusset.backend.targets.fields import ListField
@@ -48,6 +50,16 @@ class MetadataFilesField(ListField):
     )
 
 
+class DirectoryField(StringField):
+    alias = "directory"
+    default = "."
+    value: str
+    help = (
+        "Where the project is, below the BUILD file. It is for a project that cannot have a BUILD "
+        "file of its own, as in a submodule."
+    )
+
+
 class BuildField(BoolField):
     alias = "build"
     default = True
@@ -61,13 +73,16 @@ class PythonProject(Target):
     alias = "python_project"
     core_fields = (
         *COMMON_TARGET_FIELDS,
-        *(BuildField, BuildPythonField, BuildRequiresField),
+        *(DirectoryField, BuildField, BuildPythonField, BuildRequiresField),
         *(PackagesField, MetadataFilesField, Dependencies),
         *SANDBOX_FIELDS,
     )
     help = help_text(
         """
         The Python package whose `pyproject.toml` or `setup.py` is beside this BUILD file.
+
+        Each Python file below it that no other target has is a `python_source`, with the address
+        that a BUILD file in its directory would give it.
 
         Its metadata, console scripts, entry points and generated files go wherever any Python file
         below it goes, as after `pip install -e`. To depend on the target is to depend on all of
@@ -79,9 +94,14 @@ class PythonProject(Target):
     def spec(self) -> Project:
         origin = f"{self.address}: `build_requires`"
         requires = sorted({normalise(text, origin) for text in self[BuildRequiresField].value})
+        own = self.address.spec_path
+        directory = posixpath.normpath(
+            posixpath.join(own, self[DirectoryField].value)
+        ).removesuffix(".")
         return Project(
-            self.address.spec_path,
+            directory,
             self.address.target_name,
             self[BuildPythonField].value,
             tuple(requires),
+            None if directory == own else own,
         )

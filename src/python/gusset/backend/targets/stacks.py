@@ -86,8 +86,40 @@ class RequirementFilesField(ListField):
     help = (
         "Files to take more requirements from, relative to the BUILD file: `requirements.in` or "
         "`requirements.txt`, with their `-r` and `-c` includes, and `pyproject.toml`. Add extras "
-        "or dependency groups as `pyproject.toml[train,dev]`."
+        "or dependency groups as `pyproject.toml[train,dev]`. In a stack with `projects`, uv reads "
+        "the first two kinds, which may then name indexes, git repositories and `-e` projects."
     )
+
+
+class ProjectsField(ListField):
+    alias = "projects"
+    help = help_text(
+        """
+        The addresses of the `python_project` targets whose requirements the stack has.
+
+        uv reads their files with its own settings, sources and indexes, and the lock is stale
+        once those change. If they have a uv.lock, the stack takes its versions. Only a build
+        backend is asked what setup.py or dynamic metadata requires. Poetry's tables count too.
+        """
+    )
+
+
+class ExtrasField(ListField):
+    alias = "extras"
+    help = "The extras or dependency groups of the `projects` that ship, such as `gpu`."
+
+
+class TestGroupsField(ListField):
+    alias = "test_groups"
+    help = (
+        "The dependency groups or extras of the `projects` that only tests, runs and exports get. "
+        "`tox` names the `deps` of tox's default environment, and `hatch-NAME` one of Hatch's."
+    )
+
+
+class TestRequirementFilesField(ListField):
+    alias = "test_requirement_files"
+    help = "Like `requirement_files`, for what only tests, runs and exports get."
 
 
 class PinsFromField(StringField):
@@ -189,7 +221,13 @@ class AcceleratorStack(Target):
     core_fields = (
         *COMMON_TARGET_FIELDS,
         *(AcceleratorField, PythonField, StackPlatformsField, GlibcField, ExtendsField),
-        *(RequirementsField, RequirementFilesField, TestRequirementsField),
+        *(ProjectsField, ExtrasField, TestGroupsField),
+        *(
+            RequirementsField,
+            RequirementFilesField,
+            TestRequirementsField,
+            TestRequirementFilesField,
+        ),
         *(PinsFromField, ExcludeNewerField),
         *(OverridesField, ExcludesField, SubstitutesField, PackageIndexesField, WaiveField),
         *(GitSourcesField, LocalSourcesField, BuildsField, OmitFilesField, LockSourcesField),

@@ -115,7 +115,7 @@ class DeviceMarkerField(PatternField):
         The pytest marker of the cases that need `devices`, which is then 1 by default. The other
         cases run on the CPU. A file has a target for each half, such as `@stack=cuda,using=gpu`.
 
-        If `stacks` has a GPU or TPU stack, the marked cases run on those stacks alone.
+        If `stacks` has both CPU and other stacks, each kind runs only its own half.
         """
     )
 

@@ -53,14 +53,15 @@ from gusset.vendors.registry import vendor_of
 
 
 def _halves(
-    fields: dict[str, Any], need: Need, has_a_device_stack: bool
+    fields: dict[str, Any], need: Need, on_cpus: list[bool]
 ) -> Iterator[tuple[Need, dict[str, Any]]]:
-    """Split a test on one stack by its `device_marker`."""
-    if not fields.get(DeviceMarkerField.alias) or (need.devices == 1 and not has_a_device_stack):
+    """Split a test on one stack by its `device_marker`. `on_cpus` is about each of its stacks."""
+    if not fields.get(DeviceMarkerField.alias) or (need.devices == 1 and all(on_cpus)):
         yield need, fields
         return
-    yield replace(need, devices=0), {**fields, TakesMarkedField.alias: False}
-    if vendor_of(need) is not CPU or not has_a_device_stack:
+    if vendor_of(need) is CPU or not any(on_cpus):
+        yield replace(need, devices=0), {**fields, TakesMarkedField.alias: False}
+    if vendor_of(need) is not CPU or all(on_cpus):
         yield need, {**fields, TakesMarkedField.alias: True}
 
 
@@ -80,10 +81,10 @@ async def _variants(
     has_marker = DeviceMarkerField(fields.get(DeviceMarkerField.alias), owner).value
     devices = DevicesField(fields.get("devices"), owner).value or int(bool(has_marker))
     needs = [Need(stack.accelerator, devices) for stack in stacks]
-    has_a_device_stack = any(vendor_of(need) is not CPU for need in needs)
+    on_cpus = [vendor_of(need) is CPU for need in needs]
     variants = []
     for stack, whole in zip(stacks, needs):
-        for need, own in _halves(fields, whole, has_a_device_stack):
+        for need, own in _halves(fields, whole, on_cpus):
             kind, parameters = vendor_of(need).kind, {"stack": stack.name}
             if own.get(TakesMarkedField.alias):
                 parameters["using"] = "devices" if kind == CPU.kind else kind

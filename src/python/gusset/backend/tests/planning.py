@@ -28,7 +28,12 @@ from gusset.backend.options import MissingHardware
 from gusset.backend.stacks.builds import git_tree, installable_of
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.stacks.downloads import downloads_of
-from gusset.backend.stacks.locks import LockedStack, locked_stack, read_lock
+from gusset.backend.stacks.locks import (
+    LockedStack,
+    is_an_unlocked_tpu_stack,
+    locked_stack,
+    read_lock,
+)
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, TestImageField
 from gusset.backend.targets.workloads import WorkloadRow
@@ -275,7 +280,12 @@ async def plan_for(tests: list[Target], scope: Scope, options: TestOptions) -> P
         if obstacle := await _obstacle(tests, placement, options):
             return obstacle
         return await plan_workload(first, workload, placement, scope, options)
-    locked = await locked_stack(await stack_of(first[StackField]), host_platform())
+    stack = await stack_of(first[StackField])
+    if await is_an_unlocked_tpu_stack(stack) and options.named.files.isdisjoint(files_of(tests)):
+        placement = await placement_of(first, options.gusset)
+        if placement.shortfall and (obstacle := await _obstacle(tests, placement, options)):
+            return obstacle
+    locked = await locked_stack(stack, host_platform())
     is_downstream = first.has_field(fields.PackageField)
     upstream = await _upstream(first, locked, options) if is_downstream else None
     await check_marker(first)

@@ -14,9 +14,9 @@ from gusset.backend.execution.options import TestOptions, alteration_of
 from gusset.backend.inputs.data_files import file_at, read_files
 from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.inputs.pytest_config import pytest_config_for
+from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post_now
 from gusset.backend.targets.tests import SkipTestsField
-from gusset.backend.tests.last_writes import LastWrites, write_last
 from gusset.backend.tests.running import Run
 from gusset.backend.tests.shares import files_of
 from gusset.backend.versions import Get

@@ -218,9 +218,14 @@ async def _in_changed_projects(
         found += (
             target.address
             for target in (everything if makes or copies else ())
-            if is_within(target.residence_dir, project.spec.directory)
-            and (
-                isinstance(target, PythonProject) or (makes and target.has_field(PythonSourceField))
+            if (isinstance(target, PythonProject) and target.spec() == project.spec)
+            or (
+                makes
+                and target.has_field(PythonSourceField)
+                and any(
+                    is_within(target.residence_dir, each)
+                    for each in (project.spec.directory, *project.linked)
+                )
             )
         )
     return found

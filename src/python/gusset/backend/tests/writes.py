@@ -9,9 +9,9 @@ from pants.engine.fs import FileEntry
 
 from gusset.backend import engine
 from gusset.backend.execution.options import TestOptions
+from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post_now
 from gusset.backend.patterns import Patterns
-from gusset.backend.tests.last_writes import LastWrites, write_last
 from gusset.backend.tests.running import Run
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree

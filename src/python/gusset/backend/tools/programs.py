@@ -20,9 +20,8 @@ from pants.source.source_root import AllSourceRoots
 from gusset.backend import engine, processes
 from gusset.backend.inputs import own_code
 from gusset.backend.inputs.closures import closure_of
-from gusset.backend.inputs.generated_files import for_the_working_tree
-from gusset.backend.inputs.project_builds import built
-from gusset.backend.inputs.projects import all_projects
+from gusset.backend.inputs.generated_files import for_the_working_tree, roots_on
+from gusset.backend.inputs.project_builds import built_for, built_on
 from gusset.backend.inputs.shadows import namesakes_of
 from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
@@ -96,8 +95,7 @@ async def prepare_program(
     locked = await locked_stack(await stack_at(request.stack), host_platform())
     namesakes = await namesakes_of(request.stack, with_test_runner=True)
     closure = await closure_of([*request.code, *namesakes])
-    known = await all_projects()
-    projects = await built(known.installed_with(closure) if request.code else known.built)
+    projects = await built_for(closure) if request.code else await built_on(locked.stack)
     installable = await environment_for(locked, projects)
     generated = await for_the_working_tree(projects)
     virtualenv = await processes.run(
@@ -130,7 +128,10 @@ async def prepare_program(
         virtualenv,
         locked.stack.accelerator,
         devices,
-        roots if request.code else tuple(sorted(each.path for each in source_roots)),
+        (
+            *(() if copied else generated.first_roots),
+            *(roots if request.code else await roots_on(locked.stack, source_roots)),
+        ),
         request.arguments,
         tuple(variables.items()),
         request.program,

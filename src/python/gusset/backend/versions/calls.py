@@ -61,7 +61,6 @@ _OF_PANTS = {
     "Snapshot": f"{_FILES}:digest_to_snapshot",
     "SourcesPaths": f"{_GRAPH}:resolve_source_paths",
     "StrippedFileName": f"{_CORE}.stripped_source_files:strip_file_name",
-    "StrippedPythonSourceFiles": f"{_PYTHON}.util_rules.python_sources:strip_python_sources",
     "Targets": f"{_GRAPH}:resolve_targets",
     "TransitiveTargets": f"{_GRAPH}:transitive_targets",
     "UnexpandedTargets": f"{_GRAPH}:resolve_unexpanded_targets",

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from gusset.errors import GussetError
 from gusset.model.stacks.pins import Package, canonical_name, name_of
-from gusset.model.stacks.stack import GitSource, LocalSource, Stack
+from gusset.model.stacks.stack import Choice, GitSource, LocalSource, Stack
 
 T = TypeVar("T")
 
@@ -40,6 +40,13 @@ def inherit(parent: Stack, child: Stack) -> Stack:
         local_sources=_child_wins(parent.local_sources, child.local_sources, by_name),
         builds=_child_wins(parent.builds, child.builds, attrgetter("package")),
         parent=parent,
+        choice=Choice(
+            tuple(dict.fromkeys((*parent.choice.projects, *child.choice.projects))),
+            _union(parent.choice.extras, child.choice.extras),
+            _union(parent.choice.test_groups, child.choice.test_groups),
+            _union(parent.choice.files, child.choice.files),
+            _union(parent.choice.test_files, child.choice.test_files),
+        ),
     )
 
 
@@ -66,7 +73,7 @@ def check_pins(child: Stack, pins: Iterable[Package], parent_pins: Iterable[Pack
             raise GussetError(
                 f"{child.address}: its lock is stale: it has {pin}, and {child.parent.address}, "
                 f"which it extends, now has {theirs.version}.\n"
-                f"Run {child.lock_command} --gusset-keep-pins"
+                f"Run {child.lock_command}"
             )
 
 

@@ -8,7 +8,7 @@ from gusset.files import STAGED, Files, walk, write_atomically
 
 _NAME = re.compile(
     r"linux-(amd|arm)64\.txt|(bubblewrap|conda|debian|image|python)-linux-(amd|arm)64\.json"
-    r"|(files|sources)\.json|builds/[a-z0-9-]+\.txt|patches/[^/]+/\d\d+-[A-Za-z0-9.-]*\.patch"
+    r"|(files|projects|sources)\.json|builds/[a-z0-9-]+\.txt|patches/[^/]+/\d\d+-[A-Za-z0-9.-]*\.patch"
     rf"|(.*/)?{STAGED}"
 )
 

@@ -14,7 +14,14 @@ if TYPE_CHECKING:  # Every test's process imports this module.
     from gusset.model.stacks.stack import Stack
 
 # The rules in `stacks/checks.py`, by the names that `waive` takes. Vendors add their own.
-COMMON_RULES = ("jax-versions", "torch-versions", "platform-fallback", "empty-release", "twins")
+COMMON_RULES = (
+    "jax-versions",
+    "torch-versions",
+    "platform-fallback",
+    "empty-release",
+    "twins",
+    "project-requirements",
+)
 
 
 @dataclass(frozen=True)

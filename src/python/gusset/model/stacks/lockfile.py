@@ -14,6 +14,7 @@ from gusset.errors import GussetError
 from gusset.files import decode_text
 from gusset.model import codec, limits
 from gusset.model.platforms import Platform
+from gusset.model.stacks import project_pins
 from gusset.model.stacks.lock_directories import lock_paths
 from gusset.model.stacks.pins import (
     FOR_TESTS,
@@ -23,7 +24,7 @@ from gusset.model.stacks.pins import (
     Package,
     canonical_name,
 )
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Lockable, Stack
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ def interpreter_file(platform: Platform) -> str:
 
 def render_packages(owner: Lockable, packages: Iterable[Package]) -> bytes:
     lines = [
-        f"# Written by `{owner.lock_command}`. Do not edit.",
+        f"# Written by `{owner.fresh_lock_command}`. Do not edit.",
         f"# format: {FORMAT}",
         f"# inputs: {owner.inputs}",
     ]
@@ -129,7 +130,7 @@ def parse_pins(text: str) -> Iterator[ParsedPin]:
 
 
 def check_size(owner: Lockable, path: str, size: int) -> None:
-    fix = f"Restore it from git, or delete it and run {owner.lock_command}"
+    fix = f"Restore it from git, or delete it and run {owner.fresh_lock_command}"
     limits.LOCK_FILE.check(size, f"{owner.address}: {path}", fix)
 
 
@@ -166,12 +167,18 @@ class Lock:
         header = dict(re.findall(r"^# (format|inputs): (\w+)[ \t]*$", text, re.MULTILINE))
         self._check_header(name, header.get("format"), header.get("inputs"))
         try:
-            urls = self.owner.wheel_urls
+            urls = {**dict(self.of_projects().files), **self.owner.wheel_urls}
             packages = tuple(_package(entry, urls) for entry in parse_pins(text))
             _check_graph(packages)
         except ValueError as error:
             raise self.unusable(name, f"is damaged: {error}") from None
         return packages
+
+    def of_projects(self) -> project_pins.ProjectPins:
+        followed = self.owner.followed if isinstance(self.owner, Stack) else None
+        if not (followed and project_pins.FILE in self.files):
+            return project_pins.ProjectPins()
+        return self.json(project_pins.FILE, project_pins.ProjectPins).with_addresses(followed)
 
     def interpreter(self, platform: Platform) -> Interpreter:
         return self.json(interpreter_file(platform), Interpreter)
@@ -210,14 +217,20 @@ class Lock:
                 "Upgrade Gusset, or delete the file to lock again from nothing."
             )
         if self.must_be_fresh and inputs not in self.owner.fresh_inputs:
-            raise self.unusable(name, "is stale: the target has changed since it was written")
+            has_projects = isinstance(self.owner, Stack) and self.owner.followed
+            cause = (
+                "the target, its projects' requirements or uv.lock"
+                if has_projects
+                else "the target"
+            )
+            raise self.unusable(name, f"is stale: {cause} has changed since it was written")
 
     def unusable(self, name: str, problem: str) -> GussetError:
         has_pins = self.files and problem.startswith(("is stale", "is missing"))
+        owner = self.owner
         return GussetError(
-            f"{self.owner.address}: the lock {self.owner.lock_directory}/{name} {problem}.\n"
-            f"Run {self.owner.lock_command}"
-            + (" (add --gusset-keep-pins to move as little as possible)" if has_pins else "")
+            f"{owner.address}: the lock {owner.lock_directory}/{name} {problem}.\n"
+            f"Run {owner.fresh_lock_command}{' --gusset-keep-pins' if has_pins else ''}"
         )
 
 

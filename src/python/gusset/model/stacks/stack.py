@@ -38,8 +38,13 @@ class Lockable:
         return posixpath.join(self.directory, "locks", self.name)
 
     @property
-    def lock_command(self) -> str:
+    def fresh_lock_command(self) -> str:
         return f"./pants generate-lockfiles --resolve={self.name}"
+
+    @property
+    def lock_command(self) -> str:
+        """What to run after a change. It moves no more than it must."""
+        return self.fresh_lock_command
 
     @property
     def wheel_urls(self) -> dict[str, str]:
@@ -124,6 +129,7 @@ class BuildSettings:
     system_packages: tuple[str, ...] = ()
     network: bool = False
     unsandboxed: bool = False
+    is_isolated: bool = True  # Or else it is built against all of the stack's wheels.
 
     def inputs_document(self) -> Document:
         return document(
@@ -138,6 +144,46 @@ class BuildSettings:
             version=self.version,
             dependencies=self.dependencies,
         )
+
+
+@dataclass(frozen=True)
+class ListedProject:
+    """A `python_project` in a stack's `projects`."""
+
+    directory: str
+    name: str  # The target's.
+    python: str = "3.12"  # That builds it.
+    build_requires: tuple[str, ...] = ()
+    is_built: bool = True
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a stack takes of its projects."""
+
+    projects: tuple[ListedProject, ...] = ()
+    extras: tuple[str, ...] = ()  # Or groups.
+    test_groups: tuple[str, ...] = ()  # Or extras.
+    files: tuple[str, ...] = ()  # Of requirements, from the build root.
+    test_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Followed:
+    """What the files of a stack's projects say. uv reads them again when the stack is locked."""
+
+    digest: str  # Of all in them that can change the lock.
+    root: str = ""  # The directory whose settings uv goes by.
+    uv_lock_digest: str = ""  # If there is a uv.lock there.
+    requirements: tuple[str, ...] = ()  # Those that ship and need no backend, without URLs.
+    addresses: tuple[str, ...] = ()  # Of the repositories and files that they name.
+    builds: tuple[BuildSettings, ...] = ()  # As uv's settings have them.
+    # What uv found that they take from git, each with its extras. The lock has this.
+    git_sources: tuple[tuple[GitSource, tuple[str, ...]], ...] = ()
+
+    @property
+    def uv_lock(self) -> str:
+        return posixpath.join(self.root, "uv.lock") if self.uv_lock_digest else ""
 
 
 @dataclass(frozen=True)
@@ -163,6 +209,27 @@ class Stack(Lockable):
     omit_files: Pairs = ()  # (package, glob)
     pins_from: str = ""
     parent: Optional[Stack] = None  # The stack that it extends.
+    choice: Choice = Choice()
+    followed: Optional[Followed] = None  # If it has projects.
+
+    @property
+    def lock_command(self) -> str:
+        return f"{self.fresh_lock_command} --gusset-keep-pins"
+
+    @property
+    def all_requirements(self) -> tuple[str, ...]:
+        """Those that ship, as far as they are known without a build backend."""
+        return (*self.requirements, *(self.followed.requirements if self.followed else ()))
+
+    @property
+    def place_for_requirements(self) -> str:
+        return "the project's requirements" if self.followed else "the stack's `requirements`"
+
+    @property
+    def package_sources(self) -> tuple[GitSource, ...]:
+        """The git sources that are packages: its own, and then its projects'."""
+        found = self.followed.git_sources if self.followed else ()
+        return (*self.git_sources, *(source for source, _ in found))
 
     @property
     def wheel_urls(self) -> dict[str, str]:
@@ -173,16 +240,17 @@ class Stack(Lockable):
     def all_git_sources(self) -> tuple[GitSource, ...]:
         """The git sources that are packages, and those that only a build reads."""
         helpers = (source for build in self.builds for source in build.sources)
-        return tuple(dict.fromkeys([*self.git_sources, *helpers]))
+        return tuple(dict.fromkeys([*self.package_sources, *helpers]))
 
     @property
     def source_names(self) -> list[str]:
         """The targets that are built into packages."""
-        return [each.name for each in self.git_sources] + [each.name for each in self.local_sources]
+        return [s.name for s in self.package_sources] + [s.name for s in self.local_sources]
 
     def build_settings(self, *names: str) -> BuildSettings:
         """Find the `builds` entry by a package's name or, failing that, by its source's target."""
-        known = {build.package: build for build in self.builds}
+        builds = (*(self.followed.builds if self.followed else ()), *self.builds)
+        known = {build.package: build for build in builds}
         found = (known.get(canonical_name(name)) for name in names)
         return next(filter(None, found), BuildSettings(""))
 
@@ -210,4 +278,6 @@ class Stack(Lockable):
             git_sources=[source.inputs_document() for source in self.git_sources],
             local_sources=[source.inputs_document() for source in self.local_sources],
             builds=[build.inputs_document() for build in self.builds],
+            projects=self.followed and self.followed.digest,
+            uv_lock=self.followed and self.followed.uv_lock_digest,
         )

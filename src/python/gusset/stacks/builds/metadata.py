@@ -7,15 +7,16 @@ from dataclasses import dataclass, field, replace
 
 from gusset.errors import GussetError
 from gusset.model.builds import Recipe
-from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name, name_of
+from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name, name_of, url_of
 from gusset.model.stacks.slices import COMPANIONS, Slicer
 from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.model.stacks.stack import BuildSettings
-from gusset.stacks import substitutes
 from gusset.stacks.builds.wheel import BuildError, build_directory, build_system
 from gusset.stacks.reading.requirements import normalise, refuse_urls
+from gusset.stacks.resolving import substitutes
+from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
+from gusset.stacks.resolving.uv_output import UvError
 from gusset.stacks.sources.trees import check_out
-from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
 
 # No compiled code depends on these, so a build may use other versions of them than the stack has.
 _PACKAGING_TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
@@ -48,6 +49,8 @@ class MetadataReader:
         needs = [name for name in pins if package.name in pins[name].via]
         if settings.against is not None:
             needs = []
+        elif not settings.is_isolated:
+            needs = [pin.name for pin in Slicer(pins.values()).shipped()]
         return self._environment(package.name, requirements, settings, pins, needs)
 
     def _tree(self, package: Package) -> SourceTree:
@@ -111,8 +114,10 @@ class MetadataReader:
         origin, texts = f"{stack.address}: in {source}", headers.get_all("Requires-Dist", ())
         # A URL under an extra matters only if the extra is used, and then the index is tried.
         always = [text for text in texts if not re.search(r"\bextra\s*==", text)]
-        refuse_urls(always, origin, [*supplied, *stack.excludes])
-        requires = tuple(normalise(text, origin, [name_of(text)]) for text in texts)
+        # With projects, uv follows the address as it would for them.
+        kept = {t for t in always if stack.followed and url_of(t) and name_of(t) not in supplied}
+        refuse_urls(set(always) - kept, origin, [*supplied, *stack.excludes])
+        requires = tuple(t if t in kept else normalise(t, origin, [name_of(t)]) for t in texts)
         extras = tuple(headers.get_all("Provides-Extra", ()))
         return Metadata(canonical_name(headers["Name"]), headers["Version"], requires, extras)
 

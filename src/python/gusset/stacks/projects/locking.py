@@ -1,6 +1,7 @@
 """Pinning the interpreter and the packages that build a project."""
 
 import email.message
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +19,15 @@ from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
 from gusset.stacks.lock_updates import GeneratedLock, previous, report_changes
 from gusset.stacks.projects.checkouts import working_copy
+from gusset.stacks.reading.projects import ProjectFiles, list_files, workspace_root
 from gusset.stacks.reading.requirements import normalise
-from gusset.stacks.uv import ResolverInput, Uv, UvError
+from gusset.stacks.resolving.indexes import Indexes
+from gusset.stacks.resolving.uv import ResolverInput, Uv
+from gusset.stacks.resolving.uv_output import UvError
 from gusset.store.context import Context
+
+_metadata: dict[tuple[Path, str], email.message.Message] = {}
+_asking = threading.Lock()
 
 
 def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> GeneratedLock:
@@ -30,8 +37,10 @@ def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> 
     if not (python and _fits(python, project) and policy.keeps("python")):
         python = _interpreter(context, project)
     preferred = {name: version for name, version in before.items() if policy.keeps(name)}
-    with _with_build_requirements(context, root, tree, python, preferred) as (_, environment):
+    with _with_build_requirements(context, root, tree, python, preferred) as (build, environment):
         after = {pin.name: pin.version for pin in environment.packages}
+        if ProjectFiles.read(root, project.directory).is_dynamic:  # Its stacks are about to ask.
+            _metadata[root, project.directory] = _ask_for_metadata(build)
     files = {
         lockfile.interpreter_file(AMD64): lockfile.render_json(project, python),
         lockfile.packages_file(AMD64): lockfile.render_packages(project, environment.packages),
@@ -40,12 +49,23 @@ def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> 
     return GeneratedLock(files, report, frozenset({*after, "python"}))
 
 
-def core_metadata(context: Context, root: Path, tree: ProjectTree) -> email.message.Message:
-    """Ask the backend of a project that has no lock yet for its METADATA file."""
-    python = _interpreter(context, tree.project)
-    with _with_build_requirements(context, root, tree, python, {}) as (build, _):
-        name = build.hooks().prepare_metadata_for_build_wheel(str(build.output))
-        return email.message_from_string((build.output / name / "METADATA").read_text())
+def core_metadata(context: Context, root: Path, project: Project) -> email.message.Message:
+    """Ask a project's backend for its METADATA file, at the versions in its lock if it has one."""
+    with _asking:
+        if (root, project.directory) not in _metadata:
+            old = Lock.read(project, root)
+            preferred = {p.name: p.version for p in previous(Policy(), old.packages, AMD64) or ()}
+            python = previous(Policy(), old.interpreter, AMD64)
+            python = python if python and _fits(python, project) else _interpreter(context, project)
+            tree = ProjectTree(project, tuple(list_files(root, context.machine.client_environ())))
+            with _with_build_requirements(context, root, tree, python, preferred) as (build, _):
+                _metadata[root, project.directory] = _ask_for_metadata(build)
+    return _metadata[root, project.directory]
+
+
+def _ask_for_metadata(build: BuildDirectory) -> email.message.Message:
+    name = build.hooks().prepare_metadata_for_build_wheel(str(build.output))
+    return email.message_from_string((build.output / name / "METADATA").read_text())
 
 
 def _fits(python: Interpreter, project: Project) -> bool:
@@ -94,8 +114,10 @@ def _resolve(
     origin = f"{project.address}: its build requirements"
     texts = tuple(sorted(normalise(str(text), origin) for text in requirements))
     given = ResolverInput(texts, preferred=preferred, wheels_only=True)
+    top = workspace_root(Path(context.machine.build_root), project.directory)
+    indexes = Indexes.of(context, [top])
     with client_cache() as scratch:
-        uv = Uv(context, _as_a_stack(project), AMD64, python, python, scratch)
+        uv = Uv(context, _as_a_stack(project), AMD64, python, python, scratch, indexes=indexes)
         try:
             pins = uv.with_files(given, uv.solve(given))
         except UvError as error:

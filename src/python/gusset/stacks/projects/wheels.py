@@ -133,7 +133,9 @@ def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str
                 real = os.path.relpath(os.path.realpath(copy.root / path), copy.root.resolve())
                 is_used = trace.opened.counts[real] or not trace.opened.is_complete
                 if is_used and given.get(real, "").startswith(sha256(content).hexdigest()):
-                    copies[name], sources[name] = path, real
+                    # Behind a link to its directory, a module keeps the path that git has for it.
+                    copies[name] = real if f"/{real}".endswith(f"/{name}") else path
+                    sources[name] = real
                     break
             else:
                 made[name] = content

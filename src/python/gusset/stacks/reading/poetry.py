@@ -23,12 +23,15 @@ def variants(path: str, name: str, declared: Any) -> list[dict[str, Any]]:
 def requirements(path: str, name: str, declared: Any) -> Iterator[str]:
     for table in variants(path, name, declared):
         extras = f"[{','.join(table['extras'])}]" if table.get("extras") else ""
-        if url := _url(table):
+        if url := url_of(table):
             plain = f"{name}{extras} @ {url} "
         else:
             plain = name + extras + specifier(path, str(table.get("version", "*")))
-        marker = " and ".join(f"({clause})" for clause in _markers(path, table))
-        yield f"{plain}; {marker}" if marker else plain
+        yield f"{plain}; {condition}" if (condition := marker(path, table)) else plain
+
+
+def marker(path: str, table: Mapping[str, Any]) -> str:
+    return " and ".join(f"({clause})" for clause in _markers(path, table))
 
 
 def specifier(path: str, constraint: str) -> str:
@@ -36,7 +39,8 @@ def specifier(path: str, constraint: str) -> str:
     return ",".join(map("".join, _clauses(path, constraint.replace("||", "|").split("|")[-1])))
 
 
-def _url(table: Mapping[str, Any]) -> str:
+def url_of(table: Mapping[str, Any]) -> str:
+    """Spell the address of a dependency, or of one of uv's sources, as a requirement has it."""
     if "git" not in table:
         return str(table.get("url", ""))
     url = re.sub(r"^([\w.-]+@[^:/]+):", r"ssh://\1/", table["git"]).removeprefix("git+")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import email.message
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +18,8 @@ from gusset.stacks.reading.requirements import declared_requirement
 from gusset.stacks.reading.toml_files import entry
 
 Lists = dict[str, list[Any]]
+
+_ONLY_WITH_AN_EXTRA = re.compile(r"""( and )?\bextra\s*==\s*["']([^"']+)["'](?(1)|( and )?)""")
 
 
 @dataclass
@@ -63,6 +67,14 @@ def read(path: str, document: Mapping[str, Any]) -> Declared:
         *((name, _from_poetry(path, table, optional=False)) for name, table in tables),
         ("dev", entry(path, document, "tool.uv.dev-dependencies", list)),
         *lists("tool.pdm.dev-dependencies").items(),
+        *(
+            (
+                f"hatch-{name}",
+                [*table.get("dependencies", ()), *table.get("extra-dependencies", ())],
+            )
+            for name, table in entry(path, document, "tool.hatch.envs", dict).items()
+            if isinstance(table, dict)
+        ),
     ]
     for name, items in others:
         if items:
@@ -134,6 +146,18 @@ def requirements_of(
     )
     always = expander.items(project, project.dependencies or [])
     return list(dict.fromkeys([*always, *expander.selected(project, selected)]))
+
+
+def take_metadata(declared: Declared, metadata: email.message.Message) -> None:
+    """Complete a project with the METADATA file that its build backend wrote."""
+    declared.name, declared.dependencies = canonical_name(metadata["Name"]), []
+    declared.extras = {canonical_name(e): [] for e in metadata.get_all("Provides-Extra", ())}
+    for text in metadata.get_all("Requires-Dist", ()):
+        if match := _ONLY_WITH_AN_EXTRA.search(text):
+            plain = _ONLY_WITH_AN_EXTRA.sub("", text).rstrip("; ")
+            declared.extras.setdefault(canonical_name(match[2]), []).append(plain)
+        else:
+            declared.dependencies.append(text)
 
 
 def only_if(marker: object, requirement: str) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from packaging.markers import Marker
 
@@ -55,6 +56,15 @@ def included_files(path: str, content: bytes) -> list[tuple[str, bool]]:
     """List the files that `-r` and `-c` lines name, even if other lines are invalid."""
     includes = (_INCLUDE.fullmatch(line) for _, line in logical_lines(path, content))
     return [_included(path, include) for include in includes if include]
+
+
+def with_included(root: Path, paths: Iterable[str]) -> list[str]:
+    """List some files and all that they include, if those exist."""
+    found = list(paths)
+    for path in found:  # It grows meanwhile.
+        included = included_files(path, (root / path).read_bytes())
+        found += (name for name, _ in included if name not in found and (root / name).is_file())
+    return found
 
 
 def _included(path: str, include: re.Match[str]) -> tuple[str, bool]:

@@ -1,10 +1,14 @@
-"""Reading a project's TOML files, with errors that name the file."""
+"""A project's TOML files. An error in one names the file."""
 
+import json
 import sys
 from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from gusset.errors import GussetError
+from gusset.files import decode_text
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -21,6 +25,24 @@ def parse_toml(path: str, text: str) -> dict[str, Any]:
         return dict(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise GussetError(f"{path} is not TOML: {error}. Correct it.") from None
+
+
+def read_toml(root: Path, name: str) -> dict[str, Any]:
+    path = root / name
+    return parse_toml(name, decode_text(path.read_bytes(), name)) if path.is_file() else {}
+
+
+def to_toml(document: Mapping[str, Any]) -> str:
+    """Write a document for a program to read. The standard library has no writer."""
+    return "".join(f"{_inline(key)} = {_inline(value)}\n" for key, value in document.items())
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{_inline(k)} = {_inline(v)}' for k, v in value.items())}}}"
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_inline, value))}]"
+    return value.isoformat() if isinstance(value, date) else json.dumps(value, ensure_ascii=False)
 
 
 def entry(path: str, table: Mapping[str, Any], keys: str, kind: type[T]) -> T:

@@ -4,8 +4,9 @@ import json
 import re
 from contextlib import suppress
 from html.parser import HTMLParser
+from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote, urldefrag, urljoin, urlsplit
+from urllib.parse import quote, unquote, urldefrag, urljoin, urlsplit
 
 from gusset import urls
 from gusset.model.stacks.pins import canonical_name, filename_in
@@ -53,6 +54,11 @@ def locate(
 
 
 def _links(client: Client, index_url: str, project: str, may_be_flat: bool) -> _Links:
+    if may_be_flat and index_url.startswith("file:"):
+        directory = Path(unquote(urlsplit(index_url).path))
+        if directory.is_dir() and not (directory / project / "index.html").exists():
+            files = {path.name: path.as_uri() for path in directory.iterdir()}
+            return _Links(index_url, files, is_flat=True)
     if may_be_flat and urlsplit(index_url).path.endswith((".html", ".htm")):
         return _flat_links(client, index_url, project)
     path = f"{project}/index.html" if index_url.startswith("file:") else f"{project}/"

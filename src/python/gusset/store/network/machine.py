@@ -8,14 +8,18 @@ import re
 import socket
 import sys
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
 from gusset.errors import GussetError, choices
 from gusset.files import decode_text
 from gusset.model import handoff
 from gusset.model.machine import MachineSettings
+
+if TYPE_CHECKING:
+    from gusset.store.network.project_indexes import ProjectIndex
 
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
@@ -63,19 +67,36 @@ class Machine(MachineSettings):
         return url
 
     def named_index_url(self, name: str, user: str) -> str:
-        """Return the URL of an index in [gusset].indexes, with any login in uv's variables."""
+        """Return the URL of an index in [gusset].indexes, or of a project's by its label."""
         indexes = dict(self.indexes_option)
+        if "#" in name:
+            from gusset.store.network import project_indexes  # Few processes need TOML.
+
+            return self.project_index_url(project_indexes.labelled(Path(self.build_root), name))
         if name not in indexes:
             raise GussetError(
                 f"{user} uses the index {name!r}, which is not in [gusset].indexes. Add "
                 f'indexes = {{ "{name}" = "URL" }} under [gusset] in pants.toml. '
                 f"{choices(name, indexes)}"
             )
+        return self._with_login(name, indexes[name])
+
+    def project_index_url(self, index: "ProjectIndex") -> str:
+        """Return where this machine reaches a project's index. It may have a mirror of it."""
+        if is_public(index.declared):
+            return self.index_url
+        url = dict(self.indexes_option).get(index.name, index.declared)
+        if "://" not in url:
+            return Path(self.build_root, os.path.dirname(index.file), url).resolve().as_uri()
+        return self._with_login(index.name, url)
+
+    def _with_login(self, name: str, url: str) -> str:
+        """Add the login that uv's variables have for an index."""
         prefix = f"UV_INDEX_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
         login = [self.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
-        parts = urlsplit(indexes[name])
+        parts = urlsplit(url)
         if not any(login) or parts.username:
-            return indexes[name]
+            return url
         userinfo = ":".join(quote(part, safe="") for part in login)
         return parts._replace(netloc=f"{userinfo}@{parts.netloc}").geturl()
 
@@ -184,6 +205,12 @@ class Machine(MachineSettings):
         return alias
 
 
+def is_public(url: str) -> bool:
+    """Say whether a project's index is the one that clients use by default."""
+    return url.rstrip("/") in ("", _index_built_into_pip().rstrip("/"))
+
+
+@cache
 def _index_built_into_pip() -> str:
     """Ask the pip that Python keeps for venvs for its default, since Gusset names no registry."""
     sys.path += map(str, Path(os.__file__).parent.glob("ensurepip/_bundled/pip-*.whl"))

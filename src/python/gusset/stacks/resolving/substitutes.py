@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gusset.model.stacks.pins import Package, name_of
-from gusset.stacks.uv import Metadata, ResolverInput, Uv, UvError
+from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
+from gusset.stacks.resolving.uv_output import UvError
 
 Pins = dict[str, Package]
 
