@@ -172,12 +172,12 @@ class Resolver:
         return {name: replace(pin, via=tuple(sorted(causes(pin)))) for name, pin in pins.items()}
 
     def _without_twins_for_tests(self, pins: dict[str, Package]) -> dict[str, Package]:
-        """Test with the package that ships, where only the tests ask for another build of it."""
+        """Leave out a second build of a package, if only the tests ask for that."""
         shipped = {pin.name for pin in Slicer(pins.values()).shipped()}
         for kept, other in checks.twins(pins):
-            if kept.name in shipped and other.name not in shipped:
+            if other.name not in shipped:
                 self.uv.context.progress.warn(
-                    f"{self.uv.stack.address}: the tests get {kept.name}, which ships, in the "
+                    f"{self.uv.stack.address}: the tests get {kept.name} in the "
                     f"place of {other.name} ({other.reason}), since both own the same files. "
                     f'To say so yourself, add "{other.name}": "{kept.name}" to `substitutes`.'
                 )

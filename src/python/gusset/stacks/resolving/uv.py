@@ -406,7 +406,7 @@ def logins(context: Context) -> dict[str, str]:
 
 def pass_warnings_on(context: Context, said: str) -> None:
     for warning in re.findall(r"(?m)^warning: (.*(?:\n[ \t].*)*)", said):
-        if warning not in _passed_on:
+        if warning not in _passed_on and "does not contain any dependencies" not in warning:
             _passed_on.add(warning)
             context.progress.warn(f"uv: {' '.join(urls.redact(warning).split())}")
 
