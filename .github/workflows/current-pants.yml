@@ -39,10 +39,10 @@ jobs:
           printf '#!/bin/bash\nPANTS_VERSION=%q SCIE_BASE=%q exec %q "$@"\n' \
             "$VERSION" "$HOME/.cache/nce" "$(command -v pants)" >"$RUNNER_TEMP/pants"
           chmod +x "$RUNNER_TEMP/pants"
-      - name: The backend's tests and the tutorial
+      - name: The backend's tests and the guide
         run: |
           GUSSET_TEST_PANTS=$RUNNER_TEMP/pants \
-            ./pants test tests/gusset/backend: tests/gusset/adoption/test_tutorial.py
+            ./pants test tests/gusset/backend: tests/gusset/adoption/test_guide.py
       - name: The image has the same digest
         run: |
           ./pants package images:jax-cuda

@@ -1,4 +1,4 @@
-# What the other workflows call: choose the lanes, run them, and report. docs/ci.md has more.
+# What the other workflows call: choose the lanes, run them, and report. docs/reference/ci.md has more.
 # Inputs reach the shell only through variables, so that none can become a command.
 # A project may take its version from git's tags, so each job that builds one fetches the history.
 name: Tests

@@ -4,7 +4,7 @@ accelerator_tests(
     dependencies=["src/python/gusset:as-files"],
     overrides={
         "test_init.py": {"dependencies": ["//:git-attributes"]},
-        ("test_plain_pants.py", "test_tutorial.py"): {"tags": slow()},
-        "test_tutorial.py": {"dependencies": ["//:packaging", "docs:tutorial"], "timeout": 1200},
+        ("test_plain_pants.py", "test_guide.py"): {"tags": slow()},
+        "test_guide.py": {"dependencies": ["//:packaging", "docs:manual"], "timeout": 1200},
     },
 )

@@ -8,7 +8,7 @@ from tests.support.adoption import snapshot
 
 @pytest.fixture
 def init(tmp_path, capsys):
-    """Writes some files, runs `gusset init`, and checks that it changed none that was there."""
+    """Writes some files, runs `gusset init`, and checks that it only added to git's own."""
 
     def run(files=None, *flags, status=0):
         for name, text in (files or {}).items():
@@ -17,9 +17,9 @@ def init(tmp_path, capsys):
         before = snapshot(tmp_path)
         assert main(Path(), ["init", str(tmp_path), *flags]) == status
         after = snapshot(tmp_path)
-        assert (
-            after == before if status else "--upgrade" in flags or before.items() <= after.items()
-        )
+        assert not status or after == before
+        for name, old in before.items() if "--upgrade" not in flags else ():
+            assert after[name].startswith(old) if name.startswith(".git") else after[name] == old
         return "".join(capsys.readouterr())
 
     return run

@@ -16,7 +16,7 @@ from tests.support.stores import OUTER
 
 
 def test_it_links_the_requirements_and_a_second_run_writes_nothing(init, tmp_path):
-    output = init(
+    init(
         {
             "requirements.in": "\ufeffJAX[cuda12]>=0.8\r\n-r more/extra.txt\r\n".encode("utf-8"),
             "more/extra.txt": "Py_YAML  # a comment\n-c ../limits.txt\n",
@@ -31,29 +31,30 @@ def test_it_links_the_requirements_and_a_second_run_writes_nothing(init, tmp_pat
         "name": "cuda12",
         "accelerator": "cuda12",
         "python": "3.11",
+        "projects": [f"//:{targets(tmp_path / 'BUILD')['python_project']['name']}"],
         "requirement_files": ["../requirements.in"],
         "pins_from": "../requirements.txt",
     }
     assert not (tmp_path / "3rdparty/requirements.txt").exists()
-    assert "  /.pids/" in output and "/dist/" not in output
+    ignored = (tmp_path / ".gitignore").read_text()
+    assert "\n/.pids/\n" in ignored and ignored.count("dist/") == 1
     assert os.access(tmp_path / "pants", os.X_OK)
-    assert "Wrote" not in init()
+    before = snapshot(tmp_path)
+    assert "Wrote" not in init() and snapshot(tmp_path) == before
 
 
-def test_lines_that_a_stack_cannot_take_are_named_and_the_rest_are_copied(init, tmp_path):
+def test_a_file_of_requirements_is_never_copied(init, tmp_path):
     lines = [
         "--extra-index-url https://me:canary@host.test/simple",
         "t5x @ git+https://me:canary@host.test/t5x",
-        "rich; python_version > '3.8'",
-        "-r missing.txt",
-        "numpy>=2",
+        "numpy>=2; python_version > '3.8'",
+        "rich",
     ]
     output = init({"requirements.txt": "\n".join(lines)})
     stack = targets(tmp_path / "3rdparty/BUILD")["accelerator_stack"]
-    assert stack["requirements"] == ["numpy>=2", 'rich; python_version > "3.8"']
-    assert all(f"requirements.txt:{number}" in output for number in (1, 2, 4))
+    assert stack["requirement_files"] == ["../requirements.txt"] and "requirements" not in stack
     assert "canary" not in output
-    assert 'metadata.files("numpy")' in (tmp_path / "tests/smoke/test_stack.py").read_text()
+    assert 'metadata.files("rich")' in (tmp_path / "tests/smoke/test_stack.py").read_text()
 
 
 @pytest.mark.parametrize(
@@ -69,9 +70,8 @@ def test_lines_that_a_stack_cannot_take_are_named_and_the_rest_are_copied(init, 
 def test_the_accelerator_follows_the_requirements(tmp_path, dependencies, accelerator):
     text = f'[project]\nrequires-python = "<3.11"\ndependencies = {dependencies}'
     (tmp_path / "pyproject.toml").write_text(text)
-    found = project.inspect(tmp_path, project.Choices())
-    assert (found.accelerator, found.python) == (accelerator, "3.10")
-    assert found.linked == ["pyproject.toml"]
+    (unit,) = project.inspect(tmp_path, project.Choices()).units
+    assert ([stack.accelerator for stack in unit.stacks], unit.python) == ([accelerator], "3.10")
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_the_accelerator_follows_the_requirements(tmp_path, dependencies, accele
         ({"pants.toml": "GLOBAL = 1"}, "`GLOBAL` is not a table"),
         ({"pyproject.toml": "[project]\ndependencies = 1"}, "is not a list"),
         ({"gusset/notes.txt": ""}, "gusset is in the way"),
-        ({"images": ""}, "images is a file"),
+        ({"3rdparty": ""}, "3rdparty is a file"),
         ({"images/BUILD": "docker_image(name='base')"}, "has a target named 'base'"),
     ],
 )
@@ -108,13 +108,35 @@ def test_a_repository_with_pants_is_told_what_to_add(init, tmp_path):
     assert list(targets(tmp_path / "3rdparty/BUILD")) == ["accelerator_stack"]
 
 
-def test_bazel_keeps_its_name_and_ignored_files_are_named(init, tmp_path):
-    subprocess.run(["git", "init", "-q", tmp_path], check=True)
-    output = init({"MODULE.bazel": "", ".gitignore": "*.zip\n"})
+def test_bazel_keeps_its_name(init, tmp_path):
+    init({"MODULE.bazel": ""})
     assert {path.name for path in tmp_path.rglob("BUILD*")} == {"BUILD.gusset"}
     settings = tomllib.loads((tmp_path / "pants.toml").read_text())
     assert settings["GLOBAL"]["build_patterns"] == ["BUILD.gusset"]
-    assert f"git ignores {release.ARCHIVE}." in output
+
+
+@pytest.mark.parametrize("ignored", ["*.zip\n*.json\n*.txt", "3rdparty/\r\nimages/\r\nBUILD\r\n"])
+def test_git_will_commit_all_that_it_writes(init, tmp_path, ignored):
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], cwd=tmp_path, capture_output=True, text=True)
+
+    git("init", "-q")
+    theirs = ["3rdparty/theirs.txt", "images/theirs.json"]
+    output = init({".gitignore": ignored, **dict.fromkeys(theirs, "")})
+    written = re.findall(r"(?m)^Wrote (.*)", output)
+    (images,) = (os.path.dirname(path) for path in written if path.endswith("images/BUILD"))
+    locks = ["3rdparty/locks/cpu/linux-amd64.txt", f"{images}/locks/base/linux-amd64.json"]
+    assert git("check-ignore", *written, *locks, *theirs).stdout.split() == theirs
+
+
+def test_it_writes_nothing_in_a_package_or_a_submodule(init, tmp_path):
+    top = '[project]\nname = "lab"\n[tool.uv.sources]\nsub = { path = "sub" }'
+    files = {"pyproject.toml": top, "images/__init__.py": "", "tests/__init__.py": ""}
+    files |= {"sub/.git": "gitdir: elsewhere", "sub/pyproject.toml": '[project]\nname = "sub"'}
+    written = re.findall(r"(?m)^Wrote (.*)", init(files))
+    assert not [path for path in written if path.startswith(("images/", "tests/", "sub/"))]
+    assert "3rdparty/images/BUILD" in written
+    assert targets(tmp_path / "BUILD")["python_project"]["directory"] == "sub"
 
 
 def test_upgrading_replaces_only_the_pinned_gusset(init, tmp_path):
@@ -235,6 +257,6 @@ def test_a_python_that_cannot_be_had_is_named(init, tmp_path, required, chosen, 
     assert note in output and ("gives no Python" in output) == bool(note)
 
 
-def test_a_stack_that_is_commented_out_is_none(init):
+def test_a_stack_that_is_commented_out_is_none(init, tmp_path):
     output = init({"a/BUILD": "# accelerator_stack(name='a')", ".gitignore": "\ufeff/dist/\n"})
-    assert "Wrote 3rdparty/BUILD" in output and "/dist/" not in output
+    assert "Wrote 3rdparty/BUILD" in output and (tmp_path / ".gitignore").read_text().count("dist") == 1

@@ -3,7 +3,8 @@
 import pytest
 import tomllib
 
-from tests.support.adoption import targets
+from gusset.adoption import project
+from tests.support.adoption import declared, targets
 from tests.support.stores import own_wheels, seeded_store
 
 HATCH = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
@@ -30,83 +31,114 @@ def setuptools(serve, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("PANTS_GUSSET_INDEX_URL", serve(*own_wheels("setuptools")).url)
 
 
+@pytest.fixture
+def stacks(tmp_path):
+    return lambda: {fields["name"]: fields for _, fields in declared(tmp_path / "3rdparty/BUILD")}
+
+
 def settings(root):
     return tomllib.loads((root / "pants.toml").read_text())
 
 
-def test_a_uv_workspace(init, stack, tmp_path):
+def test_a_uv_workspace_has_a_stack_and_an_image_for_each_accelerator(init, stacks, tmp_path):
     top = """
         [project]
         name = "lab"
-        dependencies = ["core[fast]", "torch", "t5x", "model", "vendored"]
+        dependencies = ["core[fast]", "torch"]
         optional-dependencies = { gpu = ["triton"], test = ["lab[plots]"], plots = ["matplotlib"] }
         [dependency-groups]
-        dev = ["ruff", { include-group = "typing" }, { include-group = "docs" }]
-        typing = ["mypy"]
+        dev = ["ruff"]
         docs = ["sphinx"]
         [tool.uv]
         workspace = { members = ["libs/*"], exclude = ["libs/old"] }
-        override-dependencies = ["numpy>=2"]
         index = [
             { name = "cpu", url = "https://me:CANARY@team.test/whl/cpu", explicit = true },
             { name = "cuda", url = "https://team.test/whl/cu128", explicit = true },
-            { name = "team", url = "https://team.test/simple" },
         ]
         [tool.uv.sources]
         core = { workspace = true }
-        torch = [{ index = "cuda", extra = "gpu" }, { index = "cpu", marker = "os_name != 'nt'" }]
-        t5x = { git = "https://git.test/t5x.git", tag = "v1", subdirectory = "py" }
-        model = { url = "https://files.test/model-1-py3-none-any.whl" }
-        vendored = { path = "../elsewhere" }
+        torch = [{ index = "cpu", marker = "os_name != 'nt'" }, { index = "cuda", extra = "gpu" }]
     """
     core = (
         '[project]\nname = "core"\ndependencies = ["rich"]\noptional-dependencies.fast = ["numba"]'
     )
-    locked = (
-        '[[package]]\nname = "rich"\nversion = "1"\nsource.registry = "https://team.test/simple"'
-    )
     output = init(
         {
             "pyproject.toml": top,
-            "uv.lock": f"version = 1\n{locked}",
+            "uv.lock": "version = 1",
             "train.py": "",
             "libs/core/pyproject.toml": HATCH + core,
             "libs/core/src/core/__init__.py": "",
+            "libs/core/tests/test_core.py": "@pytest.mark.requires_cuda\ndef test_it(): ...",
             "libs/core/requirements-test.txt": "-e .\nhypothesis",
             "libs/old/pyproject.toml": '[project]\nname = "old"',
         }
     )
-    assert stack() == {
-        "name": "cpu",
-        "accelerator": "cpu",
-        "python": "3.12",
-        "requirement_files": ["../pyproject.toml", "../libs/core/pyproject.toml"],
-        "requirements": ["model @ https://files.test/model-1-py3-none-any.whl"],
-        "test_requirements": ["hypothesis", "matplotlib", "mypy", "ruff"],
-        "overrides": ["numpy>=2"],
-        "excludes": ["vendored"],
-        "package_indexes": {"torch": "cpu", "rich": "team"},
-        "git_sources": [":t5x"],
-        "pins_from": "../uv.lock",
+    projects = ["//:lab", "libs/core:core"]
+    shared = {"python": "3.12", "projects": projects, "test_groups": ["test", "dev"]}
+    shared["test_requirement_files"] = ["../libs/core/requirements-test.txt"]
+    assert stacks() == {
+        "cpu": {"name": "cpu", "accelerator": "cpu", **shared},
+        "gpu": {"name": "gpu", "accelerator": "cuda12", "extras": ["gpu"], **shared},
     }
-    assert targets(tmp_path / "3rdparty/BUILD")["git_source"] == {
-        "name": "t5x",
-        "url": "https://git.test/t5x.git",
-        "ref": "v1",
-        "subdirectory": "py",
+    assert targets(tmp_path / "BUILD") == {
+        "python_project": {"name": "lab", "build": False},
+        "accelerator_tests": {
+            "name": "tests",
+            "stacks": ["3rdparty:cpu", "3rdparty:gpu"],
+            "devices": 1,
+            "device_marker": "requires_cuda",
+        },
     }
-    assert settings(tmp_path)["gusset"]["indexes"] == {
-        "cpu": "https://team.test/whl/cpu",
-        "team": "https://team.test/simple",
-    }
+    assert targets(tmp_path / "libs/core/BUILD") == {"python_project": {"name": "core"}}
+    assert len(list(tmp_path.rglob("BUILD"))) == 4
+    _, *images = (fields for _, fields in declared(tmp_path / "images/BUILD"))
+    assert [(image["name"], image["stack"], image["dependencies"]) for image in images] == [
+        ("app", "3rdparty:cpu", projects),
+        ("app-gpu", "3rdparty:gpu", projects),
+    ]
+    assert settings(tmp_path)["gusset"] == {"default_stack": "cpu"}
     assert settings(tmp_path)["gusset-ruff"] == {"stack": "cpu"}
-    assert targets(tmp_path / "BUILD")["python_project"] == {"name": "lab", "build": False}
-    assert targets(tmp_path / "libs/core/BUILD")["python_project"] == {"name": "core"}
-    image = targets(tmp_path / "images/BUILD")["accelerator_image"]
-    assert image["dependencies"] == ["//:lab", "libs/core:core"]
     left = output.partition("Left out:")[2]
-    assert all(each in left for each in ("docs, gpu", "vendored", "libs/old/", "~/.netrc"))
-    assert "CANARY" not in output
+    assert "docs, fast, plots" in left and "libs/old/" in left and "CANARY" not in output
+
+
+@pytest.mark.parametrize(
+    ("extra", "requirement", "accelerator"),
+    [
+        ("cu128", "rich", "cuda12"),
+        ("gpu", "jax[cuda13]", "cuda13"),
+        ("cuda", "jax[cuda]", "cuda12"),
+        ("tpu", "jax[tpu]", "tpu"),
+    ],
+)
+def test_an_extras_accelerator(init, stacks, extra, requirement, accelerator):
+    table = f'dependencies = ["jax"]\noptional-dependencies.{extra} = ["{requirement}"]'
+    init({"pyproject.toml": f'[project]\nname = "lab"\n{table}'})
+    assert {name: stack["accelerator"] for name, stack in stacks().items()} == {
+        "cpu": "cpu",
+        extra: accelerator,
+    }
+
+
+@pytest.mark.parametrize(
+    ("requirement", "projects"),
+    [
+        ("rich", {"cpu": ["a:a", "b:b"]}),
+        ("numpy>=2", {"a-cpu": ["a:a"], "b-cpu": ["b:b"]}),
+    ],
+)
+def test_projects_with_no_workspace_share_a_stack_unless_they_conflict(
+    init, stacks, tmp_path, requirement, projects
+):
+    files = {"examples/c/pyproject.toml": '[project]\nname = "c"'}
+    for name, needed in {"a": "numpy<2", "b": requirement}.items():
+        table = f'[project]\nname = "{name}"\ndependencies = ["{needed}"]'
+        files |= {f"{name}/pyproject.toml": HATCH + table, f"{name}/{name}/__init__.py": ""}
+    output = init(files)
+    below = {name: [p for p in s["projects"] if p[0] != "/"] for name, s in stacks().items()}
+    assert below == projects
+    assert settings(tmp_path)["gusset-ruff"] == {"skip": True} and "does not use ruff" in output
 
 
 def test_a_poetry_project_gets_a_torch_stack_from_its_lock(init, stack):
@@ -124,19 +156,19 @@ def test_a_poetry_project_gets_a_torch_stack_from_its_lock(init, stack):
         "name": "cuda12",
         "accelerator": "cuda12",
         "python": "3.11",
-        "requirement_files": ["../pyproject.toml"],
-        "test_requirements": ["hypothesis<6.2,>=6.1"],
+        "projects": ["//:lab"],
+        "test_groups": ["test"],
         "pins_from": "../poetry.lock",
     }
 
 
 def test_a_setup_py_is_asked_through_its_backend(init, stack, setuptools, tmp_path):
     output = init({"setup.py": SETUP, "lib/my_lab/__init__.py": ""})
-    assert stack()["requirements"] == ["numpy>=1", "rich>=1"]
-    assert stack()["test_requirements"] == ["hypothesis", 'old; python_version < "3"']
+    assert (stack()["projects"], stack()["test_groups"]) == (["//:my-lab"], ["test"])
+    assert "requirements" not in stack()
     assert targets(tmp_path / "BUILD")["python_project"] == {"name": "my-lab", "python": "3.11"}
     assert settings(tmp_path)["source"]["root_patterns"] == {"add": ["/lib"]}
-    assert "In setup.py: docs" in output
+    assert "The extras and groups docs." in output
     assert not list(tmp_path.rglob("*.egg-info"))
 
 
@@ -170,9 +202,10 @@ def test_a_setup_py_that_fails_stops_it(init, stack, setuptools):
         },
     ],
 )
-def test_test_requirements_are_found_where_projects_keep_them(init, stack, files):
+def test_test_requirements_are_found_where_projects_keep_them(init, tmp_path, files):
     init({"requirements.txt": "rich", **files})
-    assert stack()["test_requirements"] == ["hypothesis"]
+    (stack,) = project.inspect(tmp_path, project.Choices()).units[0].stacks
+    assert {line for line in stack.test_requirements if line[0] != "-"} - {"pytest"} == {"hypothesis"}
 
 
 @pytest.mark.parametrize(
@@ -193,15 +226,14 @@ CONFLICTING = """
 """
 
 
-def test_conflicting_extras_stop_it_until_one_is_chosen(init, stack):
-    output = init({"pyproject.toml": CONFLICTING}, status=1)
-    assert "c>2 in pyproject.toml[dev] conflicts with c==1.* in pyproject.toml[test]" in output
-    flags = ("--test-group=test", "--extra=gpu")
-    assert "'cpu' and 'gpu' conflict" in init({}, *flags, "--extra=cpu", status=1)
+def test_conflicting_extras_get_a_stack_each_unless_both_are_asked_for(init, stacks):
+    output = init({"pyproject.toml": CONFLICTING}, "--test-group=test", "--test-group=dev", status=1)
+    assert "c>2 in `dev` conflicts with c==1.* in `test`" in output
+    assert "'cpu' and 'gpu' conflict" in init({}, "--extra=gpu", "--extra=cpu", status=1)
     assert "Did you mean 'gpu'" in init({}, "--extra=gpus", status=1)
-    init({}, *flags)
-    assert stack()["requirement_files"] == ["../pyproject.toml[gpu]"]
-    assert stack()["test_requirements"] == ["c==1.*"]
+    assert "dev, since" in init().partition("Left out:")[2]
+    chosen = {name: (stack["extras"], stack["test_groups"]) for name, stack in stacks().items()}
+    assert chosen == {"cpu": (["cpu"], ["test"]), "gpu": (["gpu"], ["test"])}
 
 
 def test_a_lock_of_a_newer_format_stops_it(init):
@@ -213,11 +245,10 @@ def test_a_package_named_src_keeps_its_name(init, tmp_path):
     assert settings(tmp_path)["source"]["root_patterns"] == ["/"]
 
 
-def test_odd_sources_are_left_and_no_password_is_copied(init, tmp_path):
+def test_odd_sources_are_left_to_uv_and_no_password_is_copied(init, tmp_path):
     pyproject = """
         project = { name = "lab", dependencies = ["a", "b @ git+ssh://me:CANARY@git.test/b"] }
         tool.uv = { workspace.members = ["a/**b"], sources.a.index = ["odd"] }
     """
     output = init({"pyproject.toml": pyproject})
-    assert "b is required by URL" in output
     assert "CANARY" not in output + (tmp_path / "3rdparty/BUILD").read_text()

@@ -4,9 +4,10 @@ import pytest
 
 from gusset.inference.hints import git_hints, import_hints, sandbox_hints
 from gusset.model.execution.findings import Lookups
-from gusset.model.stacks.stack import Lockable
+from gusset.model.stacks.stack import Stack
 
 SOUGHT = Lookups(programs=("file", "git"), libraries=("libaio",), hosts=("example.com",))
+STACK = Stack("toy", "cpu", "cpu", "3.12", ())
 
 
 def hints(text):
@@ -41,7 +42,7 @@ def test_a_module_that_the_stack_lacks_but_not_a_misspelt_one_of_the_repository(
         imports=("src/lab/modle", "tests/yaml"),
         failed_imports=("lab.modle /repository/a.py:1", "yaml /repository/tests/b.py:2"),
     )
-    (hint,) = import_hints("No module named 'lab.modle'", lookups, Lockable("toy", "cpu"))
+    (hint,) = import_hints("No module named 'lab.modle'", lookups, STACK)
     assert hint.text.startswith("tests/b.py:2 imports yaml, but the stack toy:cpu does not")
 
 
@@ -54,7 +55,7 @@ def test_a_module_that_the_stack_lacks_but_not_a_misspelt_one_of_the_repository(
     ],
 )
 def test_a_module_that_the_output_names_only_if_that_ended_a_process(text, count):
-    assert len(list(import_hints(text, Lookups(), Lockable("toy", "cpu")))) == count
+    assert len(list(import_hints(text, Lookups(), STACK))) == count
 
 
 def test_git_only_if_the_test_looked_for_it_and_the_failure_names_it():

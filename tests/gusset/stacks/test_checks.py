@@ -130,4 +130,4 @@ def test_platforms_with_different_pythons_share_one_unrestricted_resolution(
 
 
 def test_waive_knows_every_rule():
-    assert set(COMMON_RULES) == set(checks.RULES)
+    assert set(COMMON_RULES) == {*checks.RULES, "project-requirements"}

@@ -59,10 +59,11 @@ DIGESTS = {
     "file": "f0fa3d169cb38cbc",
     "project": "f25bf2e5609c7d78",
 }
-# The fields that change no pin.
+# The fields that change no pin. `choice` and `is_isolated` count through a stack's `followed`.
 NOT_LOCKED = {
-    Stack: {"omit_files", "pins_from", "parent"},
-    BuildSettings: {"tools", "system_packages", "network", "unsandboxed"},
+    Stack: {"omit_files", "pins_from", "parent", "choice"},
+    BuildSettings: {"tools", "system_packages", "network", "unsandboxed", "is_isolated"},
+    Project: {"declared_in"},
     DebianBase: {"optional"},
 }
 

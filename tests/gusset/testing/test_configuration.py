@@ -38,7 +38,7 @@ def test_the_first_file_with_settings_counts_and_its_comments_do_not(tmp_path, m
         '[tool.pytest.ini_options]\n# lab.heavy\naddopts = "-ra -p lab.plugin --ignore=old"\n'
         'filterwarnings = ["ignore:see lab.heavy:lab.errors.Old", "error"]'
     )
-    request = CollectionRequest(("a/pyproject.toml", "pyproject.toml"), ("-plab.more",))
-    found = configuration.read_collection(None, request)
+    request = CollectionRequest(("a/pyproject.toml", "pyproject.toml"))
+    found = configuration.read_collection(None, request).with_arguments(["-plab.more"])
     assert (found.root, found.ignored) == ("", ("old",))
-    assert found.modules == ("lab.plugin", "lab.more", "lab.errors.Old")
+    assert set(found.modules) == {"lab.plugin", "lab.more", "lab.errors.Old"}

@@ -81,9 +81,9 @@ def test_the_steps_of_globs_imports_and_removals_are_not(notes_of, tmp_path):
     assert "src" not in found.paths and "json" not in found.imports
 
 
-def test_coverages_search_counts_only_where_a_threshold_depends_on_it(notes_of):
-    walk = "exec('list(os.walk(\"{}\"))', dict(os=os, __name__='coverage.files'))".format
-    assert notes_of(f"{walk('a')}; sys.audit('gusset.coverage'); {walk('b')}").globs == ("b/**",)
+def test_coverages_search_does_not_count(notes_of):
+    walk = "exec('list(os.walk(\"{}\"))', dict(os=os, __name__='{}'))".format
+    assert notes_of(f"{walk('a', 'coverage.files')}; {walk('b', 'lab')}").globs == ("b/**",)
 
 
 def test_stat_still_acts_as_a_built_in(notes_of):

@@ -206,8 +206,8 @@ def _first_targets(
 def _what_was_read(found: Found) -> Iterator[str]:
     marker = found.device_marker
     for unit in found.units:
-        directories = [member.directory or "." for member in unit.members if member.declared.name]
-        lines = [f"With Python {unit.python}, for {first_few(directories, 5) or 'this directory'}:"]
+        names = [member.declared.name for member in unit.members if member.declared.name]
+        lines = [f"With Python {unit.python}, for {first_few(names, 5) or 'this directory'}:"]
         for stack in unit.stacks:
             shipped = ", ".join([*stack.extras, *unit.files])
             for_tests = ", ".join([*stack.test_groups, *stack.test_files])

@@ -34,7 +34,7 @@ def files(root: Path) -> dict[str, bytes]:
         )
         text = re.sub(r"hashFiles\(.*\)", f"hashFiles('{ARCHIVE}')", text)
         text = re.sub(r"(?m)^( +default:) tests/workloads.*", r'\1 "::"', text)
-        text = text.replace(" docs/ci.md has more.", "")
+        text = text.replace(" docs/reference/ci.md has more.", "")
         found[_renamed(path, start)] = (_MARK + text).encode()
     return {path: content for path, content in found.items() if not (root / path).exists()}
 

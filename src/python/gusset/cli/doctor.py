@@ -197,7 +197,7 @@ def _remote_cache(settings: DoctorInputs, log: str) -> Finding:
     uses = {"reads": settings.reads_remote_cache, "writes": settings.writes_remote_cache}
     verbs = " and ".join(verb for verb, is_used in uses.items() if is_used)
     if not verbs:
-        return Finding("remote cache", Severity.OK, "none is set; docs/remote-cache.md says how")
+        return Finding("remote cache", Severity.OK, "none is set; docs/reference/ci.md says how")
     address = redact(settings.remote_cache_address)
     failure = re.search(r"Failed to (read from|write to) remote cache \(.*?\): (.*)", log)
     if not failure:

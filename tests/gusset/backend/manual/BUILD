@@ -1,1 +1,1 @@
-accelerator_tests(batch_compatibility_tag="locking", dependencies=["docs:sources-manual"])
+accelerator_tests(batch_compatibility_tag="locking", dependencies=["docs:manual"])

@@ -1,4 +1,4 @@
-"""The BUILD targets in docs/sources.md, with toy repositories behind their URLs."""
+"""The BUILD targets in docs/reference/stacks.md, with toy repositories behind their URLs."""
 
 import re
 from pathlib import Path
@@ -39,7 +39,7 @@ def upstream(repo, tmp_path, monkeypatch):
 
 
 def check_example(repo, stack, module, assertion):
-    blocks = re.findall(r"(?s)```python\n(.*?)```", Path("docs/sources.md").read_text())
+    blocks = re.findall(r"(?s)```python\n(.*?)```", Path("docs/reference/stacks.md").read_text())
     (example,) = (block for block in blocks if f'name="{stack}"' in block)
     user = f'python_requirement(requirements=["{module}"])\n'
     user += f'accelerator_tests(name="tests", stacks=[":{stack}"])\n'

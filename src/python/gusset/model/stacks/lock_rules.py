@@ -13,7 +13,7 @@ from gusset.model.stacks.pins import Package
 if TYPE_CHECKING:  # Every test's process imports this module.
     from gusset.model.stacks.stack import Stack
 
-# The rules in `stacks/checks.py`, by the names that `waive` takes. Vendors add their own.
+# The names that `waive` takes. All but the last are in `stacks/checks.py`. Vendors add their own.
 COMMON_RULES = (
     "jax-versions",
     "torch-versions",

@@ -1,4 +1,4 @@
-"""docs/tutorial.md as it is written, with the machine's real mirrors, and each way to install."""
+"""The guide's commands as they are written, with the machine's real mirrors, and each way to install."""
 
 import json
 import os
@@ -73,17 +73,17 @@ def test_every_way_to_install_gives_the_same_whole_archive(terminal):
         for name in ("stray.py", "stray.txt", "ignored.py", "ignored.json"):
             (checkout / directory / name).touch()
     script = f"""
-        '{checkout}/gusset' init from-checkout
+        '{checkout}/gusset' init from-checkout/lab
         python3 -m venv installer
         installer/bin/pip install -q "git+$GUSSET_URL"
-        installer/bin/gusset init from-git
+        installer/bin/gusset init from-git/lab
         installer/bin/pip uninstall -qy gusset
         installer/bin/pip wheel -q --no-deps '{checkout}'
         installer/bin/pip install -q ./*.whl
-        installer/bin/gusset init from-wheel
+        installer/bin/gusset init from-wheel/lab
         installer/bin/gusset --help
         installer/bin/gusset report --help
-        (cd from-wheel/images && ../../installer/bin/gusset cache --help)
+        (cd from-wheel/lab/images && ../../../installer/bin/gusset cache --help)
         ! installer/bin/gusset matrix
         # This builds the wheel from the sdist.
         '{find_uv_bin()}' build -q --system-certs --python '{sys.executable}' -o uv '{checkout}'
@@ -94,35 +94,68 @@ def test_every_way_to_install_gives_the_same_whole_archive(terminal):
         assert expected in output
     for way in ("from-git", "from-wheel"):
         assert written(work / way) == written(work / "from-checkout")
-    names = zipfile.ZipFile(work / "from-wheel" / ARCHIVE).namelist()
+    names = zipfile.ZipFile(work / "from-wheel/lab" / ARCHIVE).namelist()
     for lock in LOCKS.values():
         for path in Path(lock.lock_directory).iterdir():
             assert f"gusset/{path}" in names
 
 
-def test_the_tutorial(terminal):
-    blocks = re.findall(r"(?s)```sh\n(.*?)```", Path("docs/tutorial.md").read_text())
-    start, lock, test, gpu, image, ci = blocks
-    demo = terminal.work / "demo"
-    terminal.run(start, terminal.work)
+LINE = """
+import jax
+
+def slope(x, y):
+    return float(-jax.grad(lambda w: (w * x - y) ** 2)(0.0) / (2 * x * x))
+"""
+TEST = """
+import jax
+import pytest
+
+from lab.line import slope
+
+def test_slope():
+    assert slope(2, 6) == 3
+
+@pytest.mark.gpu
+def test_on_the_gpu():
+    assert jax.default_backend() == "gpu"
+"""
+ON_THE_CPU = "//tests/test_line.py:../tests@stack=cpu,using=cpu"
+ON_A_GPU = "//tests/test_line.py:../tests@stack=cuda13,using=gpu"
+
+
+def blocks(page, language="sh"):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", Path(f"docs/guide/{page}.md").read_text())
+
+
+def test_the_guide(terminal):
+    lab = terminal.work / "lab"
+    files = {"src/lab/__init__.py": "", "src/lab/line.py": LINE, "tests/test_line.py": TEST}
+    for path, text in {**files, "pyproject.toml": blocks("start", "toml")[0]}.items():
+        (lab / path).parent.mkdir(parents=True, exist_ok=True)
+        (lab / path).write_text(text)
+    terminal.run("git init -q; git add -A; git commit -qm Lab", lab)
+
+    def follow(*scripts):
+        return terminal.run("".join(scripts), lab)
+
+    install, *first = blocks("start")
+    assert blocks("start", "text")[0] in follow(install).output
     shutil.rmtree(terminal.checkout)
-    use_the_chosen_pants(demo)
+    use_the_chosen_pants(lab)
+    result = follow(*first)
+    assert (result.outcome(ON_THE_CPU), result.outcome(ON_A_GPU)) == ("ran", "not run")
 
-    terminal.run(lock, demo)
-    result = terminal.run(test, demo)
-    assert result.outcome("tests/fit/test_line.py:tests@stack=cpu") == "ran"
-    assert result.outcome("tests/smoke/test_stack.py:stack@stack=cpu") == "ran"
-    result = terminal.run(gpu, demo)
-    assert result.outcome("tests/fit/test_line.py@stack=cuda") == "not run"
-    assert result.outcome("tests/smoke/test_stack.py:stack@stack=cpu") == "cached"
-    terminal.run(image, demo)
-    built = json.loads((demo / "dist/images/app.json").read_text())
+    assert "jax -> scipy" in follow(*blocks("dependencies")).stdout
+    assert "pytest-cov==" in (lab / "3rdparty/locks/cuda13/linux-amd64.txt").read_text()
+    assert "TOTAL" in follow(*blocks("tests"), *blocks("gpus")).output
+    follow(*blocks("images"))
+    built = json.loads((lab / "dist/images/app.json").read_text())
 
-    docs_only, edited = map(json.loads, re.findall(r"(?m)^\{.*", terminal.run(ci, demo).stdout))
+    docs_only, edited = map(json.loads, re.findall(r"(?m)^\{.*", follow(*blocks("ci")).stdout))
     assert docs_only == {"include": []}
     assert [lane["hardware"] for lane in edited["include"]] == ["cpu", "gpu"]
-    status = json.loads((demo / "dist/report/status.json").read_text())
+    status = json.loads((lab / "dist/report/status.json").read_text())
     assert (status["state"], status["counts"]["not run"]) == ("incomplete", 1)
     assert [each["digest"] for each in status["images"]] == [built["digest"]]
-    for name in terminal.run("git ls-files", demo).stdout.split():
-        assert bytes(terminal.checkout.parent) not in (demo / name).read_bytes(), name
+    for name in follow("git ls-files").stdout.split():
+        assert bytes(terminal.checkout.parent) not in (lab / name).read_bytes(), name

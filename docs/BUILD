@@ -1,0 +1,1 @@
+files(name="manual", sources=["**/*.md"])
