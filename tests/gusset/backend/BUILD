@@ -34,6 +34,7 @@ accelerator_tests(
             "test_tests_in_images.py",
         ): {"batch_compatibility_tag": "shipping"},
         (
+            "test_monorepos.py",
             "test_project_builds.py",
             "test_projects.py",
             "test_publishing.py",
@@ -50,6 +51,7 @@ accelerator_tests(
             "test_downloads.py",
             "test_image_contents.py",
             "test_images.py",
+            "test_monorepos.py",
             "test_project_builds.py",
             "test_projects.py",
             "test_publishing.py",

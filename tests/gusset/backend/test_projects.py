@@ -243,5 +243,7 @@ def test_tailor_proposes_the_tests_that_pytest_collects(repo):
     }
     repo.declare(files, targets="")
     repo.write({"toy/lib/documented.py": "'''\n>>> 1 + 1\n2\n'''"})
+    assert "no test target owns" in repo.pants("test", "toy::", fails=True).output
+    repo.pants("tailor", "toy::")
     repo.pants("test", "--report", "toy::")
     assert sorted(case.get("name") for case in repo.cases()) == ["documented", "test_it"]

@@ -4,7 +4,11 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
+
+import tomllib
+from uv import find_uv_bin
 
 from tests.support.projects import Upstream, project
 from tests.support.wheels import wheel
@@ -86,3 +90,39 @@ def test_bump_and_then_bisect_what_it_held_back(repo, index, tmp_path):
     assert (culprit["name"], culprit["last_good"], culprit["first_bad"]) == ("breaks", "2.0", "3.0")
     assert not changes(repo)
     assert not daemon.exists() and not list(repo.store.root.glob("tmp/scratch-*/checkout"))
+
+
+def test_bump_moves_uv_lock_and_holds_a_package_in_siblings(repo, index):
+    index.add(wheel("fine"), wheel("breaks"), wheel("kernel"))
+    pyproject = f"""
+        project = {{ name = "lab", version = "1", requires-python = ">=3.12", dependencies = [
+            "fine", "breaks"
+        ], optional-dependencies.gpu = ["kernel"] }}
+        tool.uv.index = [{{ url = "{index.url}", default = true }}]
+    """
+    build = """
+        python_project(name="lab", build=False)
+        accelerator_stack(name="cpu", accelerator="cpu", projects=[":lab"])
+        accelerator_stack(name="gpu", accelerator="cuda12", projects=[":lab"], extras=["gpu"])
+        accelerator_tests(name="tests", stacks=[":cpu"])
+    """
+    tests = {
+        "toy/test_breaks.py": FILES["toy/test_breaks.py"],
+        "toy/test_unasked.py": "import fine\ndef test_it(): assert fine.VERSION < '2'",
+    }
+    repo.write({"toy/BUILD": build, "toy/pyproject.toml": pyproject, **tests})
+    uv_lock = (find_uv_bin(), "lock", "--no-cache", "--project=toy", f"--python={sys.executable}")
+    repo.run(*uv_lock)
+    repo.lock("cpu", "gpu")
+    repo.commit()
+    index.add(*(wheel(name, "3.0") for name in ("fine", "breaks", "kernel")))
+
+    repo.gusset("bump", "cpu", "gpu", "--hold=python", "--tests=toy/test_breaks.py")
+    locks = {name: (repo.root / f"toy/locks/{name}/linux-amd64.txt").read_text() for name in ("cpu", "gpu")}
+    assert all(pin in text for pin in ("fine==3.0", "breaks==1.0") for text in locks.values())
+    assert "kernel==3.0" in locks["gpu"]
+    packages = tomllib.loads((repo.root / "toy/uv.lock").read_text())["package"]
+    versions = {each["name"]: each["version"] for each in packages}
+    assert versions == {"lab": "1", "fine": "3.0", "breaks": "1.0", "kernel": "3.0"}
+    repo.run(*uv_lock, "--check")
+    repo.pants("test", "toy/test_breaks.py")

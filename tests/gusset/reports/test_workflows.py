@@ -9,6 +9,7 @@ import pytest
 import yaml
 from rattler.package_streaming import extract
 
+from gusset.adoption import workflows
 from gusset.images.registry import credentials
 from gusset.model.references import Reference
 from gusset.model.stacks.pins import CondaPackage
@@ -69,6 +70,21 @@ def test_actionlint_accepts_them(tmp_path):
         [tmp_path / "tool/bin/actionlint", *WORKFLOWS], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+    root, theirs = tmp_path / "theirs", ".github/workflows/gusset-tests.yaml"
+    subprocess.run(["git", "init", "-q", "--initial-branch=trunk", root], check=True)
+    (root / theirs).parent.mkdir(parents=True)
+    (root / theirs).touch()
+    written = workflows.files(root)
+    for path, content in written.items():
+        assert path.split("/")[2].startswith("gusset2-")
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content)
+    assert b"branches: [trunk]" in written[".github/workflows/gusset2-publish.yml"]
+    assert not workflows.files(root)
+    # It checks too that each workflow and action that they use is there.
+    command = [tmp_path / "tool/bin/actionlint", *(path for path in written if "workflows" in path)]
+    subprocess.run(command, cwd=root, check=True)
 
 
 @pytest.mark.parametrize("path", sorted(Path(".github").rglob("*.yml")), ids=str)

@@ -45,3 +45,4 @@ class LockRequest(Request[str]):
     remote_files: tuple[RemoteFile, ...] = ()
     sandbox: Optional[DebianBase] = None
     optional: tuple[str, ...] = ()  # The names of the stacks whose failure stops no other.
+    kept_projects: tuple[ProjectTree, ...] = ()  # The stacks' other projects, whose locks stay.

@@ -72,7 +72,9 @@ def lock(context: Context, request: LockRequest) -> str:
         for_bases = pool.submit(parallel.each, lock_base, bases)
         # First, since a stack may ask a project's backend what it requires.
         for_projects = parallel.each(lock_project, request.projects)
-        of_projects = dict(zip(request.projects, for_projects))
+        of_projects = {tree: Lock.read(tree.project, root) for tree in request.kept_projects}
+        for tree, generated in zip(request.projects, for_projects):
+            of_projects[tree] = Lock(tree.project, generated.files)
         for stack in request.stacks:
             refuse_shared_modules(context, stack, of_projects)
         results, uv_locks = _lock_stacks(context, request)

@@ -147,7 +147,8 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         ]
     tests = _worst(found)
 
-    last_runs = {run.origin: run for run in inputs.runs}.values()
+    partial_first = sorted(inputs.runs, key=lambda run: not any(t.partial for t in run.tests))
+    last_runs = {run.origin: run for run in partial_first}.values()
     errors = [
         f"The last run of {run.origin} failed, though no test did. Its log says why."
         for run in last_runs

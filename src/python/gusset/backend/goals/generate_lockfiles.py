@@ -124,13 +124,16 @@ async def generate_locks(
     sandbox = None
     if _has_a_sandbox(targets, options):
         sandbox = await sandbox_to_lock(targets, Path(root.path), asked=LOCK_NAME in requested)
-    trees = []
+    trees, kept = [], []
+    listed = {p.directory for s in stacks if s.choice.projects[1:] for p in s.choice.projects}
     for project in (each.spec for each in (await all_projects()).built):
         # A stack's tests are of no use until their projects are locked too. This asks the disk,
         # since a rule that had read the lock through Pants would run again once it is written.
         is_new = stacks and not Path(root.path, project.lock_directory).is_dir()
         if is_new or project.name in requested:
             trees.append(await tree_of(project))
+        elif project.directory in listed:
+            kept.append(await tree_of(project))
     owners: list[Lockable] = [*stacks, *bases, *images, *(tree.project for tree in trees)]
     owners += [*repos, *remote, *filter(None, [sandbox])]
     if not owners:
@@ -161,6 +164,7 @@ async def generate_locks(
             tuple(remote),
             sandbox,
             tuple(optional),
+            tuple(kept),
         ),
         f"Lock {', '.join(owner.name for owner in owners)}",
         inputs=await local_sources(sources),

@@ -11,7 +11,6 @@ from gusset.model.projects import ProjectTree, shared_module_error
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment
 from gusset.model.stacks.stack import Stack
-from gusset.stacks.lock_updates import GeneratedLock
 from gusset.stacks.projects.checkouts import working_copy
 from gusset.store.context import Context
 
@@ -19,7 +18,7 @@ _NOT_SHIPPED = ("benchmarks", "docs", "examples", "scripts", "test", "tests")
 
 
 def refuse_shared_modules(
-    context: Context, stack: Stack, locked: Mapping[ProjectTree, GeneratedLock]
+    context: Context, stack: Stack, locked: Mapping[ProjectTree, Lock]
 ) -> None:
     """Only projects whose layouts overlap are built, to ask. Any other clash shows at first use."""
     listed = {project.directory for project in stack.choice.projects}
@@ -27,7 +26,7 @@ def refuse_shared_modules(
 
     @cache
     def modules(tree: ProjectTree) -> list[str]:
-        lock = Lock(tree.project, locked[tree].files)
+        lock = locked[tree]
         environment = Environment(
             tree.project.address, lock.interpreter(AMD64), lock.packages(AMD64)
         )
