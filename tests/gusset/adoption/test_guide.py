@@ -1,4 +1,4 @@
-"""The guide's commands as they are written, with the machine's real mirrors, and each way to install."""
+"""The guide's commands, with the machine's real mirrors, and each way to install."""
 
 import json
 import os
@@ -145,6 +145,7 @@ def test_the_guide(terminal):
     result = follow(*first)
     assert (result.outcome(ON_THE_CPU), result.outcome(ON_A_GPU)) == ("ran", "not run")
 
+    follow("./pants test --report ::; ls dist/test/reports/*.xml")  # They are not hidden.
     assert "jax -> scipy" in follow(*blocks("dependencies")).stdout
     assert "pytest-cov==" in (lab / "3rdparty/locks/cuda13/linux-amd64.txt").read_text()
     assert "TOTAL" in follow(*blocks("tests"), *blocks("gpus")).output

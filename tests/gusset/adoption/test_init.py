@@ -259,4 +259,7 @@ def test_a_python_that_cannot_be_had_is_named(init, tmp_path, required, chosen, 
 
 def test_a_stack_that_is_commented_out_is_none(init, tmp_path):
     output = init({"a/BUILD": "# accelerator_stack(name='a')", ".gitignore": "\ufeff/dist/\n"})
-    assert "Wrote 3rdparty/BUILD" in output and (tmp_path / ".gitignore").read_text().count("dist") == 1
+    assert (
+        "Wrote 3rdparty/BUILD" in output
+        and (tmp_path / ".gitignore").read_text().count("dist") == 1
+    )

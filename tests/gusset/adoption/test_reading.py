@@ -141,6 +141,26 @@ def test_projects_with_no_workspace_share_a_stack_unless_they_conflict(
     assert settings(tmp_path)["gusset-ruff"] == {"skip": True} and "does not use ruff" in output
 
 
+@pytest.mark.parametrize(("required", "accelerator"), [("rich", "cpu"), ("trainer", "cuda12")])
+def test_only_what_is_required_of_a_uv_lock_chooses_the_accelerator(
+    init, stack, required, accelerator
+):
+    needs = {
+        "rich": "",
+        "trainer": "torch",
+        "torch": "nvidia-cublas-cu12",
+        "nvidia-cublas-cu12": "",
+    }
+    locked = "".join(
+        f'[[package]]\nname = "{name}"\nversion = "2.4"\nsource.registry = "https://host.test"\n'
+        + (f'dependencies = [{{ name = "{needed}" }}]\n' if needed else "")
+        for name, needed in needs.items()
+    )
+    pyproject = f'[project]\nname = "lab"\ndependencies = ["{required}"]'
+    init({"pyproject.toml": pyproject, "uv.lock": f"version = 1\n{locked}"})
+    assert stack()["accelerator"] == accelerator
+
+
 def test_a_poetry_project_gets_a_torch_stack_from_its_lock(init, stack):
     pyproject = """
         [tool.poetry]
@@ -205,7 +225,9 @@ def test_a_setup_py_that_fails_stops_it(init, stack, setuptools):
 def test_test_requirements_are_found_where_projects_keep_them(init, tmp_path, files):
     init({"requirements.txt": "rich", **files})
     (stack,) = project.inspect(tmp_path, project.Choices()).units[0].stacks
-    assert {line for line in stack.test_requirements if line[0] != "-"} - {"pytest"} == {"hypothesis"}
+    assert {line for line in stack.test_requirements if line[0] != "-"} - {"pytest"} == {
+        "hypothesis"
+    }
 
 
 @pytest.mark.parametrize(
@@ -227,7 +249,9 @@ CONFLICTING = """
 
 
 def test_conflicting_extras_get_a_stack_each_unless_both_are_asked_for(init, stacks):
-    output = init({"pyproject.toml": CONFLICTING}, "--test-group=test", "--test-group=dev", status=1)
+    output = init(
+        {"pyproject.toml": CONFLICTING}, "--test-group=test", "--test-group=dev", status=1
+    )
     assert "c>2 in `dev` conflicts with c==1.* in `test`" in output
     assert "'cpu' and 'gpu' conflict" in init({}, "--extra=gpu", "--extra=cpu", status=1)
     assert "Did you mean 'gpu'" in init({}, "--extra=gpus", status=1)

@@ -118,7 +118,10 @@ def test_bump_moves_uv_lock_and_holds_a_package_in_siblings(repo, index):
     index.add(*(wheel(name, "3.0") for name in ("fine", "breaks", "kernel")))
 
     repo.gusset("bump", "cpu", "gpu", "--hold=python", "--tests=toy/test_breaks.py")
-    locks = {name: (repo.root / f"toy/locks/{name}/linux-amd64.txt").read_text() for name in ("cpu", "gpu")}
+    locks = {
+        name: (repo.root / f"toy/locks/{name}/linux-amd64.txt").read_text()
+        for name in ("cpu", "gpu")
+    }
     assert all(pin in text for pin in ("fine==3.0", "breaks==1.0") for text in locks.values())
     assert "kernel==3.0" in locks["gpu"]
     packages = tomllib.loads((repo.root / "toy/uv.lock").read_text())["package"]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from gusset.adoption import for_tests
 from gusset.adoption.accelerators import accelerator_of_extra, choose_accelerator, is_for_hardware
@@ -18,6 +20,7 @@ from gusset.model.stacks.pins import name_of
 from gusset.stacks.reading import projects
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.reading.requirement_files import logical_lines, marker_environment, with_included
+from gusset.stacks.reading.toml_files import read_toml
 
 # For projects that list nothing themselves. The first that has any requirement is taken.
 _FILES = (
@@ -179,6 +182,21 @@ def _torch_index(unit: Unit, extras: Collection[str]) -> str:
     return next(named, "") or next(in_files, "")
 
 
+def _needed(uv_lock: Mapping[str, Any], requirements: Collection[str]) -> set[str]:
+    """Name the packages of a uv.lock that some requirements may bring in."""
+    needs: dict[str, set[str]] = {}
+    for package in uv_lock.get("package", ()):
+        lists = [
+            package.get("dependencies", ()),
+            *package.get("optional-dependencies", {}).values(),
+        ]
+        needs.setdefault(package["name"], set()).update(each["name"] for each in chain(*lists))
+    found = list(map(name_of, requirements))
+    for name in found:  # It grows meanwhile.
+        found += needs.pop(name, ())
+    return set(found)
+
+
 def _stacks(unit: Unit, accelerator: str, extras: list[str]) -> list[NewStack]:
     known = set().union(*(member.names for member in unit.members))
     for_hardware = sorted(filter(is_for_hardware, known))
@@ -191,6 +209,9 @@ def _stacks(unit: Unit, accelerator: str, extras: list[str]) -> list[NewStack]:
         own = next(filter(is_for_hardware, chosen), "")
         # A lock has the packages of all extras.
         pins = {n: v for n, v in locked.items() if own or not for_hardware or n in ("jax", "torch")}
+        if unit.pins_file.endswith("uv.lock"):
+            needed = _needed(read_toml(unit.root, unit.pins_file), listed)
+            pins = {name: version for name, version in pins.items() if name in needed}
         pins = {n: v for n, v in pins.items() if not (own and n.startswith("libtpu"))}
         guessed = choose_accelerator(sorted(listed), pins, _torch_index(unit, chosen))
         kind = accelerator or (accelerator_of_extra(own, guessed) if own else guessed)

@@ -109,7 +109,10 @@ class FamilyLocker:
             kept = filter(self.policy(stack).keeps, _versions(stack, self.old(stack).files))
             own, preferred = found[stack.name], self._preferred.setdefault(stack.name, {})
             for name in own.keys() & wanted.keys() - set(kept):
-                lower, now = Version(wanted[name].public), Version(preferred.get(name, str(own[name])))
+                lower, now = (
+                    Version(wanted[name].public),
+                    Version(preferred.get(name, str(own[name]))),
+                )
                 if lower < min(Version(each.public) for each in (own[name], now)):
                     # Each has its own build of it, such as +cpu.
                     preferred[name] = "+".join(filter(None, [str(lower), own[name].local]))

@@ -133,7 +133,7 @@ async def _for_pants(
     others = f"+{len(addresses) - 1}" if addresses[1:] else ""
     xml = junit.to_text(verdict.report).replace(f"{REPOSITORY}/", "").encode()
     report = await engine.snapshot(
-        await engine.created({f"{addresses[0].path_safe_spec}{others}.xml": xml})
+        await engine.created({f"{addresses[0].path_safe_spec}{others}.xml".lstrip("."): xml})
     )
     if not run.result:
         nothing = TestResult.no_tests_found_in_batch(batch, options.test.output)

@@ -67,7 +67,7 @@ async def workload_of(row: Target, options: TestOptions) -> Workload:
         timeout=row[fields.WorkloadTimeoutField].calculate_from_global_options(options.test) or 0,
         checks=checks,
         cluster=cluster,
-        directory=f"{options.dist}/workloads/{row.address.path_safe_spec}",
+        directory=f"{options.dist}/workloads/{row.address.path_safe_spec.lstrip('.')}",
     )
 
 
