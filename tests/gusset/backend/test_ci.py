@@ -127,6 +127,11 @@ def test_tailor_proposes_sources_and_tests_on_the_nearest_stacks(repo):
     names = ("lib/code.py", "empty/__init__.py", "more/test_x.py", "more/conftest.py")
     tests = {f"toy/test_{name}.py": "" for name in ("gpu", "late")}
     repo.write({"toy/BUILD": BUILD, **tests, **{f"toy/{name}": "" for name in names}})
+    repo.pants("tailor", "toy/more:")
+    assert "accelerator_tests" not in (repo.root / "toy/more/BUILD").read_text()  # toy/ has them.
+    (repo.root / "toy/more/BUILD").unlink()
+    only_its_own = BUILD.replace("accelerator_tests(", 'accelerator_tests(sources=["test_*.py"], ')
+    repo.write({"toy/BUILD": only_its_own})
     repo.pants("tailor", "toy::")
     written = {path.parent.name: path.read_text() for path in repo.root.glob("toy/*/BUILD")}
     assert {name: re.sub(r"\s", "", text) for name, text in written.items()} == {
