@@ -26,6 +26,8 @@ def test_node_ids_and_k_over_a_directory(repo):
     assert repo.outcomes() == {"t/test_a.py": "no cases", "t/test_b.py": "passed"}
     assert "leave no case" in repo.pants("test", "toy/t::", "--", "-k", "typo", fails=True).output
     repo.gusset("report", "--check", fails=True)  # None of these was a whole run.
+    repo.pants("test", "toy", "--", "-k", "good")
+    assert repo.outcomes() == {"t/test_a.py": "no cases", "t/test_b.py": "passed"}
 
 
 def test_workers_paths_and_arguments(repo, index):
@@ -52,7 +54,7 @@ def test_the_coverage_gate_is_for_the_whole_suite(repo, index):
     module = "def f():\n    a = 1\n    b = 2\n    return a + b\n"
     files = {
         "pytest.ini": "[pytest]\naddopts = --cov=lab --cov-fail-under=90 --cov-report=term "
-        "--cov-report=xml -n 2",
+        "--cov-report=xml --cov-report=json:toy/out/all.json -n 2",
         "lab/__init__.py": "",
         **{f"lab/{name}.py": module for name in "ab"},
         **{f"tests/test_{n}.py": f"from lab.{n} import f\ndef test_it(): assert f()" for n in "ab"},
@@ -64,11 +66,15 @@ def test_the_coverage_gate_is_for_the_whole_suite(repo, index):
         assert "90% reached. Total coverage: 100.00%" in output and "toy/lab/b.py" in output
         assert "Needed files" not in output
         (repo.root / "dist/coverage/toy/coverage.xml").unlink()
+        (repo.root / "toy/out/all.json").unlink()
     assert "This part of it covers 50.00%" in repo.pants("test", "toy/tests/test_a.py").output
 
     repo.write({"toy/lab/untested.py": module})
     assert "not reached. Total coverage: 66.67%" in repo.pants("test", "toy::", fails=True).output
     assert set(repo.outcomes().values()) == {"passed"}
+
+    repo.write({"toy/pytest.ini": "[pytest]"})
+    assert "toy/lab/a.py" in repo.pants("test", "toy::", "--", "--cov").output
 
 
 def test_writes_are_discarded_or_kept(repo):
@@ -134,6 +140,9 @@ def test_cases_in_other_files(repo):
     repo.write({"toy/sums/new/wrong.sum": "1 + 1 == 3"})
     repo.pants("--changed-since=HEAD", "test", fails=True)
     assert repo.outcomes()["sums/conftest.py"] == "failed"
+    repo.pants("test", "toy/sums/deep")
+    assert repo.outcomes() == {"sums/conftest.py": "passed"}
+    repo.pants("test", "toy/sums/new::", fails=True)
 
     repo.pants(
         "test", "toy/lab/maths.py", "toy/docs/guide.rst", "--", "--doctest-modules", fails=True
@@ -142,6 +151,9 @@ def test_cases_in_other_files(repo):
     repo.write({"toy/pytest.ini": "[pytest]\naddopts = --doctest-modules --doctest-glob=*.rst"})
     repo.pants("test", "toy/lab::", "toy/docs::", fails=True)
     assert repo.outcomes() == {"lab/maths.py": "failed", "docs/guide.rst": "passed"}
+    (repo.root / "toy/conftest.py").unlink()  # It brought the other files along as its data.
+    repo.write({"toy/docs/alone.rst": ">>> 1\n1\n"})
+    assert "Needed files" not in repo.pants("test", "toy/docs/alone.rst").output
 
 
 def test_device_marker(repo, tmp_path):
@@ -149,7 +161,7 @@ def test_device_marker(repo, tmp_path):
     on_cpu, on_gpu = "def test_cpu(): assert not HAS_GPU\n", "def test_gpu(): assert HAS_GPU\n"
     mark = "@pytest.mark.gpu\n"
     files = {
-        "pytest.ini": "[pytest]\nmarkers = gpu: needs one\naddopts = -m 'not gpu'",
+        "pytest.ini": "[pytest]\nmarkers = gpu: needs one\naddopts = -m 'not (gpu or slow)'",
         "conftest.py": "def pytest_collection_modifyitems(items):\n"
         "    [item.add_marker('gpu') for item in items if 'hooked' in item.nodeid]",
         "test_both.py": f"{header}{on_cpu}{mark}{on_gpu}def test_skips(): pytest.skip('never')",
@@ -173,7 +185,10 @@ def test_device_marker(repo, tmp_path):
     assert list(unrun) == ["test_both.py::test_gpu", "test_hooked.py::test_gpu"]
     assert all("needs 1 GPU" in reason for reason in unrun.values())
 
+    assert "leave no case" in repo.pants("test", "toy::", "--", "-k", "typo", fails=True).output
+
     repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
+    assert "leave no case" in repo.pants("--tag=gpu", "test", "toy/test_cpu.py", fails=True).output
     repo.pants("--tag=gpu", "test", "toy::")
     assert outcomes("gpu") == ["passed", "no cases", "passed", "passed"]
     assert list(unrun_cases(repo)) == ["test_both.py::test_skips"]
@@ -182,6 +197,21 @@ def test_device_marker(repo, tmp_path):
     build = repo.root / "toy/BUILD"
     build.write_text(build.read_text().replace("'gpu'", "'gpuu'"))
     assert "Did you mean 'gpu'?" in repo.pants("test", "toy::", fails=True).output
+
+
+def test_half_of_a_marked_suite_has_no_gate_and_an_unmarked_file_no_gpu_lane(repo, index):
+    marked = "import pytest\n@pytest.mark.gpu\ndef test_gpu(): import lab.kernel\n"
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --cov=lab --cov-fail-under=90",
+        "lab/kernel.py": "A = 1",
+        "test_both.py": marked + PASSES,
+        "test_cpu.py": PASSES,
+    }
+    index.add(*own_wheels("pytest-cov"))
+    repo.project(files, "device_marker='gpu'", ["pytest-cov"], stacks=["cuda"])
+    assert "This part of it covers 0.00%" in repo.pants("--tag=cpu", "test", "toy::").output
+    _, on_a_gpu = json.loads(repo.gusset("matrix", "toy::").stdout)["include"]
+    assert [address.partition(":")[0] for address in on_a_gpu["targets"]] == ["toy/test_both.py"]
 
 
 def test_any_program_of_a_stack(repo):

@@ -30,10 +30,9 @@ def _lock_stacks(
     root, policy = Path(context.machine.build_root), request.policy
     uv_locks, moved = families.uv_locks_of(context, request.stacks), {}
     for path, uv_lock in uv_locks.items():
+        uv_lock.check()
         if names := uv_lock.names.intersection(policy.upgrade):
             moved[path] = uv_lock.upgraded(sorted(names))
-        else:
-            uv_lock.check()
     # A descendant without a lock is left for whoever asks for it.
     descendants = [stack for stack in request.descendants if Lock.read(stack, root).files]
     stacks = [families.following(stack, moved) for stack in (*request.stacks, *descendants)]

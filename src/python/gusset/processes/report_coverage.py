@@ -45,14 +45,24 @@ def report(context: Context, request: CoverageRequest) -> CoverageSummary:
 
 
 def report_for_pytest_cov(context: Context, request: SuiteCoverageRequest) -> CoverageSummary:
-    settings, output, table = request.settings, Path(COVERAGE_REPORTS), io.StringIO()
-    reports = dict(settings.reports)
+    settings, table = request.settings, io.StringIO()
+    reports, output = dict(settings.reports), Path(COVERAGE_REPORTS, request.directory)
     output.mkdir(parents=True)
+
+    def place(kind: str, usual: str) -> str:
+        given = os.path.normpath(reports[kind])
+        if kind.endswith("append") or given == "." or given.startswith(("/", "..")):
+            return str(output / usual)
+        Path(COVERAGE_REPORTS, given).parent.mkdir(parents=True, exist_ok=True)
+        return os.path.join(COVERAGE_REPORTS, given)
+
     try:
         merged = coverage.Coverage(output / ".coverage", config_file=settings.config or False)
         merged.set_option("run:relative_files", True)
         merged.set_option("run:parallel", False)
         merged.combine([str(path) for path in Path(COVERAGE_INPUTS).glob(f"*/{PYTEST_COV_DATA}")])
+        if not merged.get_data().has_arcs():
+            merged.get_data().add_lines({})  # It touches no file while it is empty.
         merged.get_data().touch_files(_all_sources(request))
         merged.save()
         terminal = reports.get("term-missing", reports.get("term"))
@@ -63,10 +73,13 @@ def report_for_pytest_cov(context: Context, request: SuiteCoverageRequest) -> Co
             skip_covered=terminal == "skip-covered" or None,
         )
         if "html" in reports:
-            merged.html_report(directory=str(output / "htmlcov"), ignore_errors=True)
+            merged.html_report(directory=place("html", "htmlcov"), ignore_errors=True)
         for name in {"xml", "json", "lcov"}.intersection(reports):
             write = getattr(merged, f"{name}_report")
-            write(outfile=str(output / f"coverage.{name}"), ignore_errors=True)
+            write(outfile=place(name, f"coverage.{name}"), ignore_errors=True)
+        for name in {"markdown", "markdown-append"}.intersection(reports):
+            with open(place(name, "coverage.md"), "w") as file:
+                merged.report(file=file, ignore_errors=True, output_format="markdown")
     except coverage.exceptions.NoDataError:
         return CoverageSummary(0, "", not settings.fail_under)
     except coverage.CoverageException as error:

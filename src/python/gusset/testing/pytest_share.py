@@ -36,9 +36,12 @@ def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> Generat
 def pytest_configure(config: pytest.Config) -> None:
     marker = _SHARE["marker"]
     if marker and not any(word.startswith("-m") for word in config.invocation_params.args):
-        # Settings say `not gpu` for the sake of machines that have none.
-        either = f"({marker} or not {marker})"
-        config.option.markexpr = re.sub(rf"\bnot\s+{marker}\b", either, config.option.markexpr)
+        # Settings say `not gpu` for the sake of machines that have none. So a marked case is also
+        # taken if they would take it without that mark.
+        given = config.option.markexpr
+        unmarked = re.sub(rf"(?<![^\s(]){marker}(?![^\s)])", f"({marker} and not {marker})", given)
+        if unmarked != given:
+            config.option.markexpr = f"({given}) or ({marker} and ({unmarked}))"
 
 
 @pytest.hookimpl(trylast=True)
@@ -46,12 +49,13 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if not (plugin := _pytest_cov(session.config)) or not _SHARE["coverage_data"]:
         return
     options, settings = plugin.options, plugin.cov_controller.cov.config
-    sources = [each for each in options.cov_source if each is not True] or settings.source or ()
-    reports = plugin.cov_controller.cov_report
+    sources = options.cov_source or settings.source or ()
+    reports = plugin.cov_controller.cov_report  # Its default is a list.
+    details = reports if isinstance(reports, dict) else dict.fromkeys(reports)
     found["coverage"] = {
         "sources": [os.path.relpath(each) if os.path.isabs(each) else each for each in sources],
         "config": os.path.relpath(settings.config_file) if settings.config_file else "",
-        "reports": sorted((kind, detail or "") for kind, detail in reports.items()),
+        "reports": sorted((kind, detail or "") for kind, detail in details.items()),
         "fail_under": options.cov_fail_under or 0,
     }
     options.cov_fail_under = 0

@@ -181,9 +181,9 @@ class _Pytest:
             *(str(self.venv / "bin/python"), str(script), json.dumps(settings)),
             f"--color={'yes' if self.colors else 'no'}",
             *run.arguments,
-            *run.share.paths,
             *(f"-Wignore:{message}" for message in _JUNIT_WARNINGS),
             f"--junit-xml={own}/junit.xml",
+            *run.share.paths,  # Apart from the user's arguments: a bare --cov would take one.
         ]
         environ = {**self.environ, "GUSSET_CHECKS": json.dumps(checks)}
         if location.has_its_own_python:

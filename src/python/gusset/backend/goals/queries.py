@@ -33,11 +33,13 @@ from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests.batches import batches
 from gusset.backend.tests.hardware import need_of
+from gusset.backend.tests.markers import is_never_marked
 from gusset.backend.tests.records import stack_name
 from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.workloads.rows import shape_of
 from gusset.errors import GussetError
 from gusset.model import codec, handoff
+from gusset.model.hardware import Need
 from gusset.model.queries import Batch, CiTest, DoctorInputs, MatrixInputs, UpgradeInputs
 from gusset.model.stacks.contents import Contents
 from gusset.model.stacks.stack import Stack
@@ -104,11 +106,14 @@ async def print_matrix_inputs(
     await check_all_are_owned()
     tests = []
     for batch in batches(filter(AcceleratorTestFieldSet.is_applicable, targets)):
+        # A CPU lane asks pytest. If a plugin does mark a case, that is listed as not run.
+        is_idle = await is_never_marked(batch)
         for test in batch:
+            need = await need_of(test)
             described = CiTest(
                 test.address.spec,
                 await stack_name(test),
-                await need_of(test),
+                Need(need.accelerator, 0) if is_idle else need,
                 nodes=(await shape_of(test)).nodes if isinstance(test, WorkloadRow) else 0,
                 batch=batch[0].address.spec if len(batch) > 1 else "",
                 nightly="nightly" in (test[Tags].value or ()),

@@ -45,6 +45,7 @@ from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.vendors.registry import DEVICE_VENDORS
 
+_NONE_SELECTED = "No test was selected, so none ran."
 _LEFT_OUT = (
     "Left out as nightly ({count}); --gusset-nightly runs them, and "
     "./pants --tag=nightly list :: lists them."
@@ -134,8 +135,8 @@ async def partition_tests(
 
     # A shard or a change set is not to blame for which tests it holds, only for its machine.
     partial = bool(options.test.shard or changed.since or changed.diffspec)
-    unrunnable = []
-    for tag in sorted(asked & {vendor.kind for vendor in DEVICE_VENDORS}):
+    unrunnable, kinds = [], sorted(asked & {vendor.kind for vendor in DEVICE_VENDORS})
+    for tag in kinds:
         tagged = [tests[0] for tests in groups if _has(tests[0], tag)]
         if not tagged and not partial and any(_has(test, tag) for test in left_out):
             raise GussetError(
@@ -154,12 +155,16 @@ async def partition_tests(
             continue
         if not (partial and (await probed_devices()).of_kind(tag)):
             unrunnable.append(tag)
+    if not (
+        request.field_sets or partial or await _another_backend_matches(global_options, unions)
+    ):
+        await post(_NONE_SELECTED, "")
     parts: list[Partition[AcceleratorTestFieldSet, Any]] = [
         Partition((field_sets[group.request.tests[0]],), group) for group in _groups(groups)
     ]
     if parts and not options.test.debug:
         requests = tuple(part.metadata.request for part in parts)
-        suite = Suite(requests, tuple(unrunnable), partial or options.is_strict)
+        suite = Suite(requests, tuple(unrunnable), bool(kinds), partial or options.is_strict)
         parts.append(Partition(parts[0].elements, suite))
     elif unrunnable:
         raise GussetError(f"No test tagged {unrunnable[0]} can run here.")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from pants.backend.python.target_types import PythonSourceField
 from pants.build_graph.address import Address
 from pants.engine.fs import FileEntry
@@ -32,7 +31,7 @@ from gusset.inference import data, repository_files
 from gusset.inference.data import FileIndex
 from gusset.inference.paths import ancestors, is_within
 from gusset.model import limits
-from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.pins import canonical_name, name_of
 
 _LEFT_OUT = (
     "Left out of {user}. To have a file, put a files() target for it in `dependencies`. To hear no "
@@ -67,8 +66,10 @@ async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject
     """Add the repository's other projects that these require, as pip would install them."""
     known, found = await all_projects(), list(projects)
     for project in found:  # It grows meanwhile.
-        required = map(Requirement, project.contents.requires)
-        names = {canonical_name(r.name) for r in required if "extra" not in str(r.marker)}
+        required = (
+            text for text in project.contents.requires if "extra" not in text.partition(";")[2]
+        )
+        names = set(map(name_of, required))
         others = (each for each in known.built if canonical_name(each.spec.name) in names)
         found += (each for each in await built(others) if each not in found)
     return tuple(found)

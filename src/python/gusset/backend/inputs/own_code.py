@@ -14,6 +14,7 @@ from gusset.backend.inputs.data_files import DataAt, DataRequest, data_at, read_
 from gusset.backend.inputs.generated_files import with_generated_files
 from gusset.backend.inputs.inference import uses_of
 from gusset.backend.inputs.project_builds import BuiltProject
+from gusset.backend.targets.tests import AcceleratorFileTest, TestSourceField
 from gusset.backend.versions import Get, MultiGet
 from gusset.inference.data import PYTHON, Anchor
 from gusset.inference.paths import parent
@@ -44,7 +45,9 @@ async def for_tests(closure: Sequence[Target], excluded: tuple[str, ...] = ()) -
     anchors = {anchor for uses in (await uses_of(closure)).values() for anchor in uses.anchors}
     found = await data_at(DataRequest(anchor, excluded) for anchor in sorted(anchors))
     read = await MultiGet(Get(DataDigest, DataAt, data) for data in found)
-    digest = await engine.merged(snapshot.digest, *(data.digest for data in read))
+    not_python = (each for each in closure if isinstance(each, AcceleratorFileTest))
+    tests = await engine.globbed(glob.escape(t[TestSourceField].file_path) for t in not_python)
+    digest = await engine.merged(snapshot.digest, tests, *(data.digest for data in read))
     # The targets that own such files will own the next one too.
     declared = {parent(path) for path in snapshot.files if not path.endswith(PYTHON)} - {""}
     anchors.update(Anchor(directory, whole=True) for directory in declared)

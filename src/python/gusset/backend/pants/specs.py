@@ -23,7 +23,12 @@ from pants.vcs.changed import ChangedOptions, DependentsOption
 from gusset.backend import command_line, freshness, versions, working_tree
 from gusset.backend.pants.node_ids import named_tests
 from gusset.backend.session import SessionRequest
-from gusset.backend.tests.generators import FullAddresses, ShortAddresses
+from gusset.backend.tests.addresses import (
+    DirectoriesToTest,
+    FullAddresses,
+    ShortAddresses,
+    TestsBelow,
+)
 from gusset.backend.tests.selection import Selection, SelectionRequest
 from gusset.backend.versions import determine_bootstrap_environment
 
@@ -64,6 +69,18 @@ def _with_full_addresses(specs: Specs, session: SchedulerSession) -> Specs:
     return replace(specs, includes=replace(specs.includes, address_literals=tuple(full)))
 
 
+def _with_all_below(
+    named: command_line.NamedTests, specs: Specs, session: SchedulerSession
+) -> Specs:
+    """Take a directory as pytest does. Pants leaves out subdirectories, and a hook's cases."""
+    if not named.directories:
+        return specs
+    plain = tuple(each.directory for each in specs.includes.dir_literals)
+    more = _ask(session, TestsBelow, DirectoriesToTest(named.directories, plain)).addresses
+    literals = (*specs.includes.address_literals, *map(_literal, more))
+    return replace(specs, includes=replace(specs.includes, address_literals=literals))
+
+
 def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Specs:
     root, global_options = get_buildroot(), options.for_global_scope()
     if global_options.pantsd:
@@ -75,7 +92,7 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
     changed = ChangedOptions.from_options(options.for_scope("changed"))
     if options.specs or not changed.provided:
         specs = calculate_specs(options=options, session=session, **others)
-        return _with_full_addresses(specs, session)
+        return _with_all_below(named, _with_full_addresses(specs, session), session)
 
     dependents = changed.dependents
     unset = options.for_scope("changed").is_default("dependents")

@@ -4,15 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pants.backend.python.target_types import PythonSourceTarget
 from pants.build_graph.address import Address
-from pants.engine.environment import EnvironmentName
-from pants.engine.rules import QueryRule, rule
+from pants.engine.rules import rule
 from pants.engine.target import (
-    AllTargets,
     GeneratedTargets,
     GenerateTargetsRequest,
     MultipleSourcesField,
@@ -42,11 +40,9 @@ from gusset.backend.targets.tests import (
     SearchedFromField,
     StacksField,
     TakesMarkedField,
-    TestSourceField,
 )
 from gusset.backend.tests.discovery import Cover, CoverRequest
 from gusset.backend.versions import Get, UnmatchedBuildFileGlobs
-from gusset.model.codec import Pairs
 from gusset.model.hardware import Need
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import vendor_of
@@ -189,31 +185,7 @@ async def generate_downstream_tests(
     return GeneratedTargets(generator, targets)
 
 
-@dataclass(frozen=True)
-class ShortAddresses:
-    files: tuple[tuple[str, Pairs], ...]  # Each with some parameters.
-
-
-@dataclass(frozen=True)
-class FullAddresses:
-    addresses: tuple[tuple[Address, ...], ...]
-
-
-@rule
-def find_full_addresses(request: ShortAddresses, targets: AllTargets) -> FullAddresses:
-    tests: dict[str, list[Address]] = {}
-    for test in (each for each in targets if each.has_field(TestSourceField)):
-        tests.setdefault(test[TestSourceField].file_path, []).append(test.address)
-    found = []
-    for path, parameters in request.files:
-        fitting = [a for a in tests.get(path, ()) if set(parameters) <= set(a.parameters.items())]
-        # Where the address is a full one, it means that target alone.
-        found.append(tuple([each for each in fitting if ":" not in each.spec] or fitting))
-    return FullAddresses(tuple(found))
-
-
 EXTRA_RULES = [
-    QueryRule(FullAddresses, [ShortAddresses, EnvironmentName]),
     UnionRule(GenerateTargetsRequest, GenerateTests),
     UnionRule(GenerateTargetsRequest, GenerateDownstreamTests),
 ]

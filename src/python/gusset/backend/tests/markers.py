@@ -12,7 +12,7 @@ from gusset.backend.inputs.closures import closure_of
 from gusset.backend.inputs.inference import mentions_of
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.targets.fields import invalid
-from gusset.backend.targets.tests import DeviceMarkerField
+from gusset.backend.targets.tests import DeviceMarkerField, TakesMarkedField
 from gusset.backend.versions import Get
 from gusset.errors import choices
 
@@ -58,3 +58,11 @@ async def may_hide_marked_cases(tests: list[Target]) -> bool:
         return True
     closure = await closure_of(test.address for test in tests)
     return marker in await _marks(list(closure), conditional=True)
+
+
+async def is_never_marked(tests: list[Target]) -> bool:
+    """Say whether tests are the marked half of files whose code nowhere names the marker."""
+    if not tests[0].get(TakesMarkedField).value or not tests[0].has_field(PythonSourceField):
+        return False
+    closure = await closure_of(test.address for test in tests)
+    return tests[0][DeviceMarkerField].value not in await _marks(list(closure))

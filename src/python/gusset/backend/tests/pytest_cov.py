@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from pants.build_graph.address import Address
 from pants.engine.process import ProcessCacheScope
-from pants.engine.target import Tags
+from pants.engine.target import Tags, Target
 
 from gusset.backend import engine, processes
 from gusset.backend.execution.options import TestOptions, alteration_of
@@ -16,7 +16,7 @@ from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post_now
-from gusset.backend.targets.tests import SkipTestsField
+from gusset.backend.targets.tests import SkipTestsField, TakesMarkedField
 from gusset.backend.tests.running import Run
 from gusset.backend.tests.shares import files_of
 from gusset.backend.versions import Get
@@ -33,15 +33,26 @@ async def _root_of(file: str) -> str:
     return (await pytest_config_for(parent(file))).collection.root
 
 
+def _halves(tests: list[Target]) -> set[tuple[str, bool]]:
+    """List the files of some tests, each with whether that is its marked or its other cases."""
+    return {
+        (file, is_marked)
+        for test in tests
+        for file in files_of([test])
+        for is_marked in (False, True)
+        if test[TakesMarkedField].value in (None, is_marked)
+    }
+
+
 async def _is_the_whole_suite(root: str, runs: Runs, options: TestOptions) -> bool:
-    """Say whether a run has every test file with these settings, on one stack or another."""
+    """Say whether a run has all cases with these settings, on one stack or another."""
     tests = await engine.targets(address for addresses in runs for address in addresses)
     usual = [
         test
         for test in await engine.all_targets()
         if not (test.get(SkipTestsField).value or "nightly" in (test.get(Tags).value or ()))
     ]
-    for file in set(files_of(usual)).difference(files_of(tests)):
+    for file, _ in _halves(usual) - _halves(tests):
         if await _root_of(file) == root:
             return False
     for test in tests:
@@ -64,18 +75,18 @@ async def _report(
         assert run.result
         data = await engine.subset(run.result.output_digest, [PYTEST_COV_DATA])
         inputs.append(await engine.prefixed(data, f"{COVERAGE_INPUTS}/{number}"))
+    directory = posixpath.join(options.dist, "coverage", root).rstrip("/")
     call = await processes.prepare(
-        SuiteCoverageRequest(settings, tuple(sorted(ours.modules.source_roots))),
+        SuiteCoverageRequest(settings, tuple(sorted(ours.modules.source_roots)), directory),
         "Report coverage",
         inputs=await engine.merged(*inputs),
         output_directories=[COVERAGE_REPORTS],
         cache_scope=ProcessCacheScope.SUCCESSFUL,
     )
     summary, outputs = await processes.run_for_files(call)
-    directory = posixpath.join(options.dist, "coverage", root).rstrip("/")
-    files = await engine.prefixed(await engine.unprefixed(outputs, COVERAGE_REPORTS), directory)
+    files = await engine.unprefixed(outputs, COVERAGE_REPORTS)
     await write_last(LastWrites(tuple((await engine.contents(files)).items())))
-    await post_now(f"Coverage, with its data and reports in {directory}:", summary.table.rstrip())
+    await post_now(f"Coverage, with its data in {directory}:", summary.table.rstrip())
     return summary.percent, summary.is_enough
 
 

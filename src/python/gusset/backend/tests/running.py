@@ -11,7 +11,7 @@ from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
 from gusset.backend import engine, processes
-from gusset.backend.execution.options import TestOptions
+from gusset.backend.execution.options import TestOptions, alteration_of
 from gusset.backend.execution.plans import NoPlan, Plan, Scope
 from gusset.backend.inputs.widening import missed_by, watch, without_implied
 from gusset.backend.targets.tests import TakesMarkedField
@@ -120,7 +120,7 @@ async def run_test(request: RunRequest, options: TestOptions) -> Run:
         lacks_devices = (await placement_of(tests[0], options.gusset)).shortfall
         if not is_likely or (lacks_devices and request.other_half):
             cases = await _marked_cases(request, tests, options)
-        if cases == () and not is_likely:
+        if cases == () and (not is_likely or (await alteration_of(tests[0], options)).partial):
             return Run(NoPlan(is_empty=True))
     run = await _widened_run(tests, Scope(), options)
     if run.session and options.named.files.intersection(run.session.ignored):

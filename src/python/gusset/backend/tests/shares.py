@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from dataclasses import replace
 
@@ -27,8 +28,9 @@ def runs_a_hook(test: Target) -> bool:
     return bool(test.get(fields.InputsField).value)
 
 
-async def _for_a_hook(test: Target) -> Share:
-    globs = (each.removesuffix("**").rstrip("/") for each in test[fields.InputsField].value)
+async def _for_a_hook(test: Target, named: list[str]) -> Share:
+    usual = (each.removesuffix("**").rstrip("/") for each in test[fields.InputsField].value)
+    globs = map(glob.escape, named) if named else usual
     (found,) = await engine.matching_paths([PathGlobs(filter(None, globs))])
     paths = (*found.dirs, *found.files)
     others = files_of([each for each in await engine.all_targets() if not runs_a_hook(each)])
@@ -43,7 +45,9 @@ async def share_of(tests: list[Target], options: TestOptions, *, is_asked_for: b
         paths += [f"{file}::{case}" for case in options.named.cases_of(test)] or [file]
         if (start := test[fields.SearchedFromField].value) and not is_asked_for:
             searched.append((file, start))
-    share = await _for_a_hook(first) if runs_a_hook(first) else Share(tuple(paths), tuple(searched))
+    share = Share(tuple(paths), tuple(searched))
+    if runs_a_hook(first):
+        share = await _for_a_hook(first, options.named.cases_of(first))
     # Pants runs the files side by side. Only one that is run alone has the machine to itself.
     arguments = list(first[fields.ArgsField].value or ())
     if len(options.named.files) == 1 or runs_a_hook(first):

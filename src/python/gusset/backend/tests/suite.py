@@ -27,6 +27,7 @@ _MOST_REASONS = 10
 class Suite:
     runs: tuple[RunRequest, ...]
     unrunnable_tags: tuple[str, ...]  # The kinds of device that were asked for, and are not here.
+    asks_for_devices: bool  # By a tag.
     is_a_part: bool  # A shard, a lane or a change set, which is not to blame for what it holds.
     description: None = None  # Pants asks for one.
 
@@ -67,7 +68,9 @@ async def judge_suite(suite: Suite, options: TestOptions) -> SuiteVerdict:
         complaints.append(f"No test tagged {tag} can run here.")
     (first,) = await engine.targets(suite.runs[0].tests[:1])
     is_partial = (await alteration_of(first, options)).partial
-    if is_partial and not (suite.is_a_part or any(map(_has_cases, runs))):
+    if (is_partial or suite.asks_for_devices) and not (
+        suite.is_a_part or any(map(_has_cases, runs))
+    ):
         await post_now(_NO_CASE, "")
         complaints.append(_NO_CASE)
     complaints += await handle_writes(by_test, options)

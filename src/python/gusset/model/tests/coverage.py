@@ -33,3 +33,4 @@ class SuiteCoverageRequest(Request[CoverageSummary]):
 
     settings: CoverageSettings
     source_roots: tuple[str, ...]
+    directory: str  # For the data, and the reports that are given no place in the repository.

@@ -121,7 +121,7 @@ class UvLock:
         if "--check" in arguments and _STALE.search(said):
             raise GussetError(
                 f"{self.path} is stale: it does not fit its project any more.\n{said}\n"
-                f"Run uv lock, then {self.stack.fresh_lock_command}"
+                "Run uv lock, then ./pants generate-lockfiles --gusset-keep-pins"
             )
         raise GussetError(
             f"uv {arguments[0]} failed on {self.path}, which {self.stack.address} follows:\n"
