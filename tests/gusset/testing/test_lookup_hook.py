@@ -81,9 +81,10 @@ def test_the_steps_of_globs_imports_and_removals_are_not(notes_of, tmp_path):
     assert "src" not in found.paths and "json" not in found.imports
 
 
-def test_coverages_search_does_not_count(notes_of):
+@pytest.mark.parametrize("module", ["coverage.files", "jaxlib.plugin_support"])
+def test_searches_that_do_not_count(notes_of, module):
     walk = "exec('list(os.walk(\"{}\"))', dict(os=os, __name__='{}'))".format
-    assert notes_of(f"{walk('a', 'coverage.files')}; {walk('b', 'lab')}").globs == ("b/**",)
+    assert notes_of(f"{walk('a', module)}; {walk('b', 'lab')}").globs == ("b/**",)
 
 
 def test_stat_still_acts_as_a_built_in(notes_of):

@@ -205,7 +205,8 @@ class Resolver:
         """Find the oldest glibc with which the stack could be resolved, if that is the obstacle."""
         own = int(self.uv.stack.glibc.partition(".")[2])
         named = {int(minor) for minor in re.findall(r"manylinux_2_(\d+)", output)}
-        for minor in sorted(m for m in {*named, 39} if own < m <= 40) if named else ():
+        # uv names only the newest release's wheels. Older ones may suit Ubuntu 22.04 or 24.04.
+        for minor in sorted(m for m in {*named, 35, 39} if own < m <= 40) if named else ():
             uv = replace(self.uv, stack=replace(self.uv.stack, glibc=f"2.{minor}"))
             with suppress(UvError):
                 substitutes.solve(uv, self._first_input())

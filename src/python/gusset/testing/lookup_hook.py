@@ -54,7 +54,8 @@ _IMPORT_SYSTEM = ("importlib._", "_frozen_importlib", "site")
 _PYTEST = ("_pytest", "pluggy")
 _PATH_LIBRARIES = ("_pytest._py.", "py._path.")
 # A test is given all that the first could find. The whole suite's report looks for the second.
-_UNHEEDED = ("_pytest.config.findpaths", "coverage.")
+# The third lists every module on the path as JAX is imported, to find its plugins' wheels.
+_UNHEEDED = ("_pytest.config.findpaths", "coverage.", "jaxlib.plugin_support")
 
 
 class _Notes:
