@@ -85,7 +85,6 @@ class Trial:
         return (
             self.run(self.gusset.root / "gusset", "init", ".")
             or self.run("./pants", "generate-lockfiles")
-            or self.run("./pants", "tailor", "::")
             or self.run("./gusset", "cache", "fetch", self.stack)
         )
 

@@ -31,7 +31,6 @@ def _adopt(repo: Checkout) -> None:
     (repo.root / ".gitignore").unlink(missing_ok=True)
     repo.run(gusset / "gusset", "init", ".")
     repo.run("./pants", "generate-lockfiles")
-    repo.run("./pants", "tailor", "::")
     repo.commit()
 
 
