@@ -224,8 +224,9 @@ def test_stacks_follow_uv_lock_and_an_upgrade_moves_it(repository, workspace, ma
         Lock(each, Lock.read(each, repository.root).files).packages(AMD64)
 
     repository.write({"libs/core/pyproject.toml": CORE.replace('"six"', '"six", "outer"')})
-    with pytest.raises(GussetError, match=r"(?s)uv.lock is stale.*Run uv lock"):
-        repository.lock(*workspace())
+    for upgrade in ([], ["tool"]):
+        with pytest.raises(GussetError, match=r"(?s)uv.lock is stale.*Run uv lock"):
+            repository.lock(*workspace(), upgrade=upgrade)
 
 
 def test_a_mirror_stays_out_of_uv_lock(repository, main, serve):

@@ -28,10 +28,11 @@ from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import namesakes_for_a_test, namesakes_of
 from gusset.backend.references import address_in
 from gusset.backend.targets import images, stacks, workloads
+from gusset.backend.targets.downstream import DownstreamTest
 from gusset.backend.targets.fields import StackField, TestImageField, is_gussets
 from gusset.backend.targets.pexes import PexEntryPointField
 from gusset.backend.targets.projects import PythonProject
-from gusset.backend.targets.tests import DownstreamTest, TestSourceField
+from gusset.backend.targets.tests import TestSourceField
 from gusset.backend.versions import Get
 from gusset.inference.paths import ancestors
 

@@ -7,22 +7,29 @@ from pants.engine.rules import collect_rules
 
 from gusset import backend
 from gusset.backend import versions
-from gusset.backend.targets import tests
 from gusset.backend.targets.bases import BaseImageTarget, DebianBaseTarget
 from gusset.backend.targets.clusters import KubernetesClusterTarget, SlurmClusterTarget
 from gusset.backend.targets.downloads import HuggingFaceRepo, RemoteFileTarget
+from gusset.backend.targets.downstream import DownstreamTest, DownstreamTests
 from gusset.backend.targets.images import AcceleratorImage
+from gusset.backend.targets.needs import TestNeeds
 from gusset.backend.targets.pexes import AcceleratorPex
 from gusset.backend.targets.projects import PythonProject
 from gusset.backend.targets.sources import GitSourceTarget, LocalSourceTarget
 from gusset.backend.targets.stacks import AcceleratorStack
+from gusset.backend.targets.tests import AcceleratorFileTest, AcceleratorTest, AcceleratorTests
 from gusset.backend.targets.workloads import WorkloadRow, WorkloadTest
 
 
 def target_types() -> list[type]:
     return [
         AcceleratorStack,
-        *tests.TARGET_TYPES,
+        AcceleratorTest,
+        AcceleratorFileTest,
+        AcceleratorTests,
+        DownstreamTest,
+        DownstreamTests,
+        TestNeeds,
         AcceleratorImage,
         AcceleratorPex,
         PythonProject,

@@ -11,6 +11,7 @@ from pants.engine.target import AllTargets, Target
 from pants.util.frozendict import FrozenDict
 
 from gusset.backend.targets import tests as fields
+from gusset.backend.targets.needs import NeedingTestsField, TestNeeds
 from gusset.backend.versions import Get
 
 
@@ -43,8 +44,8 @@ def entry_for(test: Target) -> str:
 @rule
 def find_written_needs(targets: AllTargets) -> WrittenNeeds:
     by_name: dict[str, tuple[Target, ...]] = {}
-    for target in (target for target in targets if isinstance(target, fields.TestNeeds)):
-        for entry in target[fields.NeedingTestsField].value:
+    for target in (target for target in targets if isinstance(target, TestNeeds)):
+        for entry in target[NeedingTestsField].value:
             name = posixpath.normpath(posixpath.join(target.address.spec_path, entry))
             by_name[name] = (*by_name.get(name, ()), target)
     by_glob = {name: found for name, found in by_name.items() if "*" in name}

@@ -19,7 +19,7 @@ from gusset.backend import processes
 from gusset.backend.execution.needs import Needs, entry_for, needs_of
 from gusset.backend.notices import post_now
 from gusset.backend.stacks.sandboxes import SandboxBase
-from gusset.backend.targets.tests import TestNeeds
+from gusset.backend.targets.needs import TestNeeds
 from gusset.backend.versions import Get
 from gusset.model.sandboxes import LOCK_NAME, SuppliersRequest
 from gusset.model.tests import results

@@ -22,7 +22,6 @@ from pants.engine.fs import GlobMatchErrorBehavior
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
-    Dependencies,
     Field,
     IntField,
     MultipleSourcesField,
@@ -297,7 +296,7 @@ class TestOverridesField(OverridesField):
     help = 'Other field values for some files, such as `{"test_big.py": {"devices": 8}}`.'
 
 
-_RUN_FIELDS = (
+RUN_FIELDS = (
     ArgsField,
     DevicesField,
     MinMemoryField,
@@ -311,7 +310,7 @@ _RUN_FIELDS = (
     *SANDBOX_FIELDS,
 )
 _PER_FILE_FIELDS = (
-    *_RUN_FIELDS,
+    *RUN_FIELDS,
     DeviceMarkerField,
     PythonTestsDependenciesField,
     BatchTagField,
@@ -366,87 +365,3 @@ class AcceleratorTests(TargetGenerator):
         If the machine lacks its devices, or no case runs, it is reported as not run.
         """
     )
-
-
-class PackageField(StringField):
-    alias = "package"
-    required = True
-    value: str
-    help = (
-        "The package whose tests to run. The stack must build it from source: it is one of its "
-        "`git_sources`, or is named in its `builds`, which pins its sdist."
-    )
-
-
-class PathsField(ListField):
-    alias = "files"
-    required = True
-    value: tuple[str, ...]
-    help = "Paths within the package's source. Each file, or directory, has its own cached result."
-
-
-class PathField(StringField):
-    alias = "file"
-    required = True
-    value: str
-    help = "A file or directory of tests within the package's source."
-
-
-class DownstreamDependenciesField(Dependencies):
-    pass
-
-
-_PER_PATH_FIELDS = (*_RUN_FIELDS, DownstreamDependenciesField, PackageField)
-
-
-class DownstreamTest(Target):
-    alias = "downstream_test"
-    core_fields = (*COMMON_TARGET_FIELDS, *_PER_PATH_FIELDS, PathField, StackField)
-    help = "One file of a package's own tests on one stack. `downstream_tests` generates these."
-
-
-class DownstreamTests(TargetGenerator):
-    alias = "downstream_tests"
-    core_fields = (*COMMON_TARGET_FIELDS, PathsField, StacksField, TestOverridesField)
-    generated_target_cls = DownstreamTest
-    copied_fields = COMMON_TARGET_FIELDS
-    moved_fields = _PER_PATH_FIELDS
-    help = help_text(
-        """
-        A pinned package's own tests, each file run on each of several stacks, as
-        `DIRECTORY:NAME#FILE@stack=STACK`.
-
-        They run in the package's source, with its pytest configuration and all of the stack.
-        """
-    )
-
-
-class NeedingTestsField(ListField):
-    alias = "tests"
-    required = True
-    value: tuple[str, ...]
-    help = (
-        "The test files that have these needs, from this directory. `*` stands for any part of a "
-        "path. For a `workload_test` or `downstream_tests` beside this target, give `:NAME`."
-    )
-
-
-class TestNeeds(Target):
-    alias = "test_needs"
-    core_fields = (*COMMON_TARGET_FIELDS, NeedingTestsField, InputsField, TestSystemPackagesField)
-    help = help_text(
-        """
-        What some tests need that their imports do not show. `./pants tailor ::` writes these from
-        what the last run found, so that `--changed-since` knows of them. Edit or merge them freely.
-        """
-    )
-
-
-TARGET_TYPES = (
-    AcceleratorTest,
-    AcceleratorFileTest,
-    AcceleratorTests,
-    DownstreamTest,
-    DownstreamTests,
-    TestNeeds,
-)

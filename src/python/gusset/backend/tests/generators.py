@@ -25,6 +25,7 @@ from gusset.backend.images.runnable import own_image
 from gusset.backend.inputs.ownership import declared_in
 from gusset.backend.references import referenced
 from gusset.backend.stacks.declarations import stack_at, stack_of
+from gusset.backend.targets.downstream import DownstreamTest, DownstreamTests, PathsField
 from gusset.backend.targets.fields import StackField, invalid
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import (
@@ -33,10 +34,7 @@ from gusset.backend.targets.tests import (
     AcceleratorTests,
     DeviceMarkerField,
     DevicesField,
-    DownstreamTest,
-    DownstreamTests,
     InputsField,
-    PathsField,
     SearchedFromField,
     StacksField,
     TakesMarkedField,

@@ -35,6 +35,7 @@ from gusset.backend.stacks.locks import (
     read_lock,
 )
 from gusset.backend.targets import tests as fields
+from gusset.backend.targets.downstream import PackageField, PathField
 from gusset.backend.targets.fields import ExcludeDataField, StackField, TestImageField
 from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests import places
@@ -107,7 +108,7 @@ async def _obstacle(
 
 async def _upstream(test: Target, locked: LockedStack, options: TestOptions) -> Upstream:
     stack, packages = locked.stack, locked.slicer.packages
-    name = canonical_name(test[fields.PackageField].value)
+    name = canonical_name(test[PackageField].value)
     if name not in packages:
         raise GussetError(
             f"{test.address}: the stack {stack.address} has no package {name!r}. "
@@ -126,7 +127,7 @@ async def _upstream(test: Target, locked: LockedStack, options: TestOptions) -> 
             f'from.\nAdd builds={{"{name}": {{}}}} or a git_source to the stack, then run '
             f"{stack.lock_command}"
         )
-    return Upstream(package, tree, test[fields.PathField].value)
+    return Upstream(package, tree, test[PathField].value)
 
 
 async def _own_files(
@@ -286,7 +287,7 @@ async def plan_for(tests: list[Target], scope: Scope, options: TestOptions) -> P
         if placement.shortfall and (obstacle := await _obstacle(tests, placement, options)):
             return obstacle
     locked = await locked_stack(stack, host_platform())
-    is_downstream = first.has_field(fields.PackageField)
+    is_downstream = first.has_field(PackageField)
     upstream = await _upstream(first, locked, options) if is_downstream else None
     await check_marker(first)
     if scope.only_collects:
