@@ -63,8 +63,13 @@ def test_a_shared_namespace_and_then_a_shared_module(repo, monorepo):
 
     repo.write(declare("a", 'packages = ["ns.a", "ns.b"]', ["b"]))
     repo.write({"toy/a/ns/b/__init__.py": "NAME = 'another'"})
+    repo.write({"toy/tests/test_one.py": "import ns.a\ndef test_it(): assert ns.a.NAME"})
     repo.commit()
-    for command in (("package", "toy:app"), ("generate-lockfiles", "--resolve=cpu")):
+    for command in (
+        ("test", "toy/tests/test_one.py"),
+        ("package", "toy:app"),
+        ("generate-lockfiles", "--resolve=cpu"),
+    ):
         assert "install the module ns.b" in repo.pants(*command, fails=True).output
     assert not repo.run("git", "status", "--porcelain").stdout
 

@@ -3,9 +3,10 @@
 import json
 import os
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Optional
 
@@ -25,6 +26,7 @@ HISTORY = ".git/HEAD"
 TAGS = ".git/refs/tags/"
 # The generated files that `run` and `export` wrote into the working tree, each with its time.
 PLACED = ".pants.d/gusset-generated.json"
+_NOT_SHIPPED = ("benchmarks", "docs", "examples", "scripts", "test", "tests")
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,27 @@ class DistributionsRequest(Request[Distributions]):
     tree: ProjectTree
     environment: Environment
     sandbox: Optional[Sandbox] = None
+
+
+def _likely_modules(tree: ProjectTree) -> set[str]:
+    start = f"{tree.project.directory}/".lstrip("/")
+    own = (path.removeprefix(start) for path in tree.paths if path.startswith(start))
+    names = {path.removeprefix("src/") for path in own if path.endswith(".py")}
+    names = {
+        n
+        for n in names
+        if n.partition("/")[0] not in _NOT_SHIPPED and n not in ("setup.py", "conftest.py")
+    }
+    # A shared namespace has nothing else at its top.
+    occupied = {n.rpartition("/")[0] for n in names if not n.endswith("__init__.py")}
+    with_more = {n.rpartition("/")[0].rpartition("/")[0] for n in names}
+    return {n for n in names if (d := n.rpartition("/")[0]) in occupied or d not in with_more}
+
+
+def overlapping(trees: Iterable[ProjectTree]) -> list[tuple[ProjectTree, ProjectTree]]:
+    """Pair the projects that may ship one module, going by their layouts."""
+    pairs = combinations(((tree, _likely_modules(tree)) for tree in trees), 2)
+    return [(one, other) for (one, ones), (other, others) in pairs if ones & others]
 
 
 def shared_module_error(

@@ -22,6 +22,7 @@ from gusset.backend.inputs.own_code import OwnCode
 from gusset.backend.inputs.project_builds import with_metadata
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import announce
+from gusset.backend.inputs.shared_modules import refuse_shared_modules
 from gusset.backend.inputs.widening import TestFiles, files_for
 from gusset.backend.notices import post
 from gusset.backend.options import MissingHardware
@@ -200,6 +201,7 @@ async def _plan_pytest(
     if has_image:  # It brings its own packages.
         packages = Packages(locked.slicer.of([FOR_TESTS]))
     elif files:
+        await refuse_shared_modules(locked.stack)
         whole = await whole_stack(locked, pinned.system)
         if whole.error:
             return NoPlan(whole.error)
