@@ -1,6 +1,7 @@
 """What people type, and what their settings say, means what it does to pytest."""
 
 import json
+import shutil
 
 from tests.support.gpus import gpus, nvidia_smi
 from tests.support.stores import own_wheels
@@ -70,11 +71,45 @@ def test_the_coverage_gate_is_for_the_whole_suite(repo, index):
     assert "This part of it covers 50.00%" in repo.pants("test", "toy/tests/test_a.py").output
 
     repo.write({"toy/lab/untested.py": module})
-    assert "not reached. Total coverage: 66.67%" in repo.pants("test", "toy::", fails=True).output
+    output = repo.pants("test", "toy::", fails=True).output
+    assert "not reached. Total coverage: 66.67%" in output and "whole-suite - failed" in output
     assert set(repo.outcomes().values()) == {"passed"}
 
     repo.write({"toy/pytest.ini": "[pytest]"})
     assert "toy/lab/a.py" in repo.pants("test", "toy::", "--", "--cov").output
+
+
+def test_the_report_judges_the_coverage_of_all_lanes(repo, index):
+    test = "from lab.signs import sign\ndef test_it(): assert sign({0}) == {0}\n"
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --cov=lab --cov-branch --cov-fail-under=90",
+        "lab/__init__.py": "",
+        "lab/signs.py": "def sign(x):\n    if x > 0:\n        return 1\n    return -1\n",
+        "test_down.py": test.format(-1),
+        "test_idle.py": PASSES,
+        "test_up.py": test.format(1),
+    }
+    index.add(*own_wheels("pytest-cov"))
+    repo.project(files, requirements=["pytest-cov"])
+    repo.pants("test", "toy::")
+    repo.pants("tailor", "toy::")  # coverage.py looks for `lab` even where a test does not.
+    repo.commit()
+
+    def report(*targets, fails=False):
+        shutil.rmtree(repo.root / "dist", ignore_errors=True)
+        matrix = repo.gusset("matrix", *targets, PANTS_GUSSET_CI_SHARD_SIZE="1").stdout
+        for lane in json.loads(matrix)["include"]:
+            assert "This part of it covers" in repo.gusset("lane", json.dumps(lane)).output
+        return repo.gusset("report", "--check", fails=fails).output
+
+    assert "cover 100.00% of lab in toy, which reaches" in report("toy::")
+    assert "cover 66.67% of lab in toy. The required 90% is for a run" in report("toy/test_up.py")
+
+    repo.write({"toy/lab/untested.py": "def f(x):\n    if x:\n        return 1\n"})
+    output = report("toy::", fails=True)
+    assert "cover 54.55% of lab in toy, and 90% is required" in output
+    assert "Failed: 3 passed, too little coverage" in output
+    assert "Total coverage: 54.55%" in repo.pants("test", "toy::", fails=True).output
 
 
 def test_writes_are_discarded_or_kept(repo):

@@ -11,7 +11,7 @@ from gusset import quoting
 from gusset.cli.main import main
 from gusset.model import codec
 from gusset.model.execution.findings import Series
-from gusset.model.tests.results import Outcome, Record, Run
+from gusset.model.tests.results import FileCoverage, LaneCoverage, Outcome, Record, Run
 from gusset.reports import lanes
 
 CPU = Record("a.py", "jax", "cpu", outcome=Outcome.PASSED, seconds=100, cache="local")
@@ -99,6 +99,35 @@ def test_a_pass_hides_neither_another_machine_s_failure_nor_a_later_commit(resul
         ("b.py", "H100", Outcome.PASSED),
     ]
     assert "several commits" in results.said and not results.green_badges()
+
+
+def covering(total, missed, elsewhere, threshold=90):
+    return (LaneCoverage("lab", threshold, 0, (FileCoverage("x.py", total, missed),), elsewhere),)
+
+
+@pytest.mark.parametrize(
+    "total, missed, threshold, status",
+    [
+        (10, "2 3", 90, 0),
+        (10, "1 2", 90, 1),
+        (19, "1 2", 90, 1),  # 89.47
+        (39, "1 2", 95, 0),  # 94.87
+        (1000, "1", 100, 1),
+    ],
+)
+def test_lanes_coverage_is_added_and_rounded(results, total, missed, threshold, status):
+    results.add(CPU, lane="cpu", coverage=covering(total, "1 2", (("b.py",),), threshold))
+    assert "together cover" in results.report("--check")["notes"][0]
+    results.add(GPU, lane="gpu", coverage=covering(total, missed, (("a.py",),), threshold))
+    assert results.report("--check", status=status)["state"] == ("passed", "failed")[status]
+
+
+def test_a_lane_that_measured_nothing_completes_the_suite_and_covers_no_branch(results):
+    results.add(CPU, lane="cpu", coverage=covering(10, "1>2 1>3", (("b.py", "b.py@other"),)))
+    results.add(GPU, lane="gpu", coverage=covering(8, "1 2 3 4 5 6 7 8", (("a.py",),)))
+    assert "80.00%" in results.report("--check", status=1)["problems"][0]
+    results.add(GPU, lane="gpu")
+    assert "80.00%" in results.report("--check", status=1)["problems"][0]
 
 
 def test_a_lane_that_passes_when_run_again_is_flaky_and_a_mended_test_is_not(results):

@@ -1,6 +1,7 @@
 """Combines the coverage of tests, and writes its reports."""
 
 import io
+import json
 import os
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from gusset.model.tests.coverage import (
     CoverageSummary,
     SuiteCoverageRequest,
 )
+from gusset.model.tests.results import FileCoverage
 from gusset.model.tests.run import PYTEST_COV_DATA
 from gusset.store.context import Context
 
@@ -80,12 +82,25 @@ def report_for_pytest_cov(context: Context, request: SuiteCoverageRequest) -> Co
         for name in {"markdown", "markdown-append"}.intersection(reports):
             with open(place(name, "coverage.md"), "w") as file:
                 merged.report(file=file, ignore_errors=True, output_format="markdown")
+        files = _missed_in_each_file(merged) if request.lists_files else ()
     except coverage.exceptions.NoDataError:
         return CoverageSummary(0, "", not settings.fail_under)
     except coverage.CoverageException as error:
         raise GussetError(f"coverage.py could not report: {error}\nCheck its settings.") from None
-    falls_short = should_fail_under(total, settings.fail_under, merged.config.precision)
-    return CoverageSummary(total, "" if terminal is None else table.getvalue(), not falls_short)
+    precision, shown = merged.config.precision, "" if terminal is None else table.getvalue()
+    is_enough = not should_fail_under(total, settings.fail_under, precision)
+    return CoverageSummary(total, shown, is_enough, precision, files)
+
+
+def _missed_in_each_file(merged: coverage.Coverage) -> tuple[FileCoverage, ...]:
+    listing, files = Path(COVERAGE_INPUTS, "all.json"), []
+    merged.json_report(outfile=str(listing), ignore_errors=True)
+    for path, found in json.loads(listing.read_bytes())["files"].items():
+        total = found["summary"]["num_statements"] + found["summary"].get("num_branches", 0)
+        branches = (f"{start}>{end}" for start, end in found.get("missing_branches", ()))
+        missed = " ".join([*map(str, found["missing_lines"]), *branches])
+        files.append(FileCoverage(path, total, missed))
+    return tuple(files)
 
 
 def _all_sources(request: SuiteCoverageRequest) -> set[str]:

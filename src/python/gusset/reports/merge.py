@@ -8,6 +8,7 @@ from typing import Self
 
 from gusset.model.codec import Pairs
 from gusset.model.tests.results import Outcome, Record, Run, case_key
+from gusset.reports import coverage
 from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
 from gusset.vendors.cpu import CPU
@@ -51,11 +52,12 @@ class Report:
     tests: tuple[Record, ...]
     images: tuple[ImageSummary, ...]
     runs: tuple[Run, ...]
-    errors: tuple[str, ...]  # Runs that failed although no test of theirs did.
+    errors: tuple[str, ...]  # Why it fails although no test may have.
     gaps: tuple[str, ...]  # Lanes and files whose results are missing.
     notes: tuple[str, ...]
     nothing_to_run: bool  # The matrix had no lane, or none with a case.
     unrun_cases: Pairs = ()  # Those that ran on no machine, each with its reasons.
+    lacks_coverage: bool = False
 
     @property
     def tally(self) -> Tally:
@@ -74,6 +76,8 @@ class Report:
     @property
     def headline(self) -> str:
         failed = ", a run failed" if self.errors else ""
+        if self.lacks_coverage:
+            failed = ", too little coverage"
         return self.tally.text + failed + (", results missing" if self.gaps else "")
 
     @property
@@ -154,6 +158,10 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         for run in last_runs
         if not run.succeeded and not any(test.outcome == Outcome.FAILED for test in run.tests)
     ]
+    reported = {test.target for _, test in found if test.outcome is not Outcome.NO_RESULT}
+    shortfalls, totals = coverage.judge((c for run in last_runs for c in run.coverage), reported)
+    errors += shortfalls
+    notes += totals
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:
         notes.append(f"Left out as nightly, and not counted: {len(left_out)}.")
     if len(commits := {run.commit[:12] for run, _ in found if run.commit}) > 1:
@@ -171,6 +179,7 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         tuple(notes),
         nothing_to_run=lanes is not None and not with_cases,
         unrun_cases=_unrun_cases([test for _, test in found]),
+        lacks_coverage=bool(shortfalls),
     )
 
 

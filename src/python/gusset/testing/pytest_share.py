@@ -123,12 +123,13 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
     """Save what pytest-cov measured, with the paths that every test's copy has in common."""
     if "coverage" not in found:
         return
-    data = _pytest_cov(session.config).cov_controller.cov.get_data()
+    measurement = _pytest_cov(session.config).cov_controller.cov
+    data = measurement.get_data()
     saved = type(data)(_SHARE["coverage_data"])
     paths = {path: os.path.relpath(_START / path, _START) for path in data.measured_files()}
     paths = {path: own for path, own in paths.items() if not own.startswith("../")}
     saved.erase()
-    if data.has_arcs():
-        saved.add_arcs({own: data.arcs(path) for path, own in paths.items()})
+    if measurement.config.branch:  # The data does not say so if nothing ran.
+        saved.add_arcs({own: data.arcs(path) or () for path, own in paths.items()})
     else:
         saved.add_lines({own: data.lines(path) for path, own in paths.items()})

@@ -38,6 +38,7 @@ class TestOptions:
     alterations: Alterations
     # In a lane or with --changed-since, where a test that needs more than is written down fails.
     is_strict: bool
+    is_a_lane: bool
     colors: bool
     named: NamedTests
 
@@ -83,6 +84,7 @@ def collect_test_options(
         str(dist.relpath),
         alterations,
         is_strict,
+        bool(ci.lane),
         global_options.colors,
         named,
     )

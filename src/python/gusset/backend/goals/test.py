@@ -46,6 +46,7 @@ from gusset.errors import GussetError
 from gusset.vendors.registry import DEVICE_VENDORS
 
 _NONE_SELECTED = "No test was selected, so none ran."
+_SUITE = Address("", target_name="whole-suite")  # What Pants's log calls a `Suite`.
 _LEFT_OUT = (
     "Left out as nightly ({count}); --gusset-nightly runs them, and "
     "./pants --tag=nightly list :: lists them."
@@ -165,7 +166,7 @@ async def partition_tests(
     if parts and not options.test.debug:
         requests = tuple(part.metadata.request for part in parts)
         suite = Suite(requests, tuple(unrunnable), bool(kinds), partial or options.is_strict)
-        parts.append(Partition(parts[0].elements, suite))
+        parts.append(Partition((replace(parts[0].elements[0], address=_SUITE),), suite))
     elif unrunnable:
         raise GussetError(f"No test tagged {unrunnable[0]} can run here.")
     return Partitions(parts)
@@ -199,7 +200,7 @@ async def run_accelerator_tests(
 ) -> TestResult:
     if isinstance(suite := batch.partition_metadata, Suite):
         verdict = await Get(SuiteVerdict, Suite, suite)
-        result = TestResult.no_tests_found(Address("", target_name="suite"), ShowOutput.FAILED)
+        result = TestResult.no_tests_found(_SUITE, ShowOutput.FAILED)
         if not verdict.complaints:
             return result
         return versions.with_stderr(replace(result, exit_code=1), "\n".join(verdict.complaints))

@@ -17,13 +17,20 @@ from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post_now
 from gusset.backend.targets.tests import SkipTestsField, TakesMarkedField
+from gusset.backend.tests.records import post_coverage
 from gusset.backend.tests.running import Run
 from gusset.backend.tests.shares import files_of
 from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.inference.paths import parent
 from gusset.model.execution.findings import CoverageSettings
-from gusset.model.tests.coverage import COVERAGE_INPUTS, COVERAGE_REPORTS, SuiteCoverageRequest
+from gusset.model.tests.coverage import (
+    COVERAGE_INPUTS,
+    COVERAGE_REPORTS,
+    CoverageSummary,
+    SuiteCoverageRequest,
+)
+from gusset.model.tests.results import LaneCoverage
 from gusset.model.tests.run import PYTEST_COV_DATA
 
 Runs = Mapping[tuple[Address, ...], Run]
@@ -44,26 +51,34 @@ def _halves(tests: list[Target]) -> set[tuple[str, bool]]:
     }
 
 
-async def _is_the_whole_suite(root: str, runs: Runs, options: TestOptions) -> bool:
-    """Say whether a run has all cases with these settings, on one stack or another."""
-    tests = await engine.targets(address for addresses in runs for address in addresses)
-    usual = [
-        test
-        for test in await engine.all_targets()
-        if not (test.get(SkipTestsField).value or "nightly" in (test.get(Tags).value or ()))
-    ]
-    for file, _ in _halves(usual) - _halves(tests):
+async def _rest_of_the_suite(
+    root: str, tests: list[Target], *, one_is_enough: bool
+) -> tuple[tuple[str, ...], ...]:
+    """For each file's cases with these settings that a run lacks, name the tests that have them."""
+    here, elsewhere = _halves(tests), dict[tuple[str, bool], list[str]]()
+    for test in await engine.all_targets():
+        if not (test.get(SkipTestsField).value or "nightly" in (test.get(Tags).value or ())):
+            for half in _halves([test]) - here:
+                elsewhere.setdefault(half, []).append(test.address.spec)
+    rest = set()
+    for (file, _), addresses in elsewhere.items():
         if await _root_of(file) == root:
-            return False
+            rest.add(tuple(addresses))
+            if one_is_enough:
+                break
+    return tuple(sorted(rest))
+
+
+async def _selects_cases(tests: list[Target], options: TestOptions) -> bool:
     for test in tests:
         if (await alteration_of(test, options)).only_selects:
-            return False
-    return True
+            return True
+    return False
 
 
 async def _report(
     root: str, settings: CoverageSettings, runs: list[Run], options: TestOptions
-) -> tuple[float, bool]:
+) -> CoverageSummary:
     tree, ours = await Get(WorkingTree), await Get(FirstParty)
     wanted = (p for p in tree.files if p.endswith(".py") or p == settings.config)
     inputs = [
@@ -76,8 +91,10 @@ async def _report(
         data = await engine.subset(run.result.output_digest, [PYTEST_COV_DATA])
         inputs.append(await engine.prefixed(data, f"{COVERAGE_INPUTS}/{number}"))
     directory = posixpath.join(options.dist, "coverage", root).rstrip("/")
+    source_roots = tuple(sorted(ours.modules.source_roots))
+    lists_files = options.is_a_lane and bool(settings.fail_under)
     call = await processes.prepare(
-        SuiteCoverageRequest(settings, tuple(sorted(ours.modules.source_roots)), directory),
+        SuiteCoverageRequest(settings, source_roots, directory, lists_files),
         "Report coverage",
         inputs=await engine.merged(*inputs),
         output_directories=[COVERAGE_REPORTS],
@@ -87,7 +104,7 @@ async def _report(
     files = await engine.unprefixed(outputs, COVERAGE_REPORTS)
     await write_last(LastWrites(tuple((await engine.contents(files)).items())))
     await post_now(f"Coverage, with its data in {directory}:", summary.table.rstrip())
-    return summary.percent, summary.is_enough
+    return summary
 
 
 async def report_coverage(runs: Runs, options: TestOptions) -> list[str]:
@@ -100,13 +117,21 @@ async def report_coverage(runs: Runs, options: TestOptions) -> list[str]:
     complaints = []
     is_asked = any(word.startswith("--cov-fail-under") for word in options.alterations.arguments)
     for (root, settings), own in suites.items():
-        percent, is_enough = await _report(root, settings, own, options)
+        summary = await _report(root, settings, own, options)
         if not settings.fail_under:
             continue
-        said = f"Required test coverage of {settings.fail_under:g}%"
-        if is_enough:
+        tests = await engine.targets(address for addresses in runs for address in addresses)
+        rest = await _rest_of_the_suite(root, tests, one_is_enough=not options.is_a_lane)
+        if options.is_a_lane:
+            name = ", ".join(settings.sources) or "the code"
+            name += f" in {root}" if root else ""
+            await post_coverage(
+                LaneCoverage(name, settings.fail_under, summary.precision, summary.files, rest)
+            )
+        said, percent = f"Required test coverage of {settings.fail_under:g}%", summary.percent
+        if summary.is_enough:
             said += f" reached. Total coverage: {percent:.2f}%"
-        elif is_asked or await _is_the_whole_suite(root, runs, options):
+        elif is_asked or not (rest or await _selects_cases(tests, options)):
             said = f"FAIL {said} not reached. Total coverage: {percent:.2f}%"
             complaints.append(said)
         else:

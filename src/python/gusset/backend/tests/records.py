@@ -20,7 +20,7 @@ from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests.hardware import need_of
 from gusset.backend.versions import Get
 from gusset.backend.workloads.rows import stack_of_row
-from gusset.model.tests.results import Record
+from gusset.model.tests.results import LaneCoverage, Record
 from gusset.vendors.registry import vendor_of
 
 _CACHES = {"hit_remotely": "remote", "hit_locally": "local", "memoized": "local", "ran": ""}
@@ -54,6 +54,32 @@ def post_records(records: Records, run_id: RunId) -> PostedRecords:
 
 async def post(records: Records) -> None:
     await Get(PostedRecords, Records, records)
+
+
+@dataclass(frozen=True)
+class _CoverageOfOneRun:
+    coverage: LaneCoverage
+    run: int
+
+
+@dataclass(frozen=True)
+class PostedCoverage(EngineAwareReturnType):
+    coverage: LaneCoverage | None
+
+    def metadata(self) -> dict[str, Any]:
+        return {"gusset_coverage": self.coverage}
+
+    def cacheable(self) -> bool:
+        return False
+
+
+@rule(level=LogLevel.DEBUG, desc="Gusset coverage")
+def post_coverage_once(request: _CoverageOfOneRun, run: RunId) -> PostedCoverage:
+    return PostedCoverage(request.coverage if request.run == run else None)
+
+
+async def post_coverage(coverage: LaneCoverage) -> None:
+    await Get(PostedCoverage, _CoverageOfOneRun(coverage, await Get(RunId)))
 
 
 async def stack_name(test: Target) -> str:

@@ -39,6 +39,7 @@ class ResultsFile(WorkunitsCallback):
         self._root, self._directory, self._lane, self._environ = root, directory, lane, environ
         self._records: dict[str, results.Record] = {}
         self._left_out: set[str] = set()
+        self._coverage: list[results.LaneCoverage] = []
 
     def __call__(
         self,
@@ -49,6 +50,8 @@ class ResultsFile(WorkunitsCallback):
         **_: Any,
     ) -> None:
         for workunit in completed_workunits:
+            if coverage := workunit.get("metadata", {}).get("gusset_coverage"):
+                self._coverage.append(coverage)
             if posted := workunit.get("metadata", {}).get("gusset_records"):
                 self._left_out.update(posted.left_out)
                 for record in posted.records:
@@ -70,6 +73,7 @@ class ResultsFile(WorkunitsCallback):
             succeeded,
             tuple(record for _, record in sorted(self._records.items())),
             tuple(sorted(self._left_out)),
+            tuple(self._coverage),
         )
         try:
             write_atomically({self._directory / f"{name}.json": f"{codec.dumps(run)}\n".encode()})

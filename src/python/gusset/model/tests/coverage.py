@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from gusset.model.execution.findings import CoverageSettings
 from gusset.model.requests import Request
+from gusset.model.tests.results import FileCoverage
 
 COVERAGE_INPUTS = ".gusset/measured"
 COVERAGE_REPORTS = ".gusset/reports"
@@ -14,6 +15,8 @@ class CoverageSummary:
     percent: float
     table: str
     is_enough: bool = True
+    precision: int = 0
+    files: tuple[FileCoverage, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,4 @@ class SuiteCoverageRequest(Request[CoverageSummary]):
     settings: CoverageSettings
     source_roots: tuple[str, ...]
     directory: str  # For the data, and the reports that are given no place in the repository.
+    lists_files: bool  # So that other lanes' coverage can be added.

@@ -10,7 +10,8 @@ from gusset.model.codec import Pairs, StrEnum
 from gusset.model.execution.findings import Series
 from gusset.model.execution.junit import Cases
 
-FORMAT = 3  # 1 lacked the fields of a record from `altered` on, and 2 those from `inputs` on.
+# 1 lacked the fields of a record from `altered` on, and 2 those from `inputs` on and `coverage`.
+FORMAT = 3
 KIND = "gusset-results"
 DIRECTORY = "results"
 
@@ -58,6 +59,25 @@ class Record:
 
 
 @dataclass(frozen=True)
+class FileCoverage:
+    path: str
+    total: int  # Its statements and branches.
+    missed: str  # Statements as LINE and branches as LINE>LINE, with spaces between.
+
+
+@dataclass(frozen=True)
+class LaneCoverage:
+    """What one lane covers of a suite that has a threshold for pytest-cov."""
+
+    suite: str  # Its root directory and what it measures.
+    threshold: float
+    precision: int  # The decimal places to which the total is rounded before it is judged.
+    files: tuple[FileCoverage, ...]
+    # The rest of the suite: for each file's cases, the tests of which any one has them.
+    elsewhere: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     finished: float  # In seconds since 1970.
@@ -67,6 +87,7 @@ class Run:
     succeeded: bool
     tests: tuple[Record, ...]
     left_out: tuple[str, ...] = ()  # Selected, but tagged `nightly`.
+    coverage: tuple[LaneCoverage, ...] = ()
     kind: str = KIND
     format: int = FORMAT
 
