@@ -5,6 +5,7 @@ import shutil
 
 from tests.support.gpus import gpus, nvidia_smi
 from tests.support.stores import own_wheels
+from tests.support.wheels import wheel
 
 PASSES, FAILS = "def test_good(): pass\n", "def test_bad(): assert 0\n"
 
@@ -79,6 +80,24 @@ def test_the_coverage_gate_is_for_the_whole_suite(repo, index):
     assert "toy/lab/a.py" in repo.pants("test", "toy::", "--", "--cov").output
 
 
+def test_coverage_is_reported_with_the_plugins_of_the_stack(repo, index):
+    plugin = """
+import coverage
+class Lenient(coverage.CoveragePlugin):
+    def configure(self, config): config.set_option("report:exclude_lines", ["def unused"])
+def coverage_init(registry, options): registry.add_configurer(Lenient())
+"""
+    files = {
+        "pytest.ini": "[pytest]\naddopts = --cov=lab --cov-config=toy/.coveragerc",
+        ".coveragerc": "[run]\nplugins = lenient\n[report]\nfail_under = 100",
+        "lab/__init__.py": "A = 1\ndef unused():\n    return A\n",
+        "test_a.py": "import lab\n" + PASSES,
+    }
+    index.add(*own_wheels("pytest-cov"), wheel("lenient", files={"lenient.py": plugin}))
+    repo.project(files, requirements=["pytest-cov", "lenient"])
+    assert "100% reached" in repo.pants("test", "toy::").output
+
+
 def test_the_report_judges_the_coverage_of_all_lanes(repo, index):
     test = "from lab.signs import sign\ndef test_it(): assert sign({0}) == {0}\n"
     files = {
@@ -95,11 +114,11 @@ def test_the_report_judges_the_coverage_of_all_lanes(repo, index):
     repo.pants("tailor", "toy::")  # coverage.py looks for `lab` even where a test does not.
     repo.commit()
 
-    def report(*targets, fails=False):
+    def report(*targets, fails=False, shard_size="1"):
         shutil.rmtree(repo.root / "dist", ignore_errors=True)
-        matrix = repo.gusset("matrix", *targets, PANTS_GUSSET_CI_SHARD_SIZE="1").stdout
+        matrix = repo.gusset("matrix", *targets, PANTS_GUSSET_CI_SHARD_SIZE=shard_size).stdout
         for lane in json.loads(matrix)["include"]:
-            assert "This part of it covers" in repo.gusset("lane", json.dumps(lane)).output
+            assert "This lane covers" in repo.gusset("lane", json.dumps(lane)).output
         return repo.gusset("report", "--check", fails=fails).output
 
     assert "cover 100.00% of lab in toy, which reaches" in report("toy::")
@@ -109,6 +128,7 @@ def test_the_report_judges_the_coverage_of_all_lanes(repo, index):
     output = report("toy::", fails=True)
     assert "cover 54.55% of lab in toy, and 90% is required" in output
     assert "Failed: 3 passed, too little coverage" in output
+    assert "3 passed, too little coverage" in report("toy::", fails=True, shard_size="3")
     assert "Total coverage: 54.55%" in repo.pants("test", "toy::", fails=True).output
 
 

@@ -122,12 +122,25 @@ def test_lanes_coverage_is_added_and_rounded(results, total, missed, threshold, 
     assert results.report("--check", status=status)["state"] == ("passed", "failed")[status]
 
 
-def test_a_lane_that_measured_nothing_completes_the_suite_and_covers_no_branch(results):
-    results.add(CPU, lane="cpu", coverage=covering(10, "1>2 1>3", (("b.py", "b.py@other"),)))
-    results.add(GPU, lane="gpu", coverage=covering(8, "1 2 3 4 5 6 7 8", (("a.py",),)))
+def test_a_lane_that_knows_of_no_branch_covers_none_and_still_completes_the_suite(results):
+    results.add(CPU, lane="cpu", coverage=covering(10, "8 1>2 1>3", (("b.py", "b.py@other"),)))
+    results.add(GPU, lane="gpu", coverage=covering(8, "1 2 3 4 5 6 7", (("a.py",),)))
     assert "80.00%" in results.report("--check", status=1)["problems"][0]
     results.add(GPU, lane="gpu")
-    assert "80.00%" in results.report("--check", status=1)["problems"][0]
+    assert "70.00%" in results.report("--check", status=1)["problems"][0]
+
+
+def test_an_earlier_run_does_not_make_a_part_the_whole_suite(results):
+    results.add(CPU, GPU)
+    results.add(CPU, GPU, lane="cpu")
+    results.add(CPU, lane="cpu", coverage=covering(10, "1 2", (("b.py",),)))
+    assert "is for a run of the whole suite" in results.report("--check")["notes"][0]
+
+
+def test_a_test_that_was_not_run_covers_nothing(results):
+    results.add(CPU, SKIPPED, lane="cpu", coverage=covering(10, "1 2", ()))
+    results.report("--check", "--allow-not-run", status=1)
+    assert "Tests that were not run (1) cover nothing" in results.said
 
 
 def test_a_lane_that_passes_when_run_again_is_flaky_and_a_mended_test_is_not(results):

@@ -41,6 +41,7 @@ class Call(Generic[R]):
 
     request: Request[R]
     process: Process
+    wheels: Digest = EMPTY_DIGEST
 
 
 async def prepare(
@@ -71,7 +72,7 @@ async def prepare(
         cache_scope=cache_scope,
         remote_cache_speculation_delay_millis=REMOTE_CACHE_PATIENCE_MILLIS,
     )
-    return Call(request, process)
+    return Call(request, process, wheels)
 
 
 def again(process: Process) -> Process:

@@ -57,7 +57,7 @@ class Report:
     notes: tuple[str, ...]
     nothing_to_run: bool  # The matrix had no lane, or none with a case.
     unrun_cases: Pairs = ()  # Those that ran on no machine, each with its reasons.
-    lacks_coverage: bool = False
+    lacks_only_coverage: bool = False
 
     @property
     def tally(self) -> Tally:
@@ -76,7 +76,7 @@ class Report:
     @property
     def headline(self) -> str:
         failed = ", a run failed" if self.errors else ""
-        if self.lacks_coverage:
+        if self.lacks_only_coverage:
             failed = ", too little coverage"
         return self.tally.text + failed + (", results missing" if self.gaps else "")
 
@@ -158,9 +158,7 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         for run in last_runs
         if not run.succeeded and not any(test.outcome == Outcome.FAILED for test in run.tests)
     ]
-    reported = {test.target for _, test in found if test.outcome is not Outcome.NO_RESULT}
-    shortfalls, totals = coverage.judge((c for run in last_runs for c in run.coverage), reported)
-    errors += shortfalls
+    shortfalls, totals = coverage.judge([run for run in last_runs if run.lane])
     notes += totals
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:
         notes.append(f"Left out as nightly, and not counted: {len(left_out)}.")
@@ -174,12 +172,12 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         with_cases,
         tuple(inputs.images),
         tuple(inputs.runs),
-        tuple(errors),
+        (*errors, *shortfalls),
         tuple(gaps),
         tuple(notes),
         nothing_to_run=lanes is not None and not with_cases,
         unrun_cases=_unrun_cases([test for _, test in found]),
-        lacks_coverage=bool(shortfalls),
+        lacks_only_coverage=bool(shortfalls and not errors),
     )
 
 

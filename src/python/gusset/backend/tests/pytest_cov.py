@@ -6,11 +6,13 @@ import posixpath
 from collections.abc import Mapping
 
 from pants.build_graph.address import Address
+from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.process import ProcessCacheScope
 from pants.engine.target import Tags, Target
 
 from gusset.backend import engine, processes
 from gusset.backend.execution.options import TestOptions, alteration_of
+from gusset.backend.execution.plans import Plan
 from gusset.backend.inputs.data_files import file_at, read_files
 from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.inputs.pytest_config import pytest_config_for
@@ -24,6 +26,7 @@ from gusset.backend.versions import Get
 from gusset.backend.working_tree import WorkingTree
 from gusset.inference.paths import parent
 from gusset.model.execution.findings import CoverageSettings
+from gusset.model.stacks.pins import Environment
 from gusset.model.tests.coverage import (
     COVERAGE_INPUTS,
     COVERAGE_REPORTS,
@@ -31,7 +34,7 @@ from gusset.model.tests.coverage import (
     SuiteCoverageRequest,
 )
 from gusset.model.tests.results import LaneCoverage
-from gusset.model.tests.run import PYTEST_COV_DATA
+from gusset.model.tests.run import PYTEST_COV_DATA, OnThisMachine, PytestRun
 
 Runs = Mapping[tuple[Address, ...], Run]
 
@@ -52,7 +55,7 @@ def _halves(tests: list[Target]) -> set[tuple[str, bool]]:
 
 
 async def _rest_of_the_suite(
-    root: str, tests: list[Target], *, one_is_enough: bool
+    root: str, tests: list[Target], *, first_only: bool
 ) -> tuple[tuple[str, ...], ...]:
     """For each file's cases with these settings that a run lacks, name the tests that have them."""
     here, elsewhere = _halves(tests), dict[tuple[str, bool], list[str]]()
@@ -64,7 +67,7 @@ async def _rest_of_the_suite(
     for (file, _), addresses in elsewhere.items():
         if await _root_of(file) == root:
             rest.add(tuple(addresses))
-            if one_is_enough:
+            if first_only:
                 break
     return tuple(sorted(rest))
 
@@ -74,6 +77,14 @@ async def _selects_cases(tests: list[Target], options: TestOptions) -> bool:
         if (await alteration_of(test, options)).only_selects:
             return True
     return False
+
+
+def _environment_on_this_machine(runs: list[Run]) -> tuple[Environment | None, Digest]:
+    """Take a test's packages and built wheels, but download none that only a cluster has."""
+    for call in (run.plan.call for run in runs if isinstance(run.plan, Plan)):
+        if isinstance(call.request, PytestRun) and isinstance(call.request.place, OnThisMachine):
+            return call.request.environment, call.wheels
+    return None, EMPTY_DIGEST
 
 
 async def _report(
@@ -93,10 +104,12 @@ async def _report(
     directory = posixpath.join(options.dist, "coverage", root).rstrip("/")
     source_roots = tuple(sorted(ours.modules.source_roots))
     lists_files = options.is_a_lane and bool(settings.fail_under)
+    environment, wheels = _environment_on_this_machine(runs)
     call = await processes.prepare(
-        SuiteCoverageRequest(settings, source_roots, directory, lists_files),
+        SuiteCoverageRequest(settings, environment, source_roots, directory, lists_files),
         "Report coverage",
         inputs=await engine.merged(*inputs),
+        wheels=wheels,
         output_directories=[COVERAGE_REPORTS],
         cache_scope=ProcessCacheScope.SUCCESSFUL,
     )
@@ -121,7 +134,7 @@ async def report_coverage(runs: Runs, options: TestOptions) -> list[str]:
         if not settings.fail_under:
             continue
         tests = await engine.targets(address for addresses in runs for address in addresses)
-        rest = await _rest_of_the_suite(root, tests, one_is_enough=not options.is_a_lane)
+        rest = await _rest_of_the_suite(root, tests, first_only=not options.is_a_lane)
         if options.is_a_lane:
             name = ", ".join(settings.sources) or "the code"
             name += f" in {root}" if root else ""
@@ -129,7 +142,9 @@ async def report_coverage(runs: Runs, options: TestOptions) -> list[str]:
                 LaneCoverage(name, settings.fail_under, summary.precision, summary.files, rest)
             )
         said, percent = f"Required test coverage of {settings.fail_under:g}%", summary.percent
-        if summary.is_enough:
+        if options.is_a_lane:  # Even one that has every file may lack them on another stack.
+            said += f" is for ./gusset report to judge. This lane covers {percent:.2f}%"
+        elif summary.is_enough:
             said += f" reached. Total coverage: {percent:.2f}%"
         elif is_asked or not (rest or await _selects_cases(tests, options)):
             said = f"FAIL {said} not reached. Total coverage: {percent:.2f}%"

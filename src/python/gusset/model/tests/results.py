@@ -69,7 +69,7 @@ class FileCoverage:
 class LaneCoverage:
     """What one lane covers of a suite that has a threshold for pytest-cov."""
 
-    suite: str  # Its root directory and what it measures.
+    suite: str  # What it measures and where, as in "lab in toy". Lanes are matched by it.
     threshold: float
     precision: int  # The decimal places to which the total is rounded before it is judged.
     files: tuple[FileCoverage, ...]
