@@ -130,6 +130,7 @@ def blocks(page, language="sh"):
 def test_the_guide(terminal):
     lab = terminal.work / "lab"
     files = {"src/lab/__init__.py": "", "src/lab/line.py": LINE, "tests/test_line.py": TEST}
+    files["src/lab/py.typed"] = ""
     for path, text in {**files, "pyproject.toml": blocks("start", "toml")[0]}.items():
         (lab / path).parent.mkdir(parents=True, exist_ok=True)
         (lab / path).write_text(text)
@@ -149,6 +150,7 @@ def test_the_guide(terminal):
     assert "jax -> scipy" in follow(*blocks("dependencies")).stdout
     assert "pytest-cov==" in (lab / "3rdparty/locks/cuda13/linux-amd64.txt").read_text()
     assert "TOTAL" in follow(*blocks("tests"), *blocks("gpus")).output
+    assert not list(lab.glob("src/**/BUILD"))  # tailor has run.
     follow(*blocks("images"))
     built = json.loads((lab / "dist/images/app.json").read_text())
 

@@ -40,6 +40,7 @@ interpreter_constraints = [">=3.9"]
 # Gusset proposes the targets for Python files instead, with its own for tests.
 tailor_source_targets = false
 tailor_pex_binary_targets = false
+tailor_py_typed_targets = false
 tailor_requirements_targets = false
 
 [python-infer]
