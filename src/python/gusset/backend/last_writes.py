@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pants.base.build_root import BuildRoot
-from pants.engine.engine_aware import EngineAwareReturnType
 from pants.engine.internals.scheduler import Workunit
-from pants.engine.internals.session import RunId
 from pants.engine.rules import rule
 from pants.engine.streaming_workunit_handler import (
     WorkunitsCallback,
@@ -19,9 +17,8 @@ from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactoryRequest,
 )
 from pants.engine.unions import UnionRule
-from pants.util.logging import LogLevel
 
-from gusset.backend.versions import Get
+from gusset.backend.notices import post_for_this_run
 from gusset.files import write_atomically
 
 logger = logging.getLogger(__name__)
@@ -34,31 +31,8 @@ class LastWrites:
     deleted: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class PostedWrites(EngineAwareReturnType):
-    writes: LastWrites | None
-
-    def metadata(self) -> dict[str, Any]:
-        return {"gusset_writes": self.writes}
-
-    def cacheable(self) -> bool:
-        """A memoized rule would not run, and warm runs would write nothing."""
-        return False
-
-
-@dataclass(frozen=True)
-class _OfOneRun:
-    writes: LastWrites
-    run: int
-
-
-@rule(level=LogLevel.DEBUG, desc="Gusset writes")
-def post_writes(request: _OfOneRun, run: RunId) -> PostedWrites:
-    return PostedWrites(request.writes if request.run == run else None)
-
-
 async def write_last(writes: LastWrites) -> None:
-    await Get(PostedWrites, _OfOneRun(writes, await Get(RunId)))
+    await post_for_this_run("gusset_writes", writes)
 
 
 class _Writer(WorkunitsCallback):

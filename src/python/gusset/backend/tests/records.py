@@ -14,6 +14,7 @@ from pants.engine.target import Target
 from pants.util.logging import LogLevel
 
 from gusset.backend.execution.options import TestOptions, alteration_of
+from gusset.backend.notices import post_for_this_run
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.targets.fields import StackField, TestImageField
 from gusset.backend.targets.workloads import WorkloadRow
@@ -56,30 +57,8 @@ async def post(records: Records) -> None:
     await Get(PostedRecords, Records, records)
 
 
-@dataclass(frozen=True)
-class _CoverageOfOneRun:
-    coverage: LaneCoverage
-    run: int
-
-
-@dataclass(frozen=True)
-class PostedCoverage(EngineAwareReturnType):
-    coverage: LaneCoverage | None
-
-    def metadata(self) -> dict[str, Any]:
-        return {"gusset_coverage": self.coverage}
-
-    def cacheable(self) -> bool:
-        return False
-
-
-@rule(level=LogLevel.DEBUG, desc="Gusset coverage")
-def post_coverage_once(request: _CoverageOfOneRun, run: RunId) -> PostedCoverage:
-    return PostedCoverage(request.coverage if request.run == run else None)
-
-
 async def post_coverage(coverage: LaneCoverage) -> None:
-    await Get(PostedCoverage, _CoverageOfOneRun(coverage, await Get(RunId)))
+    await post_for_this_run("gusset_coverage", coverage)
 
 
 async def stack_name(test: Target) -> str:
