@@ -151,8 +151,8 @@ def _completed(project: ProjectFiles, chosen: set[str], unversioned: set[str]) -
         table.pop("dynamic", None)
         table.setdefault("name", declared.name)
         table.setdefault("version", _ANY_VERSION)
-        if declared.dependencies:
-            table["dependencies"] = loosened(declared.dependencies)
+        # Even if there are none: beside [tool.poetry], uv takes a missing list for a dynamic one.
+        table["dependencies"] = loosened(declared.dependencies or ())
         if declared.extras:
             table["optional-dependencies"] = {n: loosened(v) for n, v in declared.extras.items()}
     return document
