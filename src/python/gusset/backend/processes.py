@@ -12,7 +12,7 @@ from pants.engine.fs import EMPTY_DIGEST, Digest
 from pants.engine.process import FallibleProcessResult, Process, ProcessCacheScope
 from pants.util.logging import LogLevel
 
-from gusset.backend import code, engine
+from gusset.backend import code, engine, fork_server
 from gusset.backend.session import CODE_COPIES, NAMED_CACHE
 from gusset.errors import GussetError
 from gusset.model import codec, handoff
@@ -24,12 +24,13 @@ MAIN = "gusset/processes/main.py"
 _HANDOFFS = ".gusset/runs"
 CACHES = {NAMED_CACHE: _HANDOFFS}
 FIND_HANDOFF = f"read -r host </proc/sys/kernel/hostname; run={_HANDOFFS}/$host-$PPID"
-# Takes the handler as $1. The paths of Python and of the code differ between machines, so they are
-# no arguments. Without -B, Python keeps bytecode beside the daemon's copy of the code.
+# Takes the script as $0 and the handler as $1. The paths of Python and of the code differ between
+# machines, so they are no arguments. Without -B, Python keeps bytecode beside the daemon's copy of
+# the code.
 _START = (
     f"{FIND_HANDOFF}; "
     f'IFS= read -r python <"$run/{handoff.PYTHON_FILE}" && exec "$python" -I -X utf8 '
-    f'"{_HANDOFFS}/{CODE_COPIES}/$host-$PPID/{MAIN}" "$1" "$run" {REQUEST_FILE}'
+    f'"{_HANDOFFS}/{CODE_COPIES}/$host-$PPID/$0" "$1" "$run" {REQUEST_FILE}'
 )
 # A remote lookup must win against a local run that would download gigabytes or take a GPU.
 REMOTE_CACHE_PATIENCE_MILLIS = 120_000
@@ -56,10 +57,11 @@ async def prepare(
     level: LogLevel = LogLevel.DEBUG,
 ) -> Call[R]:
     handler = f"gusset.{request.chosen_handler()}"
-    keys = (code.key("gusset.processes.main"), code.key(handler.partition(":")[0]))
+    script = fork_server.SCRIPT if request.may_be_forked else MAIN
+    keys = (code.key(script.removesuffix(".py").replace("/", ".")), code.key(handler.partition(":")[0]))
     request_file = await engine.created({REQUEST_FILE: codec.dumps(request).encode()})
     process = Process(
-        ("/bin/sh", "-c", _START, "gusset", handler, *keys),
+        ("/bin/sh", "-c", _START, script, handler, *keys),
         description=description,
         level=level,
         input_digest=await engine.merged(inputs, request_file),

@@ -35,11 +35,12 @@ from pants.option.global_options import GlobalOptions
 
 from gusset.backend import code, watches
 from gusset.backend.options import GussetOptions
+from gusset.backend.pants import process_slots
 from gusset.backend.runtime import ensure_runtime
 from gusset.errors import explained_os_errors
 from gusset.files import write_atomically
 from gusset.model import codec, handoff
-from gusset.model.handoff import SLOTS
+from gusset.model.handoff import CPU_SLOTS, SLOTS
 from gusset.model.machine import MachineSettings, container_variables, network_variables, store_root
 from gusset.model.stacks import own_locks
 from gusset.store import users
@@ -225,7 +226,8 @@ def prepare_session(
     variables = {
         **environ,
         "PANTS_COLORS": str(global_options.colors),
-        SLOTS: str(global_options.process_execution_local_parallelism),
+        SLOTS: str(global_options.process_execution_local_parallelism + process_slots.added),
+        CPU_SLOTS: str(global_options.process_execution_local_parallelism),
     }
     return WorkunitsCallbackFactory(
         lambda: Session(installation, settings, variables, options.source_overrides)

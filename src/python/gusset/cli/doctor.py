@@ -85,7 +85,6 @@ def _from_pants(root: Path, inventory: Inventory) -> Iterator[Finding]:
         return
     settings = codec.loads(DoctorInputs, pants.stdout)
     yield from _stacks(settings.accelerators, inventory)
-    yield from _parallelism(settings.parallelism, inventory)
     yield _sandbox(settings)
     yield _container_runtime(settings.container_runtime)
     yield _remote_cache(settings, pants.stderr)
@@ -122,15 +121,6 @@ def _stacks(accelerators: Pairs, inventory: Inventory) -> Iterator[Finding]:
             here = f"this machine has {device.driver}" if device else "only its CPU tests run here"
             needs = f"{accelerator} needs driver {vendor.least_drivers[accelerator]} or later"
             yield Finding(f"stack {address}", Severity.OK, f"{needs}; {here}")
-
-
-def _parallelism(slots: int, inventory: Inventory) -> Iterator[Finding]:
-    for vendor in DEVICE_VENDORS:
-        if vendor.is_divisible and slots < (count := len(inventory.of_kind(vendor.kind))):
-            devices = f"{count} {vendor.device_name}s"
-            detail = f"Pants runs {slots} processes at once, too few to keep {devices} busy"
-            fix = f"Set [GLOBAL].process_execution_local_parallelism to {8 * count}."
-            yield Finding("parallelism", Severity.WARNING, detail, fix)
 
 
 def _sandbox(settings: DoctorInputs) -> Finding:

@@ -6,9 +6,11 @@ import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from pathlib import Path
 
+from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.model import codec
 from gusset.model.queries import MatrixInputs
+from gusset.model.tests import timings
 from gusset.pants_program import pants_of
 from gusset.reports import lanes
 from gusset.vendors.cpu import CPU
@@ -52,7 +54,8 @@ def _matrix(root: Path, options: Namespace) -> int:
     runners = lanes.parse_runners(json.loads(inputs.runners))
     if options.declared_runners and not inputs.runners_are_declared:
         runners = [runner for runner in runners if runner.hardware == CPU.kind]
-    needed, unsuited = lanes.divide(tests, runners, inputs.shard_size, inputs.max_shards)
+    known = timings.read(dist_directory(root))
+    needed, unsuited = lanes.divide(tests, runners, inputs.shard_size, inputs.max_shards, known)
     for test in unsuited:
         print(f"No runner in [gusset-ci].runners suits {test.target}: not run.", file=sys.stderr)
     for lane in needed:

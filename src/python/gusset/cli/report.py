@@ -10,6 +10,7 @@ from gusset.cli.dist import dist_directory
 from gusset.errors import GussetError
 from gusset.files import write_atomically
 from gusset.model import codec
+from gusset.model.tests import timings
 from gusset.model.tests.results import DIRECTORY, Outcome
 from gusset.quoting import printable
 from gusset.reports import inputs, lanes, markdown, page, status
@@ -54,6 +55,7 @@ def _report(root: Path, options: Namespace) -> int:
     report, directory = merge(found, expected), options.output or dist / "report"
     summary = markdown.render(report)
     _write(report, summary, directory)
+    timings.update(dist, (test for run in found.runs for test in run.tests))
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(step_summary, "a", encoding="utf-8") as stream:

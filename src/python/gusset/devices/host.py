@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import fcntl
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from gusset.devices import leases, placement
 from gusset.devices.scheduling import Ticket
 from gusset.errors import GussetError
+from gusset.files import file_lock
 from gusset.model import codec
-from gusset.model.handoff import SLOTS
+from gusset.model.handoff import CPU_SLOTS, SLOTS
 from gusset.model.hardware import Hardware, Inventory, Need
 from gusset.model.requests import StartAgain
 from gusset.vendors.cpu import CPU
@@ -48,14 +51,21 @@ class Host:
 
     @contextmanager
     def lease(
-        self, name: str, need: Need, hardware: Hardware | None, *, may_step_aside: bool = True
+        self,
+        name: str,
+        need: Need,
+        hardware: Hardware | None,
+        *,
+        may_step_aside: bool = True,
+        most_at_once: int = 0,
     ) -> Iterator[tuple[str, ...]]:
         """Yield the ids of devices, which are the `hardware` that the result will be cached for.
 
         Raises StartAgain, at most once for each name, if waiting would hold up CPU tests.
         """
         if (vendor := vendor_of(need)) is CPU:
-            yield ()
+            with self._cpu_slot(most_at_once):
+                yield ()
             return
         candidates = placement.candidates(need, self.inventory())
         if not candidates or candidates[0].hardware != hardware:
@@ -74,6 +84,28 @@ class Host:
             leases.lease(directory, ticket, waiting) as granted,
         ):
             yield granted
+
+    @contextmanager
+    def _cpu_slot(self, most_at_once: int) -> Iterator[None]:
+        """Wait for a core, where Pants starts more processes than should run on the CPU."""
+        slots = int(self.environ.get(SLOTS, 0))
+        allowed = min(int(self.environ.get(CPU_SLOTS, slots)), most_at_once or slots)
+        with ExitStack() as held:
+            if allowed < slots:
+                with file_lock(self.directory / "cpu-queue"):  # Only its head has to poll.
+                    while not (lock := self._free_cpu_slot(allowed)):
+                        time.sleep(0.01)
+                held.enter_context(lock)
+            yield
+
+    def _free_cpu_slot(self, count: int) -> IO[str] | None:
+        for number in range(count):
+            file = (self.directory / f"cpu-{number}").open("a")
+            with suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return file
+            file.close()
+        return None
 
     @contextmanager
     def wanting(

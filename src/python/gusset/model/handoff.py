@@ -19,8 +19,10 @@ PYTHON_FILE = "python"
 PROGRESS_FILE = "progress.log"
 WARNINGS_FILE = "warnings.log"
 MISSES_SOCKET = "misses"  # It answers whether a running test has looked for something it lacks.
-# The backend adds this to the user's variables, however the option was set.
-SLOTS = "PANTS_PROCESS_EXECUTION_LOCAL_PARALLELISM"
+FORK_SERVER_SOCKET = "fork-server"  # In the daemon's copy of the code, since it outlasts a run.
+# The backend adds these to the user's variables: Pants's process slots, and those for CPU tests.
+SLOTS = "GUSSET_SLOTS"
+CPU_SLOTS = "GUSSET_CPU_SLOTS"
 
 
 @dataclass(frozen=True, repr=False)

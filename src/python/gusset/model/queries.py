@@ -16,7 +16,6 @@ from gusset.model.stacks.stack import Stack
 @dataclass(frozen=True)
 class DoctorInputs:
     accelerators: Pairs  # By the address of each stack.
-    parallelism: int
     container_runtime: str
     remote_cache_address: str
     reads_remote_cache: bool

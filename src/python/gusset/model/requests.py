@@ -32,6 +32,11 @@ class Request(Generic[R]):
     def chosen_handler(self) -> str:
         return self.handler
 
+    @property
+    def may_be_forked(self) -> bool:
+        """Whether `processes/fork_server.py` has its handler loaded, and may answer it."""
+        return False
+
     def is_cacheable(self, result: R) -> bool:
         """Whether the process exits with 0, which lets Pants cache it."""
         return True

@@ -7,6 +7,7 @@ import gc
 import os
 import pkgutil
 import sys
+import traceback
 import typing
 from pathlib import Path
 
@@ -61,8 +62,19 @@ def main(name: str, directory: Path, request_file: Path) -> int:
     return 0 if request.is_cacheable(result) else 1
 
 
-if __name__ == "__main__":
-    status = exit_status(lambda: main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+def answer(arguments: list[str]) -> int:
+    """Answer a request, and return the exit status. The caller must end with `os._exit`."""
+    name, directory, request_file = arguments
+    try:
+        status = exit_status(lambda: main(name, Path(directory), Path(request_file)))
+    except Exception:
+        traceback.print_exc()
+        status = 1
     sys.stdout.flush()
     sys.stderr.flush()
-    os._exit(status)  # py-rattler's threads can crash an interpreter that shuts down in order.
+    return status
+
+
+if __name__ == "__main__":
+    # py-rattler's threads can crash an interpreter that shuts down in order.
+    os._exit(answer(sys.argv[1:]))

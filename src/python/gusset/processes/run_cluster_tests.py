@@ -6,6 +6,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -42,6 +43,9 @@ class _Node(Host):
 
     def inventory(self) -> Inventory:
         return Inventory(self.devices)
+
+    def _cpu_slot(self, most_at_once: int) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # It takes none of this machine's cores.
 
 
 class OnACluster(Location):

@@ -3,6 +3,8 @@
 import json
 import math
 import re
+import statistics
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,10 +13,12 @@ from gusset.errors import GussetError, choices
 from gusset.model import codec
 from gusset.model.platforms import version_tuple
 from gusset.model.queries import CiTest
+from gusset.model.tests.timings import Timing
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import KINDS, vendor_of
 
 FORMAT = 1
+_SECONDS_TO_START = 0.5  # A test's recorded time is only that of pytest's session.
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
 
 
 def divide(
-    tests: Iterable[CiTest], runners: list[Runner], shard_size: int, max_shards: int
+    tests: Iterable[CiTest], runners: list[Runner], shard_size: int, max_shards: int, timings: Mapping[str, Timing]
 ) -> tuple[list[Lane], list[CiTest]]:
     """Return the lanes, and the tests that no runner suits.
 
@@ -109,7 +113,8 @@ def divide(
             unsuited.append(test)
     lanes = []
     for runner, its_tests in assigned.items():
-        shards = _shards(its_tests, min(max_shards, math.ceil(len(its_tests) / shard_size)))
+        count = min(max_shards, math.ceil(len(its_tests) / shard_size))
+        shards = _shards(its_tests, count, timings)
         lanes += [
             Lane(
                 f"{runner.name}.{number + 1}" if len(shards) > 1 else runner.name,
@@ -125,14 +130,43 @@ def divide(
     return lanes, unsuited
 
 
-def _shards(tests: list[CiTest], count: int) -> list[list[CiTest]]:
-    """Keep neighbours together, so that each runner downloads few stacks, and split no batch."""
-    shards: dict[int, list[CiTest]] = {}
-    batches: dict[object, int] = {}
-    for position, test in enumerate(tests):
-        key = test.batch or position
-        shards.setdefault(batches.setdefault(key, position * count // len(tests)), []).append(test)
-    return list(shards.values())
+def _shards(tests: list[CiTest], count: int, timings: Mapping[str, Timing]) -> list[list[CiTest]]:
+    """Divide tests into lanes of about equal time, and split no batch.
+
+    Long ones are dealt out first. The rest fill each lane in turn, so that neighbours stay together
+    and a runner downloads few stacks. A test with no recorded time is taken for a typical one.
+    """
+    known = {test.target: timings[test.target].seconds for test in tests if test.target in timings}
+    typical = statistics.median(known.values() or [0])
+    processes: dict[str, list[CiTest]] = {}
+    seconds: dict[str, float] = defaultdict(float)
+    for test in tests:
+        processes.setdefault(name := test.batch or test.target, []).append(test)
+        seconds[name] += known.get(test.target, typical) + _SECONDS_TO_START
+    loads, lane_of = [0.0] * count, {}
+    remaining, least_long = sum(seconds.values()), sum(seconds.values()) / (count or 1) / 8
+    for name in sorted(processes, key=lambda name: -seconds[name]) if known else ():
+        if seconds[name] > least_long:
+            lane_of[name] = lane = loads.index(min(loads))
+            loads[lane] += seconds[name]
+            remaining -= seconds[name]
+    rest = [name for name in processes if name not in lane_of]
+    for lane in range(count):
+        level = _level(loads[lane:], remaining)
+        while rest and (lane == count - 1 or loads[lane] + seconds[rest[0]] / 2 <= level):
+            lane_of[name := rest.pop(0)] = lane
+            loads[lane] += seconds[name]
+            remaining -= seconds[name]
+    shards: list[list[CiTest]] = [[] for _ in range(count)]
+    for name, own in processes.items():
+        shards[lane_of[name]] += own
+    return list(filter(None, shards))
+
+
+def _level(loads: list[float], more: float) -> float:
+    """Return the load that the lightest lanes reach when they share some more."""
+    ordered = sorted(loads)
+    return min((sum(ordered[:n]) + more) / n for n in range(1, len(ordered) + 1))
 
 
 def render(lanes: Iterable[Lane]) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Self
 
 from gusset.model.codec import Pairs
-from gusset.model.tests.results import Outcome, Record, Run, case_key
+from gusset.model.tests.results import Outcome, Record, Run, case_key, unequal_shards
 from gusset.reports import coverage
 from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
@@ -158,6 +158,7 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         for run in last_runs
         if not run.succeeded and not any(test.outcome == Outcome.FAILED for test in run.tests)
     ]
+    errors += unequal_shards((test.target, test.split) for _, test in found if not test.altered)
     shortfalls, totals = coverage.judge([run for run in last_runs if run.lane])
     notes += totals
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:

@@ -1,5 +1,6 @@
 """The runner's side of `lookup_hook`: installing it, reading its notes, and watching for a miss."""
 
+import inspect
 import shlex
 import socket
 import time
@@ -8,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 
+from gusset.execution import compilation_hook
 from gusset.model import codec, handoff
 from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.pins import Environment
@@ -34,11 +36,10 @@ def additions(
     environment: Environment, absent_scripts: Iterable[tuple[str, str]] = ()
 ) -> dict[str, str]:
     """The files that an environment gets for tests. They are of no distribution."""
-    site = environment.interpreter.site_packages
-    files = {
-        f"{site}/{_MODULE}.py": Path(lookup_hook.__file__).read_text(),
-        f"{site}/{_MODULE}.pth": f"import {_MODULE}; {_MODULE}.install()\n",
-    }
+    site, files = environment.interpreter.site_packages, {}
+    for name, hook in ((_MODULE, lookup_hook), ("_gusset_compilation", compilation_hook)):
+        files[f"{site}/{name}.py"] = inspect.getsource(hook)
+        files[f"{site}/{name}.pth"] = f"import {name}; {name}.install()\n"
     for script, package in absent_scripts:
         lookup = f"import importlib.metadata; importlib.metadata.distribution({package!r})"
         files[f"bin/{script}"] = f'#!/bin/sh\nexec "${{0%/*}}/python" -c {shlex.quote(lookup)}\n'

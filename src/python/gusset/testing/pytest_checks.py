@@ -17,6 +17,7 @@ import pytest  # pants: no-infer-dep
 
 _TORCH_HAS_CUDA = "import sys, torch; sys.exit(not torch.cuda.is_available())"
 _ONLY_LOOKING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
+_SHARED = ("ignored", "sharded")  # What `pytest_share.py` finds in a worker of pytest-xdist.
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -126,7 +127,7 @@ class CaseTracker:
     def pytest_testnodedown(self, node: Any) -> None:
         found = getattr(node, "workeroutput", {}).get("gusset", {})
         self._from_workers = sorted({*(self._from_workers or ()), *found.get("fallbacks", ())})
-        self._chosen.update({k: found[k] for k in (*self._chosen, "ignored") if k in found})
+        self._chosen.update({k: found[k] for k in (*self._chosen, *_SHARED) if k in found})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -134,7 +135,9 @@ class CaseTracker:
             return
         fallbacks = self._from_workers
         if fallbacks is None:
-            used = self._kind != "cpu" and self._ran and not self._failed
+            # A shard may have only cases that skip, and fails for that only if it has no device.
+            has_cases = self._ran or "sharded" in sys.modules["gusset_share"].found
+            used = self._kind != "cpu" and has_cases and not self._failed
             fallbacks = list(_fallbacks(self._kind)) if used else []
         found = {
             "selected": sum(self._selected.values()),

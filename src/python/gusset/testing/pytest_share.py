@@ -9,6 +9,7 @@ It runs in the stack's environment, so it imports nothing of Gusset.
 import json
 import os
 import re
+import zlib
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -116,6 +117,22 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Generator[No
         for item in others:
             item.gusset_is_for_the_other_half = True
         config.hook.pytest_deselected(items=others)
+    if _SHARE["shards"] > 1:
+        _keep_this_shard(items)
+
+
+def _keep_this_shard(items: list[Any]) -> None:
+    """Deal out each file's cases by name, since a plugin may shuffle them in each process."""
+    files: dict[str, list[Any]] = {}
+    for item in sorted(items, key=lambda item: item.nodeid):
+        path = getattr(item, "path", None) or item.fspath  # pytest 6 has only the latter.
+        files.setdefault(os.path.relpath(path, _START), []).append(item)
+    own = {i for cases in files.values() for i in cases[_SHARE["shard"] - 1 :: _SHARE["shards"]]}
+    items[:] = [item for item in items if item in own]
+    found["sharded"] = [
+        (file, f"{zlib.crc32(ascii([case.nodeid for case in cases]).encode()):x}")
+        for file, cases in files.items()
+    ]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,11 +6,12 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from gusset.devices.host import Host
-from gusset.execution import secrets, supervise
+from gusset.execution import compilation_cache, secrets, supervise
 from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.virtualenvs import virtualenv_variables
 from gusset.model import codec
@@ -64,7 +65,20 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
         variables |= hub_variables(run.downloads, str(root))
     colors = host.environ["PANTS_COLORS"] == "True"
     writes = None if run.upstream else Writes(repository, Path(context.machine.build_root))
-    with host.lease(run.name, run.need, run.hardware, may_step_aside=not run.interactive) as leased:
+    with ExitStack() as held:
+        if run.caches_compilation:
+            key = compilation_cache.key_of(run.environment, run.hardware)
+            cache = held.enter_context(compilation_cache.opened(context.store, key, hidden.values()))
+            variables |= cache.variables(location.share)
+        leased = held.enter_context(
+            host.lease(
+                run.name,
+                run.need,
+                run.hardware,
+                may_step_aside=not run.interactive,
+                most_at_once=run.most_at_once,
+            )
+        )
         imposed = {**hidden, **host.variables(run.need, leased), "GUSSET_RUN": uuid.uuid4().hex}
         if location.has_the_hosts_system:
             imposed |= host.driver_variables(run.need, dict(run.variables))
@@ -103,6 +117,8 @@ def _share_environment(
     variables = virtualenv_variables(run.environment, venv, extensions, roots, dict(run.variables))
     (copy / lookups.NOTES).touch()
     inside = location.inside(copy)
+    if run.share.shards > 1:  # The names of cases may follow the order of a set.
+        variables.setdefault("PYTHONHASHSEED", "0")
     return venv, variables | lookups.variables(inside / lookups.NOTES, inside, roots)
 
 

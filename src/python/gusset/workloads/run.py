@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gusset.devices.host import Host
 from gusset.errors import GussetError
-from gusset.execution import secrets
+from gusset.execution import compilation_cache, secrets
+from gusset.execution.compilation_cache import CompilationCache
 from gusset.execution.jit import JIT, claim_extensions_directory
 from gusset.execution.places import Places
 from gusset.execution.virtualenvs import virtualenv_variables
@@ -156,12 +157,17 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
     with ExitStack() as held:
         scratch = tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True)
         home, sources = held.enter_context(scratch), Path(SOURCES).absolute()
-        container = sandboxes = None
+        container = sandboxes = cache = None
+        if isinstance(runs_in, Environment) and workload.caches_compilation:
+            key = compilation_cache.key_of(runs_in, None if job.vendor is CPU else workload.hardware)
+            cache = held.enter_context(
+                compilation_cache.opened(context.store, key, job.secrets.values())
+            )
         if isinstance(runs_in, Environment) and workload.sandbox and not job.dry_run:
             places = Places()
             places.add(directory, OUTPUTS, writable=True)
             bubblewrap = roots.prepare(context, workload.sandbox)
-            environ = _in_virtualenv(context, job, runs_in, sources, places)
+            environ = _in_virtualenv(context, job, runs_in, sources, cache, places)
             join = None
             if not (bubblewrap.network or job.vendor.needs_network):
                 join = held.enter_context(shared_network(bubblewrap.program))
@@ -169,7 +175,7 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
             nodes = workload.shape.nodes
             sandboxes = NodeSandboxes(bubblewrap, places.mounts, shared, Path(home), nodes, join)
         elif isinstance(runs_in, Environment):
-            variables = _in_virtualenv(context, job, runs_in, sources)
+            variables = _in_virtualenv(context, job, runs_in, sources, cache)
             environ = {"HOME": home, "TMPDIR": home, **variables}
         else:
             from gusset.images import runtimes
@@ -214,6 +220,7 @@ def _in_virtualenv(
     job: Job,
     environment: Environment,
     sources: Path,
+    cache: CompilationCache | None = None,
     places: Places | None = None,
 ) -> dict[str, str]:
     """Install what ranks need, and return their variables. `places` are those of a sandbox."""
@@ -241,4 +248,5 @@ def _in_virtualenv(
     if not job.dry_run:
         logs = OUTPUTS if places else Path(context.machine.build_root, workload.directory)
         variables |= lookups.variables(Path(logs, _NOTES), sources, source_roots)
+    variables |= cache.variables(share) if cache else {}
     return virtualenv_variables(environment, venv, jit, source_roots, variables)

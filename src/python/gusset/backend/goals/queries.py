@@ -68,7 +68,6 @@ async def print_doctor_inputs(
 ) -> DoctorQuery:
     inputs = DoctorInputs(
         tuple((stack.address, stack.accelerator) for stack in await _all_stacks()),
-        options.process_execution_local_parallelism,
         gusset.container_runtime,
         options.remote_store_address or "",
         options.remote_cache_read,

@@ -28,12 +28,14 @@ from pants.vcs.changed import Changed
 from gusset.backend import engine, versions
 from gusset.backend.execution.options import TestOptions
 from gusset.backend.execution.plans import NoPlan, Scope
+from gusset.backend.fork_server import ForkServer
 from gusset.backend.notices import post
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
 from gusset.backend.tests import records
 from gusset.backend.tests.batches import batches
 from gusset.backend.tests.hardware import placement_of, probed_devices
+from gusset.backend.tests.order import Turn, TurnHasCome, turns_of
 from gusset.backend.tests.planning import plan_for
 from gusset.backend.tests.records import Records
 from gusset.backend.tests.reporting import Report, report
@@ -41,7 +43,7 @@ from gusset.backend.tests.running import Run, RunRequest
 from gusset.backend.tests.shares import files_of
 from gusset.backend.tests.suite import Suite, SuiteVerdict
 from gusset.backend.tests.unowned import check_all_are_owned
-from gusset.backend.versions import Get
+from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError
 from gusset.vendors.registry import DEVICE_VENDORS
 
@@ -77,9 +79,10 @@ class Group:
 
     request: RunRequest
     description: str | None
+    turn: Turn | None = None
 
 
-def _groups(batched: list[list[Target]]) -> list[Group]:
+def _groups(batched: list[list[Target]], turns: dict[Address, Turn]) -> list[Group]:
     """Tell the marked half of a `device_marker` of an unmarked one, at best on its own stack."""
 
     def key(tests: list[Target], **either: str) -> tuple[Address, ...]:
@@ -94,7 +97,7 @@ def _groups(batched: list[list[Target]]) -> list[Group]:
         if tests[0].get(fields.TakesMarkedField).value:
             other = unmarked.get(key(tests)) or unmarked.get(key(tests, stack="any"), ())
         request = RunRequest(tuple(test.address for test in tests), other)
-        groups.append(Group(request, tests[0].get(fields.BatchTagField).value))
+        groups.append(Group(request, tests[0].get(fields.BatchTagField).value, turns.get(tests[0].address)))
     return groups
 
 
@@ -160,12 +163,17 @@ async def partition_tests(
         request.field_sets or partial or await _another_backend_matches(global_options, unions)
     ):
         await post(_NONE_SELECTED, "")
+    turns = await turns_of(groups)
+    if groups:
+        await Get(ForkServer)
     parts: list[Partition[AcceleratorTestFieldSet, Any]] = [
-        Partition((field_sets[group.request.tests[0]],), group) for group in _groups(groups)
+        Partition((field_sets[group.request.tests[0]],), group) for group in _groups(groups, turns)
     ]
     if parts and not options.test.debug:
         requests = tuple(part.metadata.request for part in parts)
-        suite = Suite(requests, tuple(unrunnable), bool(kinds), partial or options.is_strict)
+        befores = {turn.before for turn in turns.values()}
+        last = tuple(turn for turn in dict.fromkeys(turns.values()) if turn not in befores)
+        suite = Suite(requests, tuple(unrunnable), bool(kinds), partial or options.is_strict, last)
         parts.append(Partition((replace(parts[0].elements[0], address=_SUITE),), suite))
     elif unrunnable:
         raise GussetError(f"No test tagged {unrunnable[0]} can run here.")
@@ -199,11 +207,15 @@ async def run_accelerator_tests(
     batch: AcceleratorTestRequest.Batch[AcceleratorTestFieldSet, Any],
 ) -> TestResult:
     if isinstance(suite := batch.partition_metadata, Suite):
-        verdict = await Get(SuiteVerdict, Suite, suite)
+        await MultiGet(Get(TurnHasCome, Turn, turn) for turn in suite.last_turns)
+        verdict = await Get(SuiteVerdict, Suite, replace(suite, last_turns=()))
         result = TestResult.no_tests_found(_SUITE, ShowOutput.FAILED)
         if not verdict.complaints:
             return result
         return versions.with_stderr(replace(result, exit_code=1), "\n".join(verdict.complaints))
+    if turn := batch.partition_metadata.turn:
+        await Get(TurnHasCome, Turn, turn)
+        batch = replace(batch, partition_metadata=replace(batch.partition_metadata, turn=None))
     reported = await Get(Report, _BatchRequest(batch))
     await records.post(reported.records)
     return reported.result

@@ -45,6 +45,8 @@ from gusset.backend.targets.fields import (
     invalid,
 )
 
+_MOST_SHARDS = 256
+
 
 class TestSourceField(SingleSourceField):
     """A test's file."""
@@ -131,9 +133,7 @@ class SearchedFromField(StringField):
 
 class ArgsField(ListField):
     alias = "args"
-    help = (
-        'More arguments for pytest, such as `["-m", "not slow"]`, or `["-n", "4"]` for a long file.'
-    )
+    help = 'More arguments for pytest, such as `["-m", "not slow"]`.'
 
 
 class MinMemoryField(Field):
@@ -246,6 +246,43 @@ class CacheField(TriBoolField):
     help = "Whether a pass is cached. By default it is, except with `network=True`."
 
 
+class CompilationCacheField(TriBoolField):
+    alias = "compilation_cache"
+    help = help_text(
+        """
+        Whether it shares JAX's compiled programs and Python's bytecode with other tests on this
+        machine. By default it does, unless it is a workload that holds a metric to a baseline, a
+        `min` or a `max`. Turn it off for a test that measures or profiles compiling.
+        """
+    )
+
+
+class ShardsField(IntField):
+    alias = "shards"
+    default = 1
+    value: int
+    help = help_text(
+        """
+        Into how many tests to split each file's cases, such as `@shard=1,stack=cpu`. Each has a
+        process, a timeout and a cached result of its own, so its cases must not need each other.
+        """
+    )
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[int], address: Address) -> Optional[int]:
+        value = super().compute_value(raw_value, address)
+        if type(value) is not int or not 1 <= value <= _MOST_SHARDS:
+            raise invalid(cls.alias, address, f"is {value!r}. Give 1 to {_MOST_SHARDS}.")
+        return value
+
+
+class ShardField(IntField):
+    alias = "_shard"
+    default = 1
+    value: int
+    help = "Which of its file's `shards` it is, from 1."
+
+
 class TestSystemPackagesField(Checked, ListField):
     alias = "system_packages"
     help = (
@@ -307,18 +344,20 @@ RUN_FIELDS = (
     SecretsField,
     SkipTestsField,
     CacheField,
+    CompilationCacheField,
     *SANDBOX_FIELDS,
 )
 _PER_FILE_FIELDS = (
     *RUN_FIELDS,
     DeviceMarkerField,
+    ShardsField,
     PythonTestsDependenciesField,
     BatchTagField,
     TestImageField,
     SliceStackField,
     ExcludeDataField,
 )
-_GENERATED_FIELDS = (*_PER_FILE_FIELDS, StackField, TakesMarkedField, SearchedFromField)
+_GENERATED_FIELDS = (*_PER_FILE_FIELDS, StackField, TakesMarkedField, ShardField, SearchedFromField)
 
 
 class AcceleratorTest(Target):

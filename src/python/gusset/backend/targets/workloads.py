@@ -23,6 +23,7 @@ from gusset.backend.targets.fields import DataField, ListField, OptionalSourcesF
 from gusset.backend.targets.tests import (
     SANDBOX_FIELDS,
     CacheField,
+    CompilationCacheField,
     ExtraEnvVarsField,
     MinCapabilityField,
     MinMemoryField,
@@ -209,7 +210,7 @@ ROW_FIELDS = (
     *(ProcessPerDeviceField, MeshField, MinMemoryField, MinCapabilityField),
     *(EnvField, ExtraEnvVarsField, SecretsField, ShmField, HostMemoryField, WorkloadTimeoutField),
     *(RequireLogsField, ForbidLogsField, ArtifactsField, StepsField, MetricsField, SkipTestsField),
-    *(CacheField, *SANDBOX_FIELDS),
+    *(CacheField, CompilationCacheField, *SANDBOX_FIELDS),
 )
 
 

@@ -36,6 +36,8 @@ from gusset.backend.targets.tests import (
     DevicesField,
     InputsField,
     SearchedFromField,
+    ShardField,
+    ShardsField,
     StacksField,
     TakesMarkedField,
 )
@@ -88,6 +90,17 @@ async def _variants(
             chosen = {"stack": stack.address, "devices": need.devices, "tags": list(tags)}
             variants.append((parameters, {**own, **chosen}))
     return variants
+
+
+def _shards(
+    owner: Address, parameters: dict[str, str], fields: dict[str, Any]
+) -> Iterator[tuple[dict[str, str], dict[str, Any]]]:
+    count = ShardsField(fields.get(ShardsField.alias), owner).value
+    if count == 1:
+        yield parameters, fields
+        return
+    for number in range(1, count + 1):
+        yield {"shard": str(number), **parameters}, {**fields, ShardField.alias: number}
 
 
 def _files_of(cover: Cover) -> dict[str, dict[str, Any]]:
@@ -150,7 +163,11 @@ async def generate_tests(
             variants = await _variants(generator, owner, {**request.template, **overrides[path]})
         is_python = path.endswith(".py") and InputsField.alias not in how
         kind = AcceleratorTest if is_python else AcceleratorFileTest
-        targets += (generated(kind, path, {**fields, **how}, **each) for each, fields in variants)
+        targets += (
+            generated(kind, path, {**fields, **how}, **parameters)
+            for variant in variants
+            for parameters, fields in _shards(owner, *variant)
+        )
     return GeneratedTargets(generator, targets)
 
 

@@ -42,7 +42,7 @@ from gusset.backend.targets.workloads import WorkloadRow
 from gusset.backend.tests import places
 from gusset.backend.tests.hardware import placement_of
 from gusset.backend.tests.markers import check_marker
-from gusset.backend.tests.shares import files_of, runs_a_hook, share_of
+from gusset.backend.tests.shares import files_of, runs_a_hook, share_of, workers_in_settings
 from gusset.backend.workloads.runs import describe, plan_workload, workload_of
 from gusset.devices.placement import Placement
 from gusset.errors import GussetError, choices
@@ -242,6 +242,9 @@ async def _plan_pytest(
         absent_scripts=tuple((s, each.package) for each in packages.outside for s in each.scripts),
         stops_at_a_miss=bool(files) and scope.stops_at_a_miss,
         share=await share_of(tests, options, is_asked_for=scope.is_asked_for) if files else Share(),
+        most_at_once=await workers_in_settings(first) if files else 0,
+        caches_compilation=isinstance(place, OnThisMachine)
+        and first[fields.CompilationCacheField].value is not False,
         keeps_writes=options.gusset.keep_writes,
         interactive=options.test.debug,
         shell=options.test.debug and options.gusset.shell,

@@ -18,7 +18,7 @@ from gusset.backend.inputs.inference import FirstParty
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.last_writes import LastWrites, write_last
 from gusset.backend.notices import post_now
-from gusset.backend.targets.tests import SkipTestsField, TakesMarkedField
+from gusset.backend.targets.tests import ShardField, ShardsField, SkipTestsField, TakesMarkedField
 from gusset.backend.tests.records import post_coverage
 from gusset.backend.tests.running import Run
 from gusset.backend.tests.shares import files_of
@@ -43,10 +43,10 @@ async def _root_of(file: str) -> str:
     return (await pytest_config_for(parent(file))).collection.root
 
 
-def _halves(tests: list[Target]) -> set[tuple[str, bool]]:
-    """List the files of some tests, each with whether that is its marked or its other cases."""
+def _parts(tests: list[Target]) -> set[tuple[str, bool, int, int]]:
+    """List the files of some tests, each with whether it is the marked half, and with its shard."""
     return {
-        (file, is_marked)
+        (file, is_marked, test[ShardField].value, test[ShardsField].value)
         for test in tests
         for file in files_of([test])
         for is_marked in (False, True)
@@ -58,13 +58,13 @@ async def _rest_of_the_suite(
     root: str, tests: list[Target], *, first_only: bool
 ) -> tuple[tuple[str, ...], ...]:
     """For each file's cases with these settings that a run lacks, name the tests that have them."""
-    here, elsewhere = _halves(tests), dict[tuple[str, bool], list[str]]()
+    here, elsewhere = _parts(tests), dict[tuple[str, bool, int, int], list[str]]()
     for test in await engine.all_targets():
         if not (test.get(SkipTestsField).value or "nightly" in (test.get(Tags).value or ())):
-            for half in _halves([test]) - here:
+            for half in _parts([test]) - here:
                 elsewhere.setdefault(half, []).append(test.address.spec)
     rest = set()
-    for (file, _), addresses in elsewhere.items():
+    for (file, *_), addresses in elsewhere.items():
         if await _root_of(file) == root:
             rest.add(tuple(addresses))
             if first_only:

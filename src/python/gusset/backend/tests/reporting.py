@@ -206,6 +206,7 @@ async def report(batch: Any, tests: list[Target], run: Run, options: TestOptions
                 slice=plan.slice,
                 sandboxed=bool(plan.sandbox),
                 inputs=run.missed.inputs,
+                split=run.split_of(files_of([test])[0]) if files_of([test]) else "",
                 lacked=tuple(hint.lacked for hint in (*hints, *skip_hints) if hint.lacked),
             )
         if verdict.status:

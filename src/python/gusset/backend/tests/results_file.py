@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import time
 import uuid
 from collections.abc import Mapping
@@ -21,13 +22,14 @@ from pants.engine.streaming_workunit_handler import (
     WorkunitsCallbackFactoryRequest,
 )
 from pants.engine.unions import UnionRule
+from pants.option.global_options import GlobalOptions
 
 from gusset.backend.ci_options import CiOptions
 from gusset.backend.options import GussetOptions
 from gusset.files import write_atomically
 from gusset.git import head
 from gusset.model import codec
-from gusset.model.tests import results
+from gusset.model.tests import results, timings
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +37,11 @@ logger = logging.getLogger(__name__)
 class ResultsFile(WorkunitsCallback):
     can_finish_async = False
 
-    def __init__(self, root: Path, directory: Path, lane: str, environ: Mapping[str, str]) -> None:
-        self._root, self._directory, self._lane, self._environ = root, directory, lane, environ
+    def __init__(
+        self, root: Path, dist: Path, lane: str, environ: Mapping[str, str], cores: int
+    ) -> None:
+        self._root, self._dist, self._lane, self._environ = root, dist, lane, environ
+        self._directory, self._cores = dist / results.DIRECTORY, cores
         self._records: dict[str, results.Record] = {}
         self._left_out: set[str] = set()
         self._coverage: list[results.LaneCoverage] = []
@@ -61,6 +66,8 @@ class ResultsFile(WorkunitsCallback):
         if finished and "test" in context.run_tracker.goals:
             information = context.run_tracker.run_information()
             self._write(information.get("outcome") == "SUCCESS")
+            if advice := timings.worth_sharding(self._records.values(), self._cores):
+                print(_shards_advice(*advice), file=sys.stderr, flush=True)
 
     def _write(self, succeeded: bool) -> None:
         name = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:12]}"
@@ -77,8 +84,16 @@ class ResultsFile(WorkunitsCallback):
         )
         try:
             write_atomically({self._directory / f"{name}.json": f"{codec.dumps(run)}\n".encode()})
+            timings.update(self._dist, run.tests)
         except OSError as error:
             logger.error(f"./gusset report will lack this run: {self._directory}: {error.strerror}")
+
+
+def _shards_advice(test: results.Record, shards: int) -> str:
+    return (
+        f"\n{test.target} took {test.seconds:.0f} s, and left other cores idle. To split it, give "
+        f'it {{"shards": {shards}}} in its target\'s `overrides`.'
+    )
 
 
 class ResultsRequest:
@@ -94,12 +109,13 @@ def prepare_results(
     test: TestSubsystem,
     options: GussetOptions,
     environ: CompleteEnvironmentVars,
+    global_options: GlobalOptions,
 ) -> WorkunitsCallbackFactory:
-    directory = root.pathlib_path / dist.relpath / results.DIRECTORY
+    top, cores = root.pathlib_path, global_options.process_execution_local_parallelism
     # Neither has a verdict, and the report would show its word over an earlier result.
     unrecorded = test.debug or options.dry_run
     return WorkunitsCallbackFactory(
-        lambda: None if unrecorded else ResultsFile(root.pathlib_path, directory, ci.lane, environ)
+        lambda: None if unrecorded else ResultsFile(top, top / dist.relpath, ci.lane, environ, cores)
     )
 
 

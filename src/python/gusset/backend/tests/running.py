@@ -48,13 +48,33 @@ class Run:
     def session(self) -> Session | None:
         return self.findings.session if self.findings else None
 
+    def split_of(self, file: str) -> str:
+        """For a shard: stand for the cases that it dealt out. A conftest.py has many files'."""
+        splits = dict(self.session.sharded if self.session else ())
+        return splits.get(file) or " ".join(splits.values() if file.endswith("conftest.py") else ())
+
 
 @dataclass(frozen=True)
 class RunRequest:
     tests: tuple[Address, ...]  # Those of one process.
-    other_half: tuple[
-        Address, ...
-    ] = ()  # The same files' unmarked cases, if the run has those too.
+    # The same files' unmarked cases, if the run has those too.
+    other_half: tuple[Address, ...] = ()
+
+
+@dataclass(frozen=True)
+class FirstPlanRequest:
+    tests: tuple[Address, ...]
+
+
+@dataclass(frozen=True)
+class FirstPlan:
+    plan: Plan | NoPlan
+
+
+@rule
+async def plan_first_attempt(request: FirstPlanRequest, options: TestOptions) -> FirstPlan:
+    """A rule of its own, so that `order.py` can wait for it."""
+    return FirstPlan(await plan_for(await engine.targets(request.tests), Scope(), options))
 
 
 async def _widened_run(tests: list[Target], first: Scope, options: TestOptions) -> Run:
@@ -64,7 +84,10 @@ async def _widened_run(tests: list[Target], first: Scope, options: TestOptions) 
     repository each time. So a later run, on any machine, follows them to the same result.
     """
     scope, so_far, widenings = first, Missed(), 0
-    plan = await plan_for(tests, scope, options)
+    if scope == Scope():
+        plan = (await Get(FirstPlan, FirstPlanRequest(tuple(test.address for test in tests)))).plan
+    else:
+        plan = await plan_for(tests, scope, options)
     while isinstance(plan, Plan):
         if plan.reach:
             await watch(plan.expected.name, plan.reach)

@@ -11,8 +11,9 @@ from pants.engine.target import Target
 
 from gusset.backend import engine
 from gusset.backend.execution.options import TestOptions
+from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.targets import tests as fields
-from gusset.inference.paths import is_within
+from gusset.inference.paths import is_within, parent
 from gusset.model.tests.run import Share
 
 _WORKERS = re.compile(r"-n|--numprocesses")
@@ -58,4 +59,11 @@ async def share_of(tests: list[Target], options: TestOptions, *, is_asked_for: b
         marker="" if takes_marked is None else first[fields.DeviceMarkerField].value or "",
         takes_marked=bool(takes_marked),
         may_use_workers=any(map(_WORKERS.match, arguments)),
+        shard=first[fields.ShardField].value,
+        shards=first[fields.ShardsField].value,
     )
+
+
+async def workers_in_settings(test: Target) -> int:
+    """Return the number that pytest's settings give `-n`, or 0."""
+    return (await pytest_config_for(parent(files_of([test])[0]))).collection.workers

@@ -12,10 +12,13 @@ from gusset.backend import engine
 from gusset.backend.execution.options import TestOptions, alteration_of
 from gusset.backend.execution.plans import NoPlan
 from gusset.backend.notices import post_now
-from gusset.backend.tests.pytest_cov import report_coverage
+from gusset.backend.tests.order import Turn
+from gusset.backend.tests.pytest_cov import Runs, report_coverage
 from gusset.backend.tests.running import Run, RunRequest
+from gusset.backend.tests.shares import files_of
 from gusset.backend.tests.writes import handle_writes
 from gusset.backend.versions import Get, MultiGet
+from gusset.model.tests.results import unequal_shards
 
 _NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
 _NO_CASE = "This run fails, because its arguments leave no case to run."
@@ -29,6 +32,7 @@ class Suite:
     unrunnable_tags: tuple[str, ...]  # The kinds of device that were asked for, and are not here.
     asks_for_devices: bool  # By a tag.
     is_a_part: bool  # A shard, a lane or a change set, which is not to blame for what it holds.
+    last_turns: tuple[Turn, ...] = ()  # It asks for every run, which must not jump the queue.
     description: None = None  # Pants asks for one.
 
 
@@ -57,6 +61,15 @@ def _has_cases(run: Run) -> bool:
     return not run.session or bool(run.session.selected or run.session.failed)
 
 
+async def _unequal_shards(runs: Runs) -> list[str]:
+    splits = []
+    for addresses, run in runs.items():
+        if run.session and run.session.sharded:
+            files = files_of(await engine.targets(addresses))
+            splits += [(a.spec, run.split_of(file)) for a, file in zip(addresses, files)]
+    return unequal_shards(splits)
+
+
 @rule
 async def judge_suite(suite: Suite, options: TestOptions) -> SuiteVerdict:
     runs = await MultiGet(Get(Run, RunRequest, request) for request in suite.runs)
@@ -73,6 +86,9 @@ async def judge_suite(suite: Suite, options: TestOptions) -> SuiteVerdict:
     ):
         await post_now(_NO_CASE, "")
         complaints.append(_NO_CASE)
+    for complaint in await _unequal_shards(by_test):
+        await post_now(complaint, "")
+        complaints.append(complaint)
     complaints += await handle_writes(by_test, options)
     complaints += await report_coverage(by_test, options)
     return SuiteVerdict(tuple(complaints))

@@ -25,6 +25,7 @@ from gusset.backend.stacks.locks import locked_stack
 from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.targets import workloads as fields
 from gusset.backend.targets.fields import TestImageField
+from gusset.backend.targets.tests import CompilationCacheField
 from gusset.backend.workloads.rows import chosen_cluster, declared, shape_of, stack_of_row
 from gusset.devices.placement import Placement
 from gusset.errors import GussetError
@@ -124,7 +125,14 @@ async def _completed(
             await announce(shadows, stack.address, code.sources)
             installable = await with_metadata(installable, files.projects)
             sandbox = None if cluster else await sandbox_of(row, needs.system_packages)
-            workload = replace(workload, sandbox=sandbox, stops_at_a_miss=scope.stops_at_a_miss)
+            wish = row[CompilationCacheField].value
+            caches = not workload.checks.may_judge_time if wish is None else wish
+            workload = replace(
+                workload,
+                sandbox=sandbox,
+                stops_at_a_miss=scope.stops_at_a_miss,
+                caches_compilation=caches and not cluster,
+            )
         workload = replace(
             workload,
             runs_in=installable.environment,

@@ -64,6 +64,7 @@ class Session:
     deselected: tuple[str, ...] = ()
     other_half: tuple[str, ...] = ()  # Selected, but for the other target of a `device_marker`.
     ignored: tuple[str, ...] = ()  # The files that pytest's own search would have passed over.
+    sharded: Pairs = ()  # The files that were split, each with a digest of all its cases' names.
     coverage: Optional[CoverageSettings] = None
 
 

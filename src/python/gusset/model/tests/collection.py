@@ -16,6 +16,7 @@ NEVER_IMPORTED = ("__main__.py", "conftest.py", "setup.py")
 _SKIPPED_BY_DEFAULT = ("*.egg", ".*", "_darcs", "build", "CVS", "dist", "node_modules", "venv")
 
 _FLAGS = argparse.ArgumentParser("pytest", add_help=False, allow_abbrev=False, exit_on_error=False)
+_FLAGS.add_argument("-n", "--numprocesses", dest="n", default="")
 for _names in (["-p"], ["-W"], ["--ignore", "--ignore-glob"], ["--doctest-glob"]):
     _FLAGS.add_argument(*_names, action="append", default=[])
 _FLAGS.add_argument("--doctest-rst", action="append_const", dest="doctest_glob", const="*.rst")
@@ -35,6 +36,7 @@ class Collection:
     has_notebooks: bool = False
     modules: tuple[str, ...] = ()  # The plugins and the classes of warnings that it names.
     markers: tuple[str, ...] = ()
+    workers: int = 0  # What `-n` says, if that is a number.
 
     def with_arguments(self, arguments: Sequence[str]) -> Collection:
         """Add what some of pytest's arguments say. Raises `argparse.ArgumentError`."""
@@ -45,6 +47,7 @@ class Collection:
             ignored=(*self.ignored, *map(posixpath.normpath, options.ignore)),
             has_doctests=self.has_doctests or options.doctest_modules,
             doctest_globs=(*self.doctest_globs, *options.doctest_glob),
+            workers=int(options.n) if options.n.isdecimal() else self.workers,
             has_notebooks=self.has_notebooks or options.nbmake,
             modules=(
                 *self.modules,

@@ -1,7 +1,9 @@
 """The file that each `./pants test` leaves in `dist/results`."""
 
 import math
+import re
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Optional
 
@@ -56,6 +58,7 @@ class Record:
     # To find the cases that ran on no machine:
     unrun: Pairs = ()  # Each case that it had and did not run, with the reason.
     ran: str = ""  # The `case_key` of each that it ran, with spaces between.
+    split: str = ""  # For a shard: a digest of the names of all the cases that were dealt out.
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,20 @@ class Run:
 def case_key(case: str) -> str:
     """Stand for a case's name among those of its file. A suite may have 100,000 long ones."""
     return f"{zlib.crc32(case.encode(errors='replace')):x}"
+
+
+def unequal_shards(splits: Iterable[tuple[str, str]]) -> list[str]:
+    """Complain of each test whose shards found different cases. Takes targets with their `split`."""
+    found: dict[str, set[str]] = {}
+    for target, split in splits:
+        if split:
+            found.setdefault(re.sub(r"@shard=\d+,", "@", target), set()).add(split)
+    return [
+        f"The shards of {test} collected different cases, so some may not have run. Give its cases "
+        "`ids` that are the same in every process, or remove `shards`."
+        for test, own in sorted(found.items())
+        if len(own) > 1
+    ]
 
 
 def decode(document: Any) -> Run:

@@ -70,6 +70,8 @@ class Share:
     marker: str = ""
     takes_marked: bool = False  # Or else the cases without the marker.
     may_use_workers: bool = True  # pytest-xdist's.
+    shard: int = 1
+    shards: int = 1
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class PytestRun(Request[Findings]):
     absent_scripts: Pairs = ()
     stops_at_a_miss: bool = False
     share: Share = Share()
+    most_at_once: int = 0  # Of CPU tests, if pytest's settings limit that with `-n`.
+    caches_compilation: bool = False
     keeps_writes: bool = False  # In WRITES.
     interactive: bool = False
     shell: bool = False  # With `interactive`: start a shell where pytest would start.
@@ -108,6 +112,10 @@ class PytestRun(Request[Findings]):
         if isinstance(self.place, OnCluster):
             return "processes.run_cluster_tests:run"
         return "processes.run_downstream_tests:run" if self.upstream else self.handler
+
+    @property
+    def may_be_forked(self) -> bool:
+        return self.chosen_handler() == self.handler and not self.interactive
 
     def is_cacheable(self, result: Findings) -> bool:
         counts = result.cut_short or not judge(self.expected, result.attempts).status

@@ -109,6 +109,7 @@ def _is_empty(expected: Expectations, session: Session, file: str) -> bool:
         return False
     elsewhere = (*session.other_half, *(session.deselected if expected.kind != "cpu" else ()))
     has_others = any(not file or case.startswith(f"{file}::") for case in elsewhere)
+    has_others = has_others or file in dict(session.sharded)
     return expected.may_be_empty or file in session.ignored or has_others
 
 
@@ -137,6 +138,8 @@ def _complaints(expected: Expectations, status: int, session: Session) -> Iterat
         return
     elif expected.kind != "cpu" and not session.only_looked:
         skipped = (file for file, _ in session.skipped if file not in session.ran)
-        causes = [f"every case in {file} skipped" for file in skipped]
-        for cause in causes or (session.fallbacks if session.ran else ["no case ran"]):
+        whole = (file for file in skipped if file not in dict(session.sharded))
+        causes = [f"every case in {file} skipped" for file in whole]
+        has_cases = session.ran or session.sharded
+        for cause in causes or (session.fallbacks if has_cases else ["no case ran"]):
             yield f"this is a {expected.kind.upper()} test, but {cause}."

@@ -117,6 +117,14 @@ class Checks:
     baseline_file: str = ""
     baselines: str = ""  # Its text, if it exists.
 
+    @property
+    def may_judge_time(self) -> bool:
+        """Whether a metric is held to a figure. Any metric may be a time that includes compiling."""
+        return any(
+            metric.baseline or math.isfinite(metric.min) or math.isfinite(metric.max)
+            for metric in self.metrics
+        )
+
 
 def compiled(pattern: str) -> re.Pattern[bytes]:
     try:

@@ -107,6 +107,7 @@ class Workload(Request[Findings]):
     sandbox: Optional[Sandbox] = None
     downloads: tuple[Download, ...] = ()  # An image has its own.
     stops_at_a_miss: bool = False
+    caches_compilation: bool = False
 
     @property
     def baseline_key(self) -> str:

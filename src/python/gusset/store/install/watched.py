@@ -23,12 +23,14 @@ class WatchedEnvironment:
         mounted: bool = False,
     ) -> None:
         """Without `check_first`, the virtualenv is searched for damage while it is in use."""
-        self._store = context.store
+        self._store, self._mounted = context.store, mounted
+        self._has_writers = context.store.notes and context.store.notes / "unsandboxed"
+        if self._has_writers and not mounted:
+            self._has_writers.touch()
         self._ensure = partial(ensure_environment, context, environment, additions, mounted=mounted)
         self.path = self._ensure(check=check_first)
-        self.python = ensure_interpreter(context, environment.interpreter, mounted=mounted).parents[
-            1
-        ]
+        python = ensure_interpreter(context, environment.interpreter, mounted=mounted)
+        self.python = python.parents[1]
         self._intact = ThreadPoolExecutor(1).submit(self._store.holds, "envs", self.path.name)
         self._inodes = {each: each.stat().st_ino for each in (self.path, self.python)}
         self._since = time.time_ns()
@@ -41,7 +43,10 @@ class WatchedEnvironment:
 
     def mend(self) -> str | None:
         """Repair the virtualenv if it changed, even for a while. Return a changed path, if any."""
-        changed = [name for each in self._inodes for name in integrity.changes(each, self._since)]
+        # A sandbox has it read-only, but a test without one can reach the same files by other links.
+        is_safe = self._mounted and self._has_writers and not self._has_writers.exists()
+        searched = () if is_safe else self._inodes
+        changed = [name for each in searched for name in integrity.changes(each, self._since)]
         if not changed and all(each.stat().st_ino == inode for each, inode in self._inodes.items()):
             return None
         # Its files are links to those of unpacked wheels, which may have changed with them.

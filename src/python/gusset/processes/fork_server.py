@@ -1,0 +1,91 @@
+"""Starts a test's runner by a fork, which saves importing Gusset again for each file.
+
+Only Gusset's own code is loaded here: pytest is still a new process. Pants starts the client, which
+stands in for the runner. That gets the client's streams and directory, and is killed with it.
+
+Run as: fork_server.py SOCKET_DESCRIPTOR
+        fork_server.py HANDLER HANDOFF_DIRECTORY REQUEST_FILE
+"""
+
+import _socket  # `socket` takes longer to import than all else that the client does.
+import os
+import sys
+
+_SOCKET = "fork-server"  # As in `model/handoff.py`.
+_CODE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_STREAMS = (0, 1, 2)
+
+
+def _ask_the_server(arguments: list[str]) -> int | None:
+    """Have the request answered, and return the exit status. None if there is no server."""
+    connection, parent = _socket.socket(_socket.AF_UNIX), os.getppid()
+    descriptors = (*_STREAMS, os.open(".", os.O_RDONLY))
+    packed = b"".join(each.to_bytes(4, sys.byteorder) for each in descriptors)
+    try:  # By way of a descriptor, because an address has at most 107 bytes.
+        connection.connect(f"/proc/self/fd/{os.open(_CODE, os.O_RDONLY)}/{_SOCKET}")
+        message = os.fsencode("\0".join(arguments))
+        connection.sendmsg([message], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
+    except OSError:
+        return None
+    connection.settimeout(0.2)
+    while os.getppid() == parent:  # If Pants is killed, nobody wants the result.
+        try:
+            if status := connection.recv(1):
+                return status[0]
+            break
+        except TimeoutError:
+            pass
+        except ConnectionResetError:  # The server ended before it took the request.
+            return None
+    print("The test's runner was killed. The machine may be short of memory.", file=sys.stderr)
+    return 1
+
+
+def _serve(descriptor: int) -> None:
+    """Serve until the standard input closes, as it does when Pants's daemon ends."""
+    import gc
+    import select
+    import signal
+    import socket
+    import threading
+
+    from gusset.processes import main, run_tests  # noqa: F401 (the handler)
+
+    def die_with_the_client() -> None:
+        try:
+            connection.recv(1)
+        finally:
+            os.killpg(0, signal.SIGKILL)
+
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    server = socket.socket(fileno=descriptor)
+    while sys.stdin not in select.select([server, sys.stdin], [], [])[0]:
+        connection, _ = server.accept()
+        if os.fork():
+            connection.close()
+            continue
+        server.close()
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        message, descriptors, _, _ = socket.recv_fds(connection, 1 << 16, len(_STREAMS) + 1)
+        for received, stream in zip(descriptors, _STREAMS):
+            os.dup2(received, stream)
+        os.chdir(descriptors[-1])
+        for received in descriptors:
+            os.close(received)
+        threading.Thread(target=die_with_the_client, daemon=True).start()
+        connection.send(bytes([main.answer(os.fsdecode(message).split("\0"))]))
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, _CODE)
+    if len(sys.argv) == 2:
+        _serve(int(sys.argv[1]))
+    elif (status := _ask_the_server(sys.argv[1:])) is not None:
+        os._exit(status)
+    else:
+        from gusset.processes.main import answer
+
+        os._exit(answer(sys.argv[1:]))
