@@ -58,7 +58,10 @@ async def prepare(
 ) -> Call[R]:
     handler = f"gusset.{request.chosen_handler()}"
     script = fork_server.SCRIPT if request.may_be_forked else MAIN
-    keys = (code.key(script.removesuffix(".py").replace("/", ".")), code.key(handler.partition(":")[0]))
+    keys = (
+        code.key(script.removesuffix(".py").replace("/", ".")),
+        code.key(handler.partition(":")[0]),
+    )
     request_file = await engine.created({REQUEST_FILE: codec.dumps(request).encode()})
     process = Process(
         ("/bin/sh", "-c", _START, script, handler, *keys),

@@ -17,11 +17,19 @@ LIMIT = 2 * 10**9  # Bytes, for all stacks together.
 _ENTRY = re.compile("[0-9a-f]{32}")
 _COMPILERS = ("jax", "libtpu", "nvidia-")  # How their packages' names start.
 # What /proc/cpuinfo says of the instructions and their speed, on x86-64 and on arm64.
-_CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features")
+_CPU_FIELDS = (
+    "vendor_id",
+    "cpu family",
+    "model",
+    "flags",
+    "CPU implementer",
+    "CPU part",
+    "Features",
+)
 
 
 def key_of(environment: Environment, hardware: Hardware | None) -> str:
-    """Name a directory. Its entries are native code, and XLA splits loops by the number of cores."""
+    """Name a directory. Its entries are native code, whose loops suit the number of cores."""
     with open("/proc/cpuinfo") as file:
         first_cpu = list(iter(lambda: file.readline().strip(), ""))
     return codec.digest(
@@ -72,10 +80,10 @@ def _publish(own: Path, shared: Path, secrets: list[bytes]) -> int:
     """Move the finished entries, and return their size. A damaged entry is replaced."""
     added = 0
     for entry in list(os.scandir(own)):
-        if _ENTRY.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
-            if not any(secret in Path(entry).read_bytes() for secret in secrets):
-                added += entry.stat().st_blocks * 512
-                os.replace(entry, shared / entry.name)
+        is_whole = _ENTRY.fullmatch(entry.name) and entry.is_file(follow_symlinks=False)
+        if is_whole and not any(secret in Path(entry).read_bytes() for secret in secrets):
+            added += entry.stat().st_blocks * 512
+            os.replace(entry, shared / entry.name)
     return added
 
 

@@ -83,7 +83,7 @@ def _code(entries: Entries, kind: str, source: bytes, path: str, compile_it: "An
     key = f"{kind} {sys.flags.optimize} {sys._xoptions}\n".encode() + source
     if stored := entries.get(key):
         code = marshal.loads(stored)
-        _imp._fix_co_filename(code, path)
+        _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
         return code
     watch = _WarningWatch()
     filters = sys.modules.get("warnings", _warnings).filters
@@ -101,7 +101,9 @@ def _code(entries: Entries, kind: str, source: bytes, path: str, compile_it: "An
 def _cache_bytecode(entries: Entries) -> None:
     compile_source = SourceFileLoader.source_to_code
 
-    def source_to_code(loader: "Any", data: "Any", path: "Any", *more: "Any", **options: "Any") -> "Any":
+    def source_to_code(
+        loader: "Any", data: "Any", path: "Any", *more: "Any", **options: "Any"
+    ) -> "Any":
         __tracebackhide__ = True
 
         def compile_it() -> "Any":
@@ -149,7 +151,9 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
     cache, compiler = jax._src.compilation_cache, jax._src.compiler
     in_memory, lowered = jax._src.interpreters.pxla._cached_compilation, jax.stages.Lowered
     get_cache, read, write = cache._get_cache, compiler._cache_read, compiler._cache_write
-    compile_lowered, compiling_afresh, loaded = lowered.compile, [], []
+    compile_lowered = lowered.compile
+    compiling_afresh: list[bool] = []  # An item for each call, in any thread.
+    loaded: list[str] = []
 
     def is_ours(backend: "Any") -> bool:
         config = jax.config
@@ -228,7 +232,7 @@ def install() -> None:
                 except AttributeError:  # A release that has moved these parts goes without.
                     pass
 
-            spec.loader.exec_module = exec_module
+            vars(spec.loader)["exec_module"] = exec_module
             return spec
 
     _cache_bytecode(entries)

@@ -89,11 +89,20 @@ def _reap(child: subprocess.Popen[bytes], exited: threading.Event) -> None:
 
 def kill_descendants() -> None:
     # Killing a child hands its own children to this process, so repeat until there are none.
-    while children := _living_children(os.getpid()):
+    while _has_children() and (children := _living_children(os.getpid())):
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
+
+
+def _has_children() -> bool:
+    """Ask the kernel, which is quicker than reading of every process."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _living_children(of: int) -> list[int]:

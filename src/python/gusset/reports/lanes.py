@@ -93,7 +93,11 @@ def parse_runners(declared: Mapping[str, Any]) -> list[Runner]:
 
 
 def divide(
-    tests: Iterable[CiTest], runners: list[Runner], shard_size: int, max_shards: int, timings: Mapping[str, Timing]
+    tests: Iterable[CiTest],
+    runners: list[Runner],
+    shard_size: int,
+    max_shards: int,
+    timings: Mapping[str, Timing],
 ) -> tuple[list[Lane], list[CiTest]]:
     """Return the lanes, and the tests that no runner suits.
 

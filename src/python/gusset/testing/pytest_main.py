@@ -6,6 +6,7 @@ It imports nothing of Gusset, which is not in the stack's environment.
 """
 
 import faulthandler
+import gc
 import importlib.util
 import json
 import os
@@ -17,6 +18,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 if __name__ == "__main__":
+    gc.disable()  # pytest's imports make many objects and no garbage.
     del sys.path[0]  # This directory: its modules must not be importable by tests.
     # In an image. It comes last, so that the image's own packages win.
     sys.path += filter(None, [os.environ.get("GUSSET_PYTEST_SITE")])
@@ -65,4 +67,8 @@ if __name__ == "__main__":
     settings = json.loads(sys.argv.pop(1))
     # On a timeout, show where every thread was. pytest will redirect descriptor 2, so copy it.
     faulthandler.register(settings["timeout_signal"], os.dup(2))
-    sys.exit(main(settings, sys.argv[1:]))
+    gc.freeze()
+    gc.enable()
+    status = main(settings, sys.argv[1:])
+    gc.freeze()  # Or Python searches all of JAX and torch for garbage as it exits, several times.
+    sys.exit(status)

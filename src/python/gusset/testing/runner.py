@@ -68,7 +68,9 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
     with ExitStack() as held:
         if run.caches_compilation:
             key = compilation_cache.key_of(run.environment, run.hardware)
-            cache = held.enter_context(compilation_cache.opened(context.store, key, hidden.values()))
+            cache = held.enter_context(
+                compilation_cache.opened(context.store, key, hidden.values())
+            )
             variables |= cache.variables(location.share)
         leased = held.enter_context(
             host.lease(

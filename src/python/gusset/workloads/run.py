@@ -159,7 +159,9 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
         home, sources = held.enter_context(scratch), Path(SOURCES).absolute()
         container = sandboxes = cache = None
         if isinstance(runs_in, Environment) and workload.caches_compilation:
-            key = compilation_cache.key_of(runs_in, None if job.vendor is CPU else workload.hardware)
+            key = compilation_cache.key_of(
+                runs_in, None if job.vendor is CPU else workload.hardware
+            )
             cache = held.enter_context(
                 compilation_cache.opened(context.store, key, job.secrets.values())
             )

@@ -97,7 +97,9 @@ def _groups(batched: list[list[Target]], turns: dict[Address, Turn]) -> list[Gro
         if tests[0].get(fields.TakesMarkedField).value:
             other = unmarked.get(key(tests)) or unmarked.get(key(tests, stack="any"), ())
         request = RunRequest(tuple(test.address for test in tests), other)
-        groups.append(Group(request, tests[0].get(fields.BatchTagField).value, turns.get(tests[0].address)))
+        groups.append(
+            Group(request, tests[0].get(fields.BatchTagField).value, turns.get(tests[0].address))
+        )
     return groups
 
 

@@ -92,7 +92,7 @@ async def turns_of(processes: Sequence[list[Target]]) -> dict[Address, Turn]:
     for tests in (own[position] for position in order.positions):
         queue = queues.setdefault((tests[0][StackField].value, tests[0][TestImageField].value), [])
         queue.append(tuple(test.address for test in tests))
-    turns = {}
+    turns: dict[Address, Turn] = {}
     for queue in queues.values():
         turn, start = None, 0
         while start < len(queue):

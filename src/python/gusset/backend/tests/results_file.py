@@ -115,7 +115,9 @@ def prepare_results(
     # Neither has a verdict, and the report would show its word over an earlier result.
     unrecorded = test.debug or options.dry_run
     return WorkunitsCallbackFactory(
-        lambda: None if unrecorded else ResultsFile(top, top / dist.relpath, ci.lane, environ, cores)
+        lambda: (
+            None if unrecorded else ResultsFile(top, top / dist.relpath, ci.lane, environ, cores)
+        )
     )
 
 

@@ -106,7 +106,7 @@ def case_key(case: str) -> str:
 
 
 def unequal_shards(splits: Iterable[tuple[str, str]]) -> list[str]:
-    """Complain of each test whose shards found different cases. Takes targets with their `split`."""
+    """Complain of each test whose shards found different cases. Takes targets and `split`s."""
     found: dict[str, set[str]] = {}
     for target, split in splits:
         if split:

@@ -26,7 +26,7 @@ class Timing:
     @property
     def urgency(self) -> tuple[bool, int]:
         """Times within a factor of 1.4 count as one, so that noise leaves the order alone."""
-        return self.failed, int(2 * math.log2(max(self.seconds, 1)))
+        return self.failed, int(2 * math.log2(max(2 * self.seconds, 1)))
 
 
 @dataclass(frozen=True)

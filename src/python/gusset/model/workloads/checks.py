@@ -119,7 +119,7 @@ class Checks:
 
     @property
     def may_judge_time(self) -> bool:
-        """Whether a metric is held to a figure. Any metric may be a time that includes compiling."""
+        """Whether a metric is held to a figure. Any may be a time that includes compiling."""
         return any(
             metric.baseline or math.isfinite(metric.min) or math.isfinite(metric.max)
             for metric in self.metrics

@@ -43,7 +43,7 @@ class WatchedEnvironment:
 
     def mend(self) -> str | None:
         """Repair the virtualenv if it changed, even for a while. Return a changed path, if any."""
-        # A sandbox has it read-only, but a test without one can reach the same files by other links.
+        # A sandbox has it read-only, but a test without one has other links to the same files.
         is_safe = self._mounted and self._has_writers and not self._has_writers.exists()
         searched = () if is_safe else self._inodes
         changed = [name for each in searched for name in integrity.changes(each, self._since)]
