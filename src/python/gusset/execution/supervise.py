@@ -15,7 +15,6 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 _prctl = ctypes.CDLL(None).prctl
 _PR_SET_PDEATHSIG = 1
@@ -89,28 +88,19 @@ def _reap(child: subprocess.Popen[bytes], exited: threading.Event) -> None:
 
 def kill_descendants() -> None:
     # Killing a child hands its own children to this process, so repeat until there are none.
-    while _has_children() and (children := _living_children(os.getpid())):
+    while children := _living_children(os.getpid()):
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
 
 
-def _has_children() -> bool:
-    """Ask the kernel, which is quicker than reading of every process."""
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
-
-
 def _living_children(of: int) -> list[int]:
     """List a process's children, the oldest first."""
     children = []
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            fields = path.read_bytes().rpartition(b")")[2].split()
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb", 0) as file:
+            fields = file.read().rpartition(b")")[2].split()
             if int(fields[1]) == of and fields[0] != b"Z":
-                children.append((int(fields[19]), int(path.parent.name)))
+                children.append((int(fields[19]), int(pid)))
     return [pid for _, pid in sorted(children)]

@@ -49,6 +49,8 @@ def decode(cls: type[T], value: object) -> T:
 
 
 def _decode(hint: Any, value: Any) -> object:
+    if type(value) is hint:  # Most values are plain.
+        return value
     origin, hints = typing.get_origin(hint), typing.get_args(hint)
     if origin is tuple:
         if hints[-1] is Ellipsis:
