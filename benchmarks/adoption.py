@@ -9,8 +9,8 @@ import signal
 import subprocess
 import tarfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,7 +18,7 @@ from uv import find_uv_bin
 
 from gusset.launcher.install import outside_pants
 from gusset.model.stacks.pins import Package
-from harness import Checkout, row
+from harness import Checkout
 
 # Between them: four build backends, flat and src layouts, a uv.lock, entry points, a version
 # file that the build writes, and a C extension.
@@ -54,6 +54,7 @@ SMALL = (
         "b3c3020ec1a4bd469d12e31fb4da938e7f6ba758cdbec3fd9047db63120eaf81",
     ),
 )
+CLICK, TOMLKIT = SMALL[0], SMALL[-1]
 OPTAX = Package(
     "optax",
     "0.2.9",
@@ -111,19 +112,21 @@ class Trial:
         )
 
     def with_gusset(self, specs: Sequence[str] = ("::",)) -> tuple[Cases, float]:
+        shutil.rmtree(self.adopted / "dist/test", ignore_errors=True)
         started = time.perf_counter()
         self.run("./pants", "test", "--report", *specs)
         seconds = time.perf_counter() - started
         reports = (self.adopted / "dist/test/reports").glob("*.xml")
         return _cases([path for path in reports if ".smoke." not in path.name]), seconds
 
-    def with_pytest(self, *arguments: str) -> tuple[Cases, float]:
+    def with_pytest(self, *arguments: str, **variables: str) -> tuple[Cases, float]:
         report, started = self.venv / "junit.xml", time.perf_counter()
         self.run(
             *(self.venv / "bin/python", "-m", "pytest", f"--junit-xml={report}", *arguments),
             cwd=self.bare,
             JAX_PLATFORMS="cpu",
             PATH=f"{self.venv}/bin:/usr/local/bin:/usr/bin:/bin",
+            **variables,
         )
         return _cases([report]), time.perf_counter() - started
 
@@ -166,33 +169,37 @@ def compare(name: str, ours: Cases, theirs: Cases) -> None:
         print(f"| - {'::'.join(case)} | {ours.get(case)} | {theirs.get(case)} |")
 
 
-def _measure(repo: Checkout, sdist: Package, *, at_most: float = 0) -> None:
+@contextmanager
+def adopted(repo: Checkout, sdist: Package) -> Iterator[Trial]:
+    """Adopt a project with no edit, and install it for bare pytest too."""
     with tarfile.open(outside_pants().package(sdist)) as archive:
         archive.extractall(repo.scratch / "sdists", filter="data")
     trial = Trial(repo, repo.scratch / "sdists" / sdist.filename.removesuffix(".tar.gz"))
     try:
-        failure = trial.adopt()
-        print(f"| {sdist}: edits needed | {'some (missed)' if failure else 0} | 0 |", flush=True)
-        if failure := failure or trial.install_bare():
-            print(failure)
-            return
-        ours, seconds = trial.with_gusset()
-        theirs, bare = trial.with_pytest("-n", "2")
-        compare(str(sdist), ours, trial.with_files_alone(ours, theirs))
-        name = f"{sdist}: {seconds:.1f} s, against {bare:.1f} s for `pytest -n 2`"
-        row(name, seconds / bare, "times", at_most=at_most)
-        has_image = not trial.run("./pants", "package", "::")
-        print(f"| {sdist}: `package ::` | {'works' if has_image else 'fails (missed)'} | works |")
+        if failure := trial.adopt() or trial.install_bare():
+            raise SystemExit(f"{sdist} needs an edit:\n{failure}")
+        yield trial
     finally:
         trial.stop()
 
 
+def _measure(repo: Checkout, sdist: Package) -> None:
+    with adopted(repo, sdist) as trial:
+        ours, _ = trial.with_gusset()
+        theirs, _ = trial.with_pytest("-n", "2")
+        compare(str(sdist), ours, trial.with_files_alone(ours, theirs))
+        again, _ = trial.with_gusset(["--force", "::"])
+        compare(f"{sdist}, from the compilation cache", again, ours)
+        has_image = not trial.run("./pants", "package", "::")
+        print(f"| {sdist}: `package ::` | {'works' if has_image else 'fails (missed)'} | works |")
+
+
 def measure(repo: Checkout) -> None:
-    """Small projects from the index, adopted with no edit, beside `pytest -n 2`"""
+    """Small projects from the index, adopted with no edit, with each case held against pytest"""
     for sdist in SMALL:
         _measure(repo, sdist)
 
 
 def measure_optax(repo: Checkout) -> None:
-    """The same for optax, whose tests take long enough for the time to mean something"""
-    _measure(repo, OPTAX, at_most=1.3)
+    """The same for all of optax"""
+    _measure(repo, OPTAX)

@@ -39,7 +39,7 @@ def measure(repo: Checkout) -> None:
     program.chmod(0o755)
     repo.environ["PATH"] = f"{repo.scratch}:{repo.environ['PATH']}"
     repo.environ["GUSSET_LEASES"] = str(repo.scratch / "leases")
-    test = ("./pants", f"--process-execution-local-parallelism={TESTS}", "test", "--force")
+    test = ("./pants", "test", "--force")
 
     declare(repo, "pair", [(0, 0), (1, 0)])
     repo.run(*test, "pair:")

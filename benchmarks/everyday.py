@@ -23,7 +23,7 @@ def _edited_test(repo: Checkout) -> None:
         through_pants = repo.run("./pants", "test", f"{TEST}@stack=jax-cpu")
         return through_pants - repo.run(*pytest, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
 
-    row("An edited test, beyond bare pytest", median(overhead), at_most=1.5)
+    row("An edited test, beyond bare pytest", median(overhead), at_most=0.4)
 
 
 def _image(repo: Checkout) -> None:

@@ -6,6 +6,7 @@ import argparse
 import os
 
 import adoption
+import against_pytest
 import against_release
 import cluster_tests
 import devices
@@ -27,6 +28,9 @@ PARTS = {
     "start": start.measure,
     "set-up": set_up.measure,
     "everyday": everyday.measure,
+    "pytest-optax": against_pytest.measure_optax,
+    "pytest-flax": against_pytest.measure_flax,
+    "pytest-small": against_pytest.measure_small,
     "adoption": adoption.measure,
     "adoption-optax": adoption.measure_optax,
     "projects": projects.measure,
