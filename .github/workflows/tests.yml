@@ -1,6 +1,7 @@
 # What the other workflows call: choose the lanes, run them, and report. docs/reference/ci.md has more.
 # Inputs reach the shell only through variables, so that none can become a command.
 # A project may take its version from git's tags, so each job that builds one fetches the history.
+# A cache's `key` is also a prefix, so each restore gets the newest that was saved.
 name: Tests
 
 on:
@@ -29,6 +30,8 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
+      - uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with: { path: dist/test-timings, key: gusset-timings- }
       # To select tests, Gusset builds the projects. In the sandbox, the remote cache has those builds.
       - run: sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
       - id: plan
@@ -61,11 +64,19 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { fetch-depth: 0, persist-credentials: false }
       - uses: ./.github/actions/set-up
+      - uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with: { path: dist/test-timings, key: gusset-timings- }
       # A hosted runner promises too little disk for a CUDA stack with its image, and forbids the sandbox.
       - if: runner.environment == 'github-hosted'
         run: |
           sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
           sudo sysctl --ignore kernel.apparmor_restrict_unprivileged_userns=0
+      - if: runner.environment == 'github-hosted'
+        uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: ~/.cache/gusset/v1/compiled
+          key: gusset-compiled-${{ matrix.name }}-
+          restore-keys: gusset-compiled-
       - env:
           LANE: ${{ toJSON(matrix) }}
           SOURCES: ${{ inputs.sources }}
@@ -83,6 +94,11 @@ jobs:
       - if: always()
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with: { name: "results-${{ matrix.name }}-${{ github.run_attempt }}", path: dist/results }
+      - if: ${{ !cancelled() && runner.environment == 'github-hosted' }}
+        uses: actions/cache/save@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with:
+          path: ~/.cache/gusset/v1/compiled
+          key: gusset-compiled-${{ matrix.name }}-${{ github.run_id }}-${{ github.run_attempt }}
 
   report:
     needs: [plan, lane]
@@ -93,6 +109,8 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with: { persist-credentials: false }
       - uses: ./.github/actions/set-up
+      - uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with: { path: dist/test-timings, key: gusset-timings- }
       - uses: actions/download-artifact@d3f86a106a0bac45b974a628896c90dbdf5c8093 # v4.3.0
         with: { pattern: results-*, merge-multiple: true, path: results }
       - env:
@@ -101,3 +119,6 @@ jobs:
       - if: always()
         uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
         with: { name: report, path: dist/report, overwrite: true }
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
+        with: { path: dist/test-timings, key: "gusset-timings-${{ github.run_id }}-${{ github.run_attempt }}" }

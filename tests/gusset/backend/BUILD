@@ -41,6 +41,7 @@ accelerator_tests(
         ): {"batch_compatibility_tag": "projects"},
         (
             "test_one_build_file.py",
+            "test_scheduling.py",
             "test_pytests_habits.py",
         ): {"batch_compatibility_tag": "habits"},
         # These have repositories of their own.

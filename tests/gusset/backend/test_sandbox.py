@@ -279,3 +279,18 @@ def test_a_build_has_a_locked_compiler_no_network_and_one_result(repo, index):
         (report,) = repo.root.glob("dist/test/reports/*.xml")
         seen.append(json.loads(ElementTree.parse(report).find(".//property").get("value")))
     assert seen[0] == seen[1] and seen[0][1] == ["lo"]
+
+
+def test_a_test_reads_the_compilation_cache_and_cannot_write_to_it(repo):
+    code = """
+        import os, pathlib, pytest
+        def test_it():
+            shared, own = map(pathlib.Path, os.environ["GUSSET_COMPILATION_CACHE"].split("\\n"))
+            print("Hits:", (own / "hits").exists() and len((own / "hits").read_text().split()))
+            with pytest.raises(OSError, match="Read-only"):
+                (shared / "entry").touch()
+    """
+    declare(repo, code, "args=['-s']")
+    runs = (repo.pants("test", "--force", "--output=all", TEST).output for _ in range(2))
+    first, second = (re.findall(r"Hits: (\w+)", output)[0] for output in runs)
+    assert int(second) > (0 if first == "False" else int(first))

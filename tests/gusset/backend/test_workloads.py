@@ -160,3 +160,18 @@ def test_bad_input(repo, row, flags, message):
     build = repo.root / "toy/BUILD"
     build.write_text(build.read_text().replace("{}", repr({"command": ["true"], **row})))
     assert message in repo.pants(*flags, "test", "toy:w", fails=True).output
+
+
+def test_a_workload_that_may_be_timed_has_no_compilation_cache(repo):
+    code = "import os; print('cache =', int('GUSSET_COMPILATION_CACHE' in os.environ))"
+    bounded = {"time": {"pattern": "cache = {number}", "better": "lower", "max": 5}}
+    rows = {
+        "plain": ({}, 1),
+        "off": ({"compilation_cache": False}, 0),
+        "timed": ({"metrics": bounded}, 0),
+        "on": ({"metrics": bounded, "compilation_cache": True}, 1),
+    }
+    matrix = {name: {**own, "require_logs": [f"cache = {n}"]} for name, (own, n) in rows.items()}
+    declare(repo, matrix, command=["python", "-c", code])
+    result = repo.pants("test", "--force", "toy:")
+    assert {result.outcome(f"toy:w#{name}") for name in rows} == {"ran"}

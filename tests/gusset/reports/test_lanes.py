@@ -1,8 +1,11 @@
+import random
+
 import pytest
 
 from gusset.errors import GussetError
 from gusset.model.hardware import Need
 from gusset.model.queries import CiTest
+from gusset.model.tests.timings import Timing
 from gusset.reports import lanes
 
 CPU = {"cpu": {"labels": ["ubuntu"]}}
@@ -33,7 +36,7 @@ RUNNERS = {
 )
 def test_a_test_goes_to_the_smallest_runner_that_suits_it(need, nodes, lane):
     test = CiTest("t", "s", need, nodes)
-    (chosen,), unsuited = lanes.divide([test], lanes.parse_runners(RUNNERS), 40, 8)
+    (chosen,), unsuited = lanes.divide([test], lanes.parse_runners(RUNNERS), 40, 8, {})
     assert (chosen.name, chosen.targets) == (lane or "cpu", ("t",))
     assert unsuited == ([] if lane else [test])
 
@@ -44,10 +47,10 @@ def test_shards_hold_each_test_once_and_keep_stacks_and_batches_together():
         for n in range(100)
     ]
     runners = lanes.parse_runners(CPU)
-    four, _ = lanes.divide(tests, runners, 10, 4)
+    four, _ = lanes.divide(tests, runners, 10, 4, {})
     assert [set(lane.stacks) for lane in four] == [{f"stack{n}"} for n in range(4)]
     assert (four[3].name, four[3].shard) == ("cpu.4", "3/4")
-    many, _ = lanes.divide(tests, runners, 10, 20)
+    many, _ = lanes.divide(tests, runners, 10, 20, {})
     assert sorted(t for lane in many for t in lane.targets) == sorted(t.target for t in tests)
     assert sum("stack0" in lane.stacks for lane in many) == 1
     assert lanes.parse(lanes.render(many), "It") == many
@@ -66,3 +69,15 @@ def test_shards_hold_each_test_once_and_keep_stacks_and_batches_together():
 def test_bad_runners_are_explained(declared, message):
     with pytest.raises(GussetError, match=message):
         lanes.parse_runners(declared)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lanes_take_about_the_same_time(seed):
+    chance = random.Random(seed)
+    tests = [CiTest(f"t{n}", f"stack{n % 3}", Need("cpu", 0)) for n in range(120)]
+    seconds = {test.target: chance.lognormvariate(2, 1.5) for test in tests}
+    timings = {target: Timing(target, time) for target, time in seconds.items()}
+    found, _ = lanes.divide(tests, lanes.parse_runners(CPU), 20, 6, timings)
+    assert sorted(target for lane in found for target in lane.targets) == sorted(seconds)
+    longest = max(sum(seconds[target] for target in lane.targets) for lane in found)
+    assert longest <= 1.15 * max(*seconds.values(), sum(seconds.values()) / 6)

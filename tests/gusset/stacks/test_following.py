@@ -316,6 +316,23 @@ def test_poetrys_conditions(repository, serve):
     assert found == {"torch": "2.0+cu", "six": "1.0", "tool": "2.0", "inner": "1.0"}
 
 
+def test_a_poetry_project_with_no_dependencies_is_not_built(repository):
+    text = """
+        [project]
+        name = "lab"
+        version = "1"
+        [tool.poetry]
+        include = ["py.typed"]
+        [dependency-groups]
+        test = ["inner<2"]
+        [build-system]
+        requires = []
+        build-backend = "absent"
+    """
+    repository.write({"pyproject.toml": text})
+    assert repository.lock(repository.stack(groups=["test"])) == {"inner": "1.0"}
+
+
 def test_uv_reads_files_of_requirements(repository, serve):
     own = serve(wheel("torch", "3.0+cpu"))
     lines = f"--extra-index-url {own.url}\n-e ./lib\n-c limits.txt\ntorch"

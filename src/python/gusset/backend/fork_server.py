@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import socket
 import subprocess
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from gusset.model import handoff
 SCRIPT = "gusset/processes/fork_server.py"
 
 _servers: dict[Path, subprocess.Popen[bytes]] = {}
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,11 @@ class ForkServer:
     """It has been started. A test that finds none is only slower."""
 
 
-@rule
-def start_fork_server(installation: Installation, _: RunId) -> ForkServer:
+def _ensure(installation: Installation) -> None:
     code, name = installation.code, handoff.FORK_SERVER_SOCKET
     if server := _servers.get(code):
         if server.poll() is None and (code / name).exists():
-            return ForkServer()
+            return
         server.kill()
         server.communicate()
     (code / name).unlink(missing_ok=True)
@@ -47,4 +48,10 @@ def start_fork_server(installation: Installation, _: RunId) -> ForkServer:
             env={},
             start_new_session=True,
         )
+
+
+@rule
+def start_fork_server(installation: Installation, _: RunId) -> ForkServer:
+    with _starting:  # Pants may start a rule again while it is still running.
+        _ensure(installation)
     return ForkServer()

@@ -24,9 +24,8 @@ if TYPE_CHECKING:
 VARIABLE = "GUSSET_COMPILATION_CACHE"  # The shared directory and the test's own, a line each.
 HITS = "hits"  # In the latter: the names of the shared entries that were used.
 
-# Older releases keep a program in more places than `compile_afresh` clears. The range rejects or
-# misreads its own entries for the CPU.
-_OLDEST_JAX, _BROKEN_JAX = (0, 6), ((0, 9), (0, 10, 2))
+# Nothing older was tried. The range logs an error for each CPU program that it loads.
+_OLDEST_JAX, _BROKEN_JAX = (0, 4, 38), ((0, 8, 2), (0, 10, 2))
 
 
 def _hash(data: bytes, seed: int = 0) -> bytes:
@@ -195,14 +194,16 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
         except Exception:
             pass
 
-    def compile_afresh(*arguments: "Any", **options: "Any") -> "Any":
+    def compile_afresh(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
         """The caller may look at the program, and a cached one has the names of an older source."""
         if loaded:
             loaded.clear()
             in_memory.cache_clear()
+        if getattr(self._lowering, "_executable", None):
+            self._lowering._executable = None
         compiling_afresh.append(True)
         try:
-            return compile_lowered(*arguments, **options)
+            return compile_lowered(self, *arguments, **options)
         finally:
             compiling_afresh.pop()
 

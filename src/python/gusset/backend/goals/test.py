@@ -176,7 +176,10 @@ async def partition_tests(
         befores = {turn.before for turn in turns.values()}
         last = tuple(turn for turn in dict.fromkeys(turns.values()) if turn not in befores)
         suite = Suite(requests, tuple(unrunnable), bool(kinds), partial or options.is_strict, last)
-        parts.append(Partition((replace(parts[0].elements[0], address=_SUITE),), suite))
+        last_part = Partition((replace(parts[0].elements[0], address=_SUITE),), suite)
+        # For when all are planned already, and no test has to wait.
+        parts.sort(key=lambda part: part.metadata.turn.position if part.metadata.turn else 0)
+        parts.append(last_part)
     elif unrunnable:
         raise GussetError(f"No test tagged {unrunnable[0]} can run here.")
     return Partitions(parts)

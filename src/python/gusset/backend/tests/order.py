@@ -54,7 +54,8 @@ def order_tests(request: _OrderRequest, root: BuildRoot, dist: DistDir, _: RunId
 class Turn:
     """Some processes that may start together, once those of the turn before them can."""
 
-    digest: str  # Of both other fields, which would take long to compare.
+    digest: str  # Of the other fields, which would take long to compare.
+    position: int = field(compare=False)  # In its queue.
     processes: Processes = field(compare=False, repr=False)
     before: Turn | None = field(compare=False, repr=False)
 
@@ -98,7 +99,7 @@ async def turns_of(processes: Sequence[list[Target]]) -> dict[Address, Turn]:
         while start < len(queue):
             taken = tuple(queue[start : start + min(1 + start // 4, _MOST_IN_A_TURN)])
             specs = [[address.spec for address in tests] for tests in taken]
-            turn = Turn(codec.digest(turn and turn.digest, specs), taken, turn)
+            turn = Turn(codec.digest(turn and turn.digest, specs), start, taken, turn)
             turns.update((tests[0], turn) for tests in taken)
             start += len(taken)
     return turns
