@@ -50,7 +50,7 @@ def _image(repo: Checkout) -> None:
     forget_the_image()
     with peak_memory(repo.daemon) as peaks:
         repo.run(*IMAGE)
-    row("Its largest process", max(peaks) / 1e6, "MB", at_most=500)
+    row("Its largest process", max(peaks) / 1e6, "MB", at_most=250)
 
     def after_edit() -> float:
         repo.edit("src/python/models/train.py")

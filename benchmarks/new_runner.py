@@ -41,7 +41,7 @@ def measure(repo: Checkout) -> None:
             )
 
         repo.edit("src/python/models/train.py")
-        on_a_new_machine("After a source edit", seconds=10, megabytes=400)
+        on_a_new_machine("After a source edit", seconds=1.5, megabytes=400)
 
         pins = (repo.root / "3rdparty/locks/jax-cuda/linux-amd64.txt").read_text().split()
         (older,) = (pin.replace("==", "<") for pin in pins if pin.startswith(f"{BUMPED}=="))

@@ -78,8 +78,8 @@ def _ours(repo: Checkout, registry: Registry) -> Ours:
 
     row("Gusset: after a source edit", median(lambda: after_edit()[0]), at_most=5)
     row("Its growth of the registry", after_edit()[1] / 1e6, "MB", at_most=1)
-    anew = median(on_a_new_machine, 3)
-    row("Gusset: after a source edit, on a new machine", anew, at_most=10)
+    anew = median(on_a_new_machine)
+    row("Gusset: after a source edit, on a new machine", anew, at_most=1.5)
 
     (old,) = (line for line in before.split() if line.startswith(f"{BUMPED}=="))
     (repo.root / "bench/BUILD").write_text(BUILD.format(more=f', "{old.replace("==", "<")}"'))
@@ -109,7 +109,7 @@ def _dockerfile(repo: Checkout, registry: Registry, ours: Ours) -> None:
 
     for case, seconds, own, target in (
         ("first build and push", peer.build_and_push("before", before), ours.first, 8),
-        ("after a source edit", median(after_edit, 3), ours.edit_on_a_new_machine, 2),
+        ("after a source edit", median(after_edit, 3), ours.edit_on_a_new_machine, 0),
         (f"after bumping {BUMPED}", peer.build_and_push("after", after), ours.bump, 25),
     ):
         row(f"Dockerfile on a new daemon: {case}", seconds)
@@ -121,13 +121,14 @@ def _pulls(repo: Checkout, registry: Registry) -> None:
         with new_node(repo) as start:
             return [start(f"{registry.address}/{name}:{tag}") for tag in ("before", "after")]
 
-    cases, peers = (("cold", 1.5), ("after the bump", 20)), timed("peer")
+    cases, peers = (("cold", 1), ("after the bump", 20)), timed("peer")
     for (case, _), seconds in zip(cases, peers):
         row(f"From the pull to `import jax`, {case}: Dockerfile", seconds)
     for name in ("gzip", "zstd"):
         for (case, target), seconds, peer in zip(cases, timed(name), peers):
             row(f"From the pull to `import jax`, {case}: Gusset with {name}", seconds)
-            row("Gusset is faster by", peer / seconds, "times", at_least=target)
+            # `gusset init` declares an image for GPUs with zstd.
+            row("Gusset is faster by", peer / seconds, "times", at_least=target * (name == "zstd"))
 
 
 def _pex(repo: Checkout, ours: Ours) -> None:

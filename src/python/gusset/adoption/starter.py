@@ -13,6 +13,7 @@ from gusset.adoption.project import Found
 from gusset.adoption.stacks import NewStack, Unit
 from gusset.model.projects import Project
 from gusset.model.stacks.pins import name_of
+from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import ACCELERATORS
 
 _JAX_TEST = """\
@@ -178,6 +179,8 @@ def _image(name: str, stack: NewStack, projects: list[str]) -> str:
         dependencies=projects,
         repository_files=True,
         system_packages=packages,
+        # Nodes spend most of a pull of gigabytes on inflating gzip.
+        compression="" if ACCELERATORS[stack.accelerator] is CPU else "zstd",
     )
 
 

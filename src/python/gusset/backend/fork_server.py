@@ -4,32 +4,26 @@ from __future__ import annotations
 
 import socket
 import subprocess
-import threading
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
 
-from pants.engine.internals.session import RunId
-from pants.engine.rules import rule
-
-from gusset.backend.session import Installation
 from gusset.model import handoff
 
 SCRIPT = "gusset/processes/fork_server.py"
+# The modules that each goal is going to need. The server loads them while Pants reads targets.
+_FOR_IMAGES = ("processes.imports", "stacks.listings", "store.network.index", "processes.images")
+_PRELOADED = {"test": ("processes.run_tests",), "package": _FOR_IMAGES, "publish": _FOR_IMAGES}
 
 _servers: dict[Path, subprocess.Popen[bytes]] = {}
-_starting = threading.Lock()
 
 
-@dataclass(frozen=True)
-class ForkServer:
-    """It has been started. A test that finds none is only slower."""
-
-
-def _ensure(installation: Installation) -> None:
-    code, name = installation.code, handoff.FORK_SERVER_SOCKET
-    if server := _servers.get(code):
-        if server.poll() is None and (code / name).exists():
-            return
+def ensure(python: Path, code: Path, goals: Iterable[str]) -> None:
+    """Start a server if these goals need one. A process that finds none is only slower."""
+    modules = [f"gusset.{name}" for goal in goals for name in _PRELOADED.get(goal, ())]
+    name, server = handoff.FORK_SERVER_SOCKET, _servers.get(code)
+    if not modules or (server and server.poll() is None and (code / name).exists()):
+        return
+    if server:
         server.kill()
         server.communicate()
     (code / name).unlink(missing_ok=True)
@@ -39,7 +33,7 @@ def _ensure(installation: Installation) -> None:
         (code / name).chmod(0o600)
         listener.listen(socket.SOMAXCONN)
         _servers[code] = subprocess.Popen(
-            [installation.python, "-I", "-X", "utf8", code / SCRIPT, str(listener.fileno())],
+            [python, "-I", "-X", "utf8", code / SCRIPT, str(listener.fileno()), *modules],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -48,10 +42,3 @@ def _ensure(installation: Installation) -> None:
             env={},
             start_new_session=True,
         )
-
-
-@rule
-def start_fork_server(installation: Installation, _: RunId) -> ForkServer:
-    with _starting:  # Pants may start a rule again while it is still running.
-        _ensure(installation)
-    return ForkServer()

@@ -21,6 +21,7 @@ from typing import IO, Any
 from pants.base.build_root import BuildRoot
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.environment import EnvironmentName
+from pants.engine.internals.options_parsing import _Options
 from pants.engine.internals.scheduler import Workunit
 from pants.engine.internals.session import RunId
 from pants.engine.rules import QueryRule, rule
@@ -33,7 +34,7 @@ from pants.engine.streaming_workunit_handler import (
 from pants.engine.unions import UnionRule
 from pants.option.global_options import GlobalOptions
 
-from gusset.backend import code, watches
+from gusset.backend import code, fork_server, watches
 from gusset.backend.options import GussetOptions
 from gusset.backend.pants import process_slots
 from gusset.backend.runtime import ensure_runtime
@@ -93,6 +94,7 @@ class Session(WorkunitsCallback):
         settings: handoff.Settings,
         environ: Mapping[str, str],
         overridden: Iterable[str],
+        goals: Iterable[str],
     ) -> None:
         self._unused_overrides = set(overridden)
         self._directory = installation.handoff
@@ -105,6 +107,7 @@ class Session(WorkunitsCallback):
             self._progress = (self._directory / handoff.PROGRESS_FILE).open("a+")
             self._warnings = (self._directory / handoff.WARNINGS_FILE).open("a+")
             _copy_code(installation.code)
+            fork_server.ensure(installation.python, installation.code, goals)
             self._user = users.User(Path(settings.store))
             self._user.add(users.EVERYTHING)
             variables = json.dumps(environ).encode()
@@ -203,6 +206,7 @@ def prepare_session(
     global_options: GlobalOptions,
     root: BuildRoot,
     environ: CompleteEnvironmentVars,
+    command_line: _Options,
 ) -> WorkunitsCallbackFactory:
     machine = MachineSettings(
         network_variables(environ),
@@ -229,8 +233,9 @@ def prepare_session(
         SLOTS: str(global_options.process_execution_local_parallelism + process_slots.added),
         CPU_SLOTS: str(global_options.process_execution_local_parallelism),
     }
+    goals = command_line.options.goals
     return WorkunitsCallbackFactory(
-        lambda: Session(installation, settings, variables, options.source_overrides)
+        lambda: Session(installation, settings, variables, options.source_overrides, goals)
     )
 
 

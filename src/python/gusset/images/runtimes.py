@@ -3,11 +3,13 @@
 import json
 import operator
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -37,6 +39,8 @@ def to_runtime(context: Context, image: RunnableImage) -> Loaded:
     runtime = find(context.machine)
     if isinstance(image, Reference):
         return Loaded(runtime, pull(context, runtime, image))
+    if image.compression == "zstd" and not _reads_zstd(context.machine, runtime):
+        image = replace(image, compression="gzip")  # It holds the same files.
     return Loaded(runtime, load(context, runtime, build(context, image), image.name))
 
 
@@ -144,6 +148,13 @@ def remove(machine: Machine, runtime: Runtime, container_name: str) -> None:
     """Kill and delete a container, if there is one of that name."""
     _call(machine, runtime.program, "kill", container_name)
     _call(machine, runtime.program, "rm", "--force", container_name)
+
+
+def _reads_zstd(machine: Machine, runtime: Runtime) -> bool:
+    if runtime.is_podman:
+        return True
+    version = _call(machine, runtime.program, "version", "--format={{.Server.Version}}").stdout
+    return not re.match(r"(1\d|20)\.", version)  # Docker went from 20.10 to 23.
 
 
 def _has(machine: Machine, runtime: Runtime, name: str) -> bool:

@@ -110,6 +110,13 @@ def _hash_collections_by_content() -> None:
     collection.__hash__ = by_content
 
 
+def _keep_one_union_membership() -> None:
+    """Pants makes several equal ones, and then compares them in full for each target."""
+    kind: Any = importlib.import_module("pants.engine.unions").UnionMembership
+    make, first_of_its_value = kind.from_rules, cache(lambda membership: membership)
+    kind.from_rules = lambda rules: first_of_its_value(make(rules))
+
+
 def _return_freed_memory() -> None:
     """Inferring the imports of 5,000 files leaves 2 GB that is free but still mapped.
 
@@ -144,5 +151,6 @@ def apply() -> None:
     _solve_the_rule_graph_in_parts()
     _load_backends_once()
     _hash_collections_by_content()
+    _keep_one_union_membership()
     _return_freed_memory()
     _spawn_git_without_forking()

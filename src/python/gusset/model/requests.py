@@ -10,6 +10,15 @@ REQUEST_FILE = ".gusset/request.json"
 BUILT_WHEELS = "wheels"  # Beside the request.
 RESULT_FILE = ".gusset/result.json"
 START_AGAIN = 75  # The exit code that stands for `StartAgain`.
+# The handlers that run most often, or that an edit waits for.
+_FORKED = (
+    "processes.run_tests:run",
+    "processes.imports:read",
+    "processes.imports:read_mentions",
+    "processes.images:package",
+    "processes.images:push",
+    "stacks.listings:list_contents",
+)
 
 
 class StartAgain(Exception):
@@ -34,8 +43,8 @@ class Request(Generic[R]):
 
     @property
     def may_be_forked(self) -> bool:
-        """Whether `processes/fork_server.py` has its handler loaded, and may answer it."""
-        return False
+        """Whether `processes/fork_server.py` may answer it. A fork has no terminal."""
+        return self.chosen_handler() in _FORKED
 
     def is_cacheable(self, result: R) -> bool:
         """Whether the process exits with 0, which lets Pants cache it."""

@@ -1,9 +1,9 @@
-"""Starts a test's runner by a fork, which saves importing Gusset again for each file.
+"""Starts Gusset's processes by a fork, which saves importing its modules again for each.
 
 Only Gusset's own code is loaded here: pytest is still a new process. Pants starts the client, which
-stands in for the runner. That gets the client's streams and directory, and is killed with it.
+stands in for the fork. That gets the client's streams, its directory, and its Ctrl-C or its end.
 
-Run as: fork_server.py SOCKET_DESCRIPTOR
+Run as: fork_server.py SOCKET_DESCRIPTOR MODULE...
         fork_server.py HANDLER HANDOFF_DIRECTORY REQUEST_FILE
 """
 
@@ -35,54 +35,70 @@ def _ask_the_server(arguments: list[str]) -> int | None:
             break
         except TimeoutError:
             pass
+        except KeyboardInterrupt:
+            connection.send(b"!")
         except ConnectionResetError:  # The server ended before it took the request.
             return None
-    print("The test's runner was killed. The machine may be short of memory.", file=sys.stderr)
+    print("Its process was killed. The machine may be short of memory.", file=sys.stderr)
     return 1
 
 
-def _serve(descriptor: int) -> None:
+def _serve(descriptor: int, modules: list[str]) -> None:
     """Serve until the standard input closes, as it does when Pants's daemon ends."""
     import gc
+    import importlib
     import select
     import signal
     import socket
     import threading
 
-    from gusset.processes import main, run_tests  # noqa: F401 (the handler)
+    from gusset.processes import main
 
-    def die_with_the_client() -> None:
+    def follow_the_client() -> None:
         try:
-            connection.recv(1)
+            while connection.recv(1):
+                os.killpg(0, signal.SIGINT)
         finally:
             os.killpg(0, signal.SIGKILL)
 
-    gc.freeze()
+    gc.disable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     server = socket.socket(fileno=descriptor)
-    while sys.stdin not in select.select([server, sys.stdin], [], [])[0]:
-        connection, _ = server.accept()
-        if os.fork():
-            connection.close()
+    while True:
+        ready = select.select([server, sys.stdin], [], [], 0 if modules else None)[0]
+        if sys.stdin in ready:
+            return
+        if not ready:
+            importlib.import_module(modules.pop(0))
             continue
-        server.close()
-        os.setpgid(0, 0)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        connection, _ = server.accept()
         message, descriptors, _, _ = socket.recv_fds(connection, 1 << 16, len(_STREAMS) + 1)
-        for received, stream in zip(descriptors, _STREAMS):
-            os.dup2(received, stream)
-        os.chdir(descriptors[-1])
+        arguments = os.fsdecode(message).split("\0")
+        if message:  # Or else the client has been killed.
+            importlib.import_module(arguments[0].partition(":")[0])
+            if not os.fork():
+                break
+        connection.close()
         for received in descriptors:
             os.close(received)
-        threading.Thread(target=die_with_the_client, daemon=True).start()
-        connection.send(bytes([main.answer(os.fsdecode(message).split("\0"))]))
-        os._exit(0)
+
+    server.close()
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for received, stream in zip(descriptors, _STREAMS):
+        os.dup2(received, stream)
+    os.chdir(descriptors[-1])
+    for received in descriptors:
+        os.close(received)
+    threading.Thread(target=follow_the_client, daemon=True).start()
+    connection.send(bytes([main.answer(arguments)]))
+    os._exit(0)
 
 
 if __name__ == "__main__":
     sys.path.insert(0, _CODE)
-    if len(sys.argv) == 2:
-        _serve(int(sys.argv[1]))
+    if sys.argv[1].isdecimal():
+        _serve(int(sys.argv[1]), sys.argv[2:])
     elif (status := _ask_the_server(sys.argv[1:])) is not None:
         os._exit(status)
     else:

@@ -24,6 +24,7 @@ from gusset.model.images.image import (
     PackageRequest,
 )
 from gusset.model.references import local_name
+from gusset.store import parallel
 from gusset.store.context import Context
 from gusset.store.progress import Progress
 from gusset.vendors.cpu import CPU
@@ -31,6 +32,7 @@ from gusset.vendors.registry import ACCELERATORS
 
 
 def package(context: Context, request: PackageRequest) -> str:
+    parallel.share_one_heap()
     image, directory, destination = request.image, Path(request.layout), request.destination
     cached = sorted(Path(".gusset", LAYER_RECORDS).absolute().glob("*/*"))
     earlier = EarlierImages(context, destination, request.tags, cached) if destination else None

@@ -1,5 +1,6 @@
 """Threads for work that releases the GIL: downloads, hashing, inflating and subprocesses."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -7,11 +8,17 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 THREADS = 12
+_M_ARENA_MAX = -8
 CORES = len(os.sched_getaffinity(0))
 
 # Held around bulk work that fills a core, so that threads beyond the core count only download.
 # Take it last: a holder must never wait for a store entry.
 core = threading.BoundedSemaphore(CORES)
+
+
+def share_one_heap() -> None:
+    """Call this before threads pass gigabytes along. glibc would give each a heap to keep."""
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -28,7 +28,6 @@ from pants.vcs.changed import Changed
 from gusset.backend import engine, versions
 from gusset.backend.execution.options import TestOptions
 from gusset.backend.execution.plans import NoPlan, Scope
-from gusset.backend.fork_server import ForkServer
 from gusset.backend.notices import post
 from gusset.backend.tags import asked_tags
 from gusset.backend.targets import tests as fields
@@ -166,8 +165,6 @@ async def partition_tests(
     ):
         await post(_NONE_SELECTED, "")
     turns = await turns_of(groups)
-    if groups:
-        await Get(ForkServer)
     parts: list[Partition[AcceleratorTestFieldSet, Any]] = [
         Partition((field_sets[group.request.tests[0]],), group) for group in _groups(groups, turns)
     ]

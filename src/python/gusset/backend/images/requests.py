@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from pants.build_graph.address import Address
@@ -30,7 +31,8 @@ from gusset.backend.stacks.downloads import downloads_of
 from gusset.backend.stacks.locks import locked_stack, read_lock
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
-from gusset.backend.versions import Get
+from gusset.backend.versions import Get, MultiGet
+from gusset.errors import GussetError
 from gusset.model.codec import Pairs
 from gusset.model.images.image import (
     CODE,
@@ -66,9 +68,32 @@ class _ImageAt:
     only: Platform | None
 
 
+@dataclass(frozen=True)
+class _HeadStart:
+    pass
+
+
+@rule
+async def list_wheels_early(wanted: _ImageAt) -> _HeadStart:
+    """Read the wheels' directories from the index while Pants is busy with the image's code."""
+    with suppress(GussetError):  # `gather_image` meets it too, in its turn.
+        address = wanted.address
+        image = await referenced(address.spec, address, "image", fields.AcceleratorImage)
+        platforms = [PLATFORMS[name] for name in image[fields.ImagePlatformsField].value or ()]
+        stack = await stack_of(image[StackField])
+        locked = await locked_stack(stack, wanted.only or platforms[0])
+        if not any(package.needs_build for package in locked.slicer.shipped()):
+            await contents_of(await installable_of(locked, locked.slicer.shipped()))
+    return _HeadStart()
+
+
 async def prepare_image(address: Address, only: Platform | None = None) -> PreparedImage:
     """Gather all that building an image takes. `only` replaces the platforms that it lists."""
-    return await Get(PreparedImage, _ImageAt(address, only))
+    wanted = _ImageAt(address, only)
+    _, image = await MultiGet(
+        Get(_HeadStart, _ImageAt, wanted), Get(PreparedImage, _ImageAt, wanted)
+    )
+    return image
 
 
 async def _roots(image: Target) -> list[Address]:

@@ -115,7 +115,7 @@ class PytestRun(Request[Findings]):
 
     @property
     def may_be_forked(self) -> bool:
-        return self.chosen_handler() == self.handler and not self.interactive
+        return super().may_be_forked and not self.interactive
 
     def is_cacheable(self, result: Findings) -> bool:
         counts = result.cut_short or not judge(self.expected, result.attempts).status
