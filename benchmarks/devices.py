@@ -25,7 +25,7 @@ def declare(repo: Checkout, name: str, tests: list[tuple[float, float]]) -> Path
     directory, log = repo.root / name, repo.scratch / f"{name}.log"
     directory.mkdir()
     overrides = {f"test_{n}.py": {"devices": size} for n, (size, _) in enumerate(tests)}
-    build = f"accelerator_tests(stacks=['3rdparty:jax-cuda'], {overrides=})"
+    build = f"accelerator_tests(stacks=['3rdparty:jax-cuda'], sandbox=False, {overrides=})"
     (directory / "BUILD").write_text(build)
     for file, (size, seconds) in zip(overrides, tests):
         (directory / file).write_text(SLEEPER.format(seconds=seconds, size=size, log=str(log)))

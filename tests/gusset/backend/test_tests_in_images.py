@@ -86,3 +86,13 @@ def test_neither_a_timeout_nor_ctrl_c_leaves_a_container(repo, index, podman):
     pants.send_signal(signal.SIGINT)
     pants.communicate()
     wait_for(lambda: not podman.call("ps", "--all", "--quiet"), "the container to go", 60)
+
+
+def test_an_image_with_zstd_runs_in_a_docker_of_any_age(repo, index):
+    repo.copy_base_lock()
+    declare(repo, index, "1.0", f"def test_it(): import app  # {uuid.uuid4()}")
+    build = repo.root / "toy/BUILD"
+    build.write_text(build.read_text().replace('base=":base"', 'base=":base", compression="zstd"'))
+    with engines.engine("docker") as docker:
+        result = repo.pants("test", "toy:tests", **docker.variables, TOKEN="unused")
+    assert result.outcome(INSIDE.replace("@", ":tests@")) == "ran"
