@@ -84,6 +84,16 @@ def test_shards_that_collect_different_cases_fail_the_run_and_the_report(repo, t
     assert "collected different cases" in repo.gusset("report", "--check", fails=True).output
 
 
+def test_a_shard_that_only_skips_does_not_fail_the_report_of_a_file_that_passes(repo, tmp_path):
+    code = "import pytest\ndef test_a(): pytest.skip()\ndef test_b(): {}"
+    files = {"test_some.py": code.format("pass"), "test_none.py": code.format("pytest.skip()")}
+    project(repo, tmp_path / "log", files, "shards=2")
+    repo.pants("test", "toy/test_some.py")
+    repo.gusset("report", "--check")
+    repo.pants("test", "toy::")
+    assert "2 not run" in repo.gusset("report", "--check", fails=True).output
+
+
 def test_a_wrong_number_of_shards_is_refused(repo, tmp_path):
     project(repo, tmp_path / "log", {"test_it.py": ""})
     build = repo.root / "toy/BUILD"

@@ -36,7 +36,6 @@ from pants.option.global_options import GlobalOptions
 
 from gusset.backend import code, fork_server, watches
 from gusset.backend.options import GussetOptions
-from gusset.backend.pants import process_slots
 from gusset.backend.runtime import ensure_runtime
 from gusset.errors import explained_os_errors
 from gusset.files import write_atomically
@@ -57,6 +56,7 @@ _CACHE_FAILED = (
     "./gusset doctor checks its address and your token."
 )
 _copied: set[Path] = set()
+device_slots = 0  # What `pants/process_slots.py` gave the latest scheduler.
 
 
 @dataclass(frozen=True)
@@ -230,7 +230,7 @@ def prepare_session(
     variables = {
         **environ,
         "PANTS_COLORS": str(global_options.colors),
-        SLOTS: str(global_options.process_execution_local_parallelism + process_slots.added),
+        SLOTS: str(global_options.process_execution_local_parallelism + device_slots),
         CPU_SLOTS: str(global_options.process_execution_local_parallelism),
     }
     goals = command_line.options.goals

@@ -26,6 +26,11 @@ HITS = "hits"  # In the latter: the names of the shared entries that were used.
 
 # Nothing older was tried. The range logs an error for each CPU program that it loads.
 _OLDEST_JAX, _BROKEN_JAX = (0, 4, 38), ((0, 8, 2), (0, 10, 2))
+# A project's own cache, and the settings that would show ours in logs or let it change a program.
+_JAX_GOES_WITHOUT = (
+    *("compilation_cache_dir", "log_compiles", "explain_cache_misses", "enable_pgle"),
+    "remove_custom_partitioning_ptr_from_cache_key",
+)
 
 
 def _hash(data: bytes, seed: int = 0) -> bytes:
@@ -143,6 +148,12 @@ def is_sound(jax_version: "tuple[int, ...]") -> bool:
     return jax_version >= _OLDEST_JAX and not _BROKEN_JAX[0] <= jax_version < _BROKEN_JAX[1]
 
 
+def _takes(function: "Any", first: str) -> bool:
+    """Say whether a private function still starts with these parameters, and needs no keyword."""
+    code, names = function.__code__, tuple(first.split())
+    return bool(code.co_varnames[: len(names)] == names and not code.co_kwonlyargcount)
+
+
 def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
     """Be the storage of JAX's persistent cache, whenever it has none and no test could tell."""
     if not is_sound(jax.__version_info__):
@@ -150,32 +161,36 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
     cache, compiler = jax._src.compilation_cache, jax._src.compiler
     in_memory, lowered = jax._src.interpreters.pxla._cached_compilation, jax.stages.Lowered
     get_cache, read, write = cache._get_cache, compiler._cache_read, compiler._cache_write
+    if not (
+        _takes(get_cache, "backend")
+        and _takes(read, "module_name cache_key compile_options backend")
+        and _takes(write, "cache_key compile_time_secs module_name backend executable")
+    ):
+        return
     compile_lowered = lowered.compile
     compiling_afresh: list[bool] = []  # An item for each call, in any thread.
     loaded: list[str] = []
 
     def is_ours(backend: "Any") -> bool:
-        config = jax.config
         return (
-            config.jax_enable_compilation_cache
-            and config.jax_compilation_cache_dir is None
+            getattr(jax.config, "jax_enable_compilation_cache", False)
+            and not any(getattr(jax.config, f"jax_{name}", None) for name in _JAX_GOES_WITHOUT)
+            and "xla_dump" not in os.environ.get("XLA_FLAGS", "")
             and get_cache(backend) is None
             and not compiling_afresh
-            # These would show the cache in what JAX logs and dumps, or let it change the program.
-            and not (config.jax_log_compiles or config.jax_explain_cache_misses)
-            and not (config.jax_enable_pgle or "xla_dump" in os.environ.get("XLA_FLAGS", ""))
-            and not config.jax_remove_custom_partitioning_ptr_from_cache_key
             # The processes of a GPU job tune a program together, and hang if only some compile it.
             and (backend.platform == "cpu" or backend.process_count() == 1)
         )
 
-    def cache_read(name: str, key: str, options: "Any", backend: "Any", *more: "Any") -> "Any":
+    def cache_read(
+        name: str, key: str, options: "Any", backend: "Any", *more: "Any", **named: "Any"
+    ) -> "Any":
         if not is_ours(backend):
-            return read(name, key, options, backend, *more)
+            return read(name, key, options, backend, *more, **named)
         if "xla_dump" in str(options.env_option_overrides):
             return None, None
         try:
-            found = cache.get_executable_and_time(key, options, backend, *more)
+            found = cache.get_executable_and_time(key, options, backend, *more, **named)
         except Exception:  # JAX would warn, which fails a suite that makes errors of warnings.
             return None, None
         if found[0] is not None:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import Self
 
 from gusset.model.codec import Pairs
-from gusset.model.tests.results import Outcome, Record, Run, case_key, unequal_shards
+from gusset.model.tests.results import Outcome, Record, Run, case_key, unequal_shards, unsharded
 from gusset.reports import coverage
 from gusset.reports.inputs import ImageSummary, Inputs
 from gusset.reports.lanes import Lane
@@ -168,7 +168,16 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
             f"These results are from several commits: {', '.join(sorted(commits))}. Run all the "
             "tests again, or delete the older results."
         )
-    with_cases = tuple(test for test in tests if test.outcome is not Outcome.NO_CASES)
+    # A file that passes is not to blame for a shard that got only cases which skip.
+    passed = {unsharded(test.target) for test in tests if test.outcome is Outcome.PASSED}
+    with_cases = tuple(
+        test
+        for test in tests
+        if test.outcome is not Outcome.NO_CASES
+        and not (
+            test.outcome is Outcome.NOT_RUN and test.split and unsharded(test.target) in passed
+        )
+    )
     return Report(
         with_cases,
         tuple(inputs.images),

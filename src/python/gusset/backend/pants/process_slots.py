@@ -9,20 +9,21 @@ from typing import Any
 
 from pants.option.global_options import ExecutionOptions
 
-from gusset.devices.host import probe
+from gusset.backend import session
+from gusset.vendors.registry import DEVICE_VENDORS
 
 _OPTION = "process_execution_local_parallelism"
 _FOR_EACH_DEVICE = 8
 
 _from_options = ExecutionOptions.from_options
-added = 0  # To the option's value, in the latest scheduler.
 
 
 def _with_slots_for_devices(options: Any, *rest: Any) -> ExecutionOptions:
-    global added
     execution = _from_options(options, *rest)
-    added = _FOR_EACH_DEVICE * len(probe(os.environ).devices) if options.is_default(_OPTION) else 0
-    return replace(execution, **{_OPTION: getattr(execution, _OPTION) + added})
+    vendors = DEVICE_VENDORS if options.is_default(_OPTION) else ()
+    count = sum(len(vendor.probe(os.environ).devices) for vendor in vendors)
+    session.device_slots = _FOR_EACH_DEVICE * count
+    return replace(execution, **{_OPTION: getattr(execution, _OPTION) + session.device_slots})
 
 
 def apply() -> None:

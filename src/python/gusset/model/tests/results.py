@@ -105,12 +105,16 @@ def case_key(case: str) -> str:
     return f"{zlib.crc32(case.encode(errors='replace')):x}"
 
 
+def unsharded(target: str) -> str:
+    return re.sub(r"@shard=\d+,", "@", target)
+
+
 def unequal_shards(splits: Iterable[tuple[str, str]]) -> list[str]:
     """Complain of each test whose shards found different cases. Takes targets and `split`s."""
     found: dict[str, set[str]] = {}
     for target, split in splits:
         if split:
-            found.setdefault(re.sub(r"@shard=\d+,", "@", target), set()).add(split)
+            found.setdefault(unsharded(target), set()).add(split)
     return [
         f"The shards of {test} collected different cases, so some may not have run. Give its cases "
         "`ids` that are the same in every process, or remove `shards`."
