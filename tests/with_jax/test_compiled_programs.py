@@ -83,6 +83,17 @@ def test_a_test_that_looks_at_the_compiler_sees_todays_program(run, tmp_path):
     assert "Finished XLA compilation" in logged and "cache" not in logged
 
 
+def test_a_test_that_watches_the_compiler_sees_it_run(run):
+    run()
+    spy = """
+from jax._src import compiler
+name = next(n for n in ("backend_compile_and_load", "backend_compile") if hasattr(compiler, n))
+calls, real = [], getattr(compiler, name)
+setattr(compiler, name, lambda *a, **k: calls.append(1) or real(*a, **k))
+"""
+    assert run(spy, after="len(calls)")["seen"] == 1
+
+
 def test_releases_whose_cache_is_broken_go_without():
     sound = [(0, 8, 1), (0, 10, 2), (1, 0, 0)]
     versions = [(0, 4, 30), (0, 8, 2), (0, 9, 0, 1), (0, 10, 1), *sound]

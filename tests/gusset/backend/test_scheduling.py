@@ -94,6 +94,28 @@ def test_a_shard_that_only_skips_does_not_fail_the_report_of_a_file_that_passes(
     assert "2 not run" in repo.gusset("report", "--check", fails=True).output
 
 
+def test_a_case_is_found_by_its_shards_address_and_is_debugged_once(repo, tmp_path):
+    log, code = tmp_path / "log", "def test_a(): pass\ndef test_b(): pass"
+    project(repo, log, {"test_it.py": code}, "shards=3")
+    for arguments in (
+        ["toy/test_it.py::test_b"],
+        ["toy/test_it.py@shard=2::test_b"],
+        ["toy/test_it.py@shard=2", "--", "-k", "test_b"],
+        ["--debug", "toy/test_it.py", "--", "-k", "test_b"],
+    ):
+        repo.pants("test", "--force", *arguments)
+        assert [name for _, _, name in ran(log)] == ["test_it.py::test_b"]
+
+
+def test_a_sharded_gpu_file_fails_only_if_all_of_it_skips(repo, tmp_path):
+    code = "import pytest\ndef test_a(): pytest.skip()\ndef test_b(): {}"
+    files = {"test_some.py": code.format("pass"), "test_none.py": code.format("pytest.skip()")}
+    project(repo, tmp_path / "log", files, "shards=2, devices=1", stacks=["cuda"])
+    repo.program("nvidia-smi", nvidia_smi(gpus("H100")))
+    repo.pants("test", "toy/test_some.py")
+    assert "no shard ran a case" in repo.pants("test", "toy/test_none.py", fails=True).output
+
+
 def test_a_wrong_number_of_shards_is_refused(repo, tmp_path):
     project(repo, tmp_path / "log", {"test_it.py": ""})
     build = repo.root / "toy/BUILD"

@@ -91,11 +91,10 @@ def test_entries_are_shared_only_when_whole_and_once_their_test_has_ended(store)
         assert (three.own / HITS).exists()
 
 
-def test_an_entry_with_a_secret_is_not_kept(store):
-    with compilation_cache.opened(store, KEY, ["hunter2"]) as cache:
-        entries_of(cache).put("a", b"password = hunter2")
-        entries_of(cache).put("b", b"plain")
-    assert [entry.read_bytes()[8:] for entry in cache.shared.iterdir()] == [b"plain"]
+def test_a_test_with_secrets_adds_nothing(store):
+    with compilation_cache.opened(store, KEY, has_secrets=True) as cache:
+        entries_of(cache).put("key", b"value")
+    assert not any(cache.shared.iterdir())
 
 
 def test_past_its_limit_the_entries_used_longest_ago_go_in_every_stack(store):

@@ -65,3 +65,4 @@ def test_shards_are_compared_only_with_those_of_the_same_test():
     assert unequal_shards([*splits, ("a@shard=3,stack=x", "")]) == []
     (complaint,) = unequal_shards([*splits, ("a@shard=2,stack=y", "3")])
     assert "a@stack=y" in complaint
+    assert unequal_shards((f"a@args=x,shard={n},stack=y", str(n)) for n in (1, 2))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,16 +56,19 @@ class CompilationCache:
 
 @contextmanager
 def opened(
-    store: Store, key: str, secrets: Iterable[str] = (), limit: int = LIMIT
+    store: Store, key: str, *, has_secrets: bool = False, limit: int = LIMIT
 ) -> Iterator[CompilationCache]:
-    """Yield the cache for one test. Its new entries become everyone's when the block ends."""
+    """Yield the cache for one test. Its new entries become everyone's when the block ends.
+
+    Not so if it `has_secrets`: one could be in what it compiled, and JAX's entries are compressed.
+    """
     shared = store.path("compiled", key)
     shared.mkdir(parents=True, exist_ok=True)
     with store.scratch() as own:
         yield CompilationCache(shared, own)
         with suppress(OSError):  # The test may have done anything to its own directory.
             _mark_as_used(shared, own / compilation_hook.HITS)
-            if added := _publish(own, shared, [os.fsencode(secret) for secret in secrets]):
+            if not has_secrets and (added := _publish(own, shared)):
                 _keep_within(store, limit, added)
 
 
@@ -76,12 +79,11 @@ def _mark_as_used(shared: Path, hits: Path) -> None:
             os.utime(f"{shared}/{name}")
 
 
-def _publish(own: Path, shared: Path, secrets: list[bytes]) -> int:
+def _publish(own: Path, shared: Path) -> int:
     """Move the finished entries, and return their size. A damaged entry is replaced."""
     added = 0
     for entry in list(os.scandir(own)):
-        is_whole = _ENTRY.fullmatch(entry.name) and entry.is_file(follow_symlinks=False)
-        if is_whole and not any(secret in Path(entry).read_bytes() for secret in secrets):
+        if _ENTRY.fullmatch(entry.name) and entry.is_file(follow_symlinks=False):
             added += entry.stat().st_blocks * 512
             os.replace(entry, shared / entry.name)
     return added

@@ -31,6 +31,7 @@ _JAX_GOES_WITHOUT = (
     *("compilation_cache_dir", "log_compiles", "explain_cache_misses", "enable_pgle"),
     "remove_custom_partitioning_ptr_from_cache_key",
 )
+_DEBUG = 10  # The level of logging.
 
 
 def _hash(data: bytes, seed: int = 0) -> bytes:
@@ -169,7 +170,8 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
         return
     compile_lowered = lowered.compile
     compiling_afresh: list[bool] = []  # An item for each call, in any thread.
-    loaded: list[str] = []
+    loaded: set[int] = set()  # The ids of the programs that came from the cache.
+    steps = {name: value for name, value in vars(compiler).items() if "compile" in name}
 
     def is_ours(backend: "Any") -> bool:
         return (
@@ -177,7 +179,9 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
             and not any(getattr(jax.config, f"jax_{name}", None) for name in _JAX_GOES_WITHOUT)
             and "xla_dump" not in os.environ.get("XLA_FLAGS", "")
             and get_cache(backend) is None
-            and not compiling_afresh
+            and not (compiling_afresh or compiler.logger.isEnabledFor(_DEBUG))
+            # A test that watches the compiler, as with chex.restrict_backends, needs it to run.
+            and all(getattr(compiler, name, None) is step for name, step in steps.items())
             # The processes of a GPU job tune a program together, and hang if only some compile it.
             and (backend.platform == "cpu" or backend.process_count() == 1)
         )
@@ -194,7 +198,7 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
         except Exception:  # JAX would warn, which fails a suite that makes errors of warnings.
             return None, None
         if found[0] is not None:
-            loaded.append(key)
+            loaded.add(id(found[0]))
         return found
 
     def cache_write(
@@ -211,14 +215,15 @@ def _cache_jax_programs(entries: Entries, jax: "Any") -> None:
 
     def compile_afresh(self: "Any", *arguments: "Any", **options: "Any") -> "Any":
         """The caller may look at the program, and a cached one has the names of an older source."""
-        if loaded:
-            loaded.clear()
-            in_memory.cache_clear()
-        if getattr(self._lowering, "_executable", None):
-            self._lowering._executable = None
         compiling_afresh.append(True)
         try:
-            return compile_lowered(self, *arguments, **options)
+            compiled = compile_lowered(self, *arguments, **options)
+            executable = getattr(compiled, "_executable", None)
+            if id(getattr(executable, "xla_executable", None)) in loaded:
+                in_memory.cache_clear()  # An earlier call of the function left it in both places.
+                self._lowering._executable = None
+                compiled = compile_lowered(self, *arguments, **options)
+            return compiled
         finally:
             compiling_afresh.pop()
 

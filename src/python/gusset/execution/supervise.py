@@ -39,7 +39,7 @@ def run(
     """
     adopt_orphans(adopt)
     child = subprocess.Popen(
-        command, env=environ, stdin=subprocess.DEVNULL, preexec_fn=_die_with_parent
+        command, env=environ, stdin=subprocess.DEVNULL, preexec_fn=die_with_parent
     )
     exited = threading.Event()
     threading.Thread(target=_reap, args=(child, exited), daemon=True).start()
@@ -71,8 +71,8 @@ def adopt_orphans(adopt: bool) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, int(adopt), 0, 0, 0)
 
 
-def _die_with_parent() -> None:
-    """Have the kernel kill the command when this process, which holds the lease, ends."""
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends, which may have held its lease."""
     _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 

@@ -52,6 +52,7 @@ def _serve(descriptor: int, modules: list[str]) -> None:
     import socket
     import threading
 
+    from gusset.execution.supervise import die_with_parent
     from gusset.processes import main
 
     def follow_the_client() -> None:
@@ -84,6 +85,7 @@ def _serve(descriptor: int, modules: list[str]) -> None:
 
     server.close()
     os.setpgid(0, 0)
+    die_with_parent()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for received, stream in zip(descriptors, _STREAMS):
         os.dup2(received, stream)

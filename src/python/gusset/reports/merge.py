@@ -158,7 +158,8 @@ def merge(inputs: Inputs, lanes: Sequence[Lane] | None = None) -> Report:
         for run in last_runs
         if not run.succeeded and not any(test.outcome == Outcome.FAILED for test in run.tests)
     ]
-    errors += unequal_shards((test.target, test.split) for _, test in found if not test.altered)
+    latest = (test for run in last_runs for test in run.tests if not test.altered)
+    gaps += unequal_shards((test.target, test.split) for test in latest)
     shortfalls, totals = coverage.judge([run for run in last_runs if run.lane])
     notes += totals
     if left_out := {t for run in last_runs for t in run.left_out} - {t.target for t in tests}:

@@ -109,6 +109,7 @@ if _CAN_ASK and _SHARE["left_out"]:
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Generator[None, Any, None]:
+    collected = list(items)
     yield  # Other plugins may add the marker.
     if marker := _SHARE["marker"]:
         is_marked = {item: bool(item.get_closest_marker(marker)) for item in items}
@@ -118,21 +119,26 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> Generator[No
             item.gusset_is_for_the_other_half = True
         config.hook.pytest_deselected(items=others)
     if _SHARE["shards"] > 1:
-        _keep_this_shard(items)
+        _keep_this_shard(items, collected)
 
 
-def _keep_this_shard(items: list[Any]) -> None:
-    """Deal out each file's cases by name, since a plugin may shuffle them in each process."""
-    files: dict[str, list[Any]] = {}
-    for item in sorted(items, key=lambda item: item.nodeid):
-        path = getattr(item, "path", None) or item.fspath  # pytest 6 has only the latter.
-        files.setdefault(os.path.relpath(path, _START), []).append(item)
-    own = {i for cases in files.values() for i in cases[_SHARE["shard"] - 1 :: _SHARE["shards"]]}
-    items[:] = [item for item in items if item in own]
-    found["sharded"] = [
-        (file, f"{zlib.crc32(ascii([case.nodeid for case in cases]).encode()):x}")
-        for file, cases in files.items()
-    ]
+def _keep_this_shard(items: list[Any], collected: list[Any]) -> None:
+    """Deal out each file's cases by name, since a plugin may shuffle them in each process.
+
+    Those that were deselected count too, so that `-k` leaves each case in its shard.
+    """
+
+    def file_of(item: Any) -> str:  # pytest 6 has only `fspath`.
+        return os.path.relpath(getattr(item, "path", None) or item.fspath, _START)
+
+    marker, files = _SHARE["marker"], {file_of(item): set[str]() for item in items}
+    for item in {*collected, *items}:
+        if not marker or bool(item.get_closest_marker(marker)) == _SHARE["takes_marked"]:
+            files.get(file_of(item), set()).add(item.nodeid)
+    cases = {file: sorted(names) for file, names in files.items()}
+    own = {n for names in cases.values() for n in names[_SHARE["shard"] - 1 :: _SHARE["shards"]]}
+    items[:] = [item for item in items if item.nodeid in own]
+    found["sharded"] = [(f, f"{zlib.crc32(ascii(names).encode()):x}") for f, names in cases.items()]
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -69,7 +69,7 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
         if run.caches_compilation:
             key = compilation_cache.key_of(run.environment, run.hardware)
             cache = held.enter_context(
-                compilation_cache.opened(context.store, key, hidden.values())
+                compilation_cache.opened(context.store, key, has_secrets=bool(hidden))
             )
             variables |= cache.variables(location.share)
         leased = held.enter_context(

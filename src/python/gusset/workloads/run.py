@@ -163,7 +163,7 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
                 runs_in, None if job.vendor is CPU else workload.hardware
             )
             cache = held.enter_context(
-                compilation_cache.opened(context.store, key, job.secrets.values())
+                compilation_cache.opened(context.store, key, has_secrets=bool(job.secrets))
             )
         if isinstance(runs_in, Environment) and workload.sandbox and not job.dry_run:
             places = Places()

@@ -39,7 +39,7 @@ from gusset.backend.tests.planning import plan_for
 from gusset.backend.tests.records import Records
 from gusset.backend.tests.reporting import Report, report
 from gusset.backend.tests.running import Run, RunRequest
-from gusset.backend.tests.shares import files_of
+from gusset.backend.tests.shares import files_of, without_needless_shards
 from gusset.backend.tests.suite import Suite, SuiteVerdict
 from gusset.backend.tests.unowned import check_all_are_owned
 from gusset.backend.versions import Get, MultiGet
@@ -129,7 +129,7 @@ async def partition_tests(
         await check_all_are_owned()
     asked = asked_tags(global_options)
     field_sets = {each.address: each for each in request.field_sets if not options.pytest.skip}
-    selected = await engine.targets(field_sets)
+    selected = without_needless_shards(await engine.targets(field_sets), options)
     with_nightly = options.gusset.nightly or "nightly" in asked
     to_run = [test for test in selected if with_nightly or not _has(test, "nightly")]
     groups, left_out = batches(to_run), set(selected).difference(to_run)

@@ -14,6 +14,7 @@ from gusset.backend.execution.options import TestOptions
 from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.targets import tests as fields
 from gusset.inference.paths import is_within, parent
+from gusset.model.tests.results import unsharded
 from gusset.model.tests.run import Share
 
 _WORKERS = re.compile(r"-n|--numprocesses")
@@ -27,6 +28,19 @@ def files_of(tests: list[Target]) -> tuple[str, ...]:
 def runs_a_hook(test: Target) -> bool:
     """Say whether a test stands for all that a `pytest_collect_file` takes in some directories."""
     return bool(test.get(fields.InputsField).value)
+
+
+def _ignores_shards(test: Target, options: TestOptions) -> bool:
+    return options.test.debug or bool(options.named.cases_of(test))
+
+
+def without_needless_shards(tests: list[Target], options: TestOptions) -> list[Target]:
+    """Keep one shard of a file that is debugged, or whose cases are named. It runs them all."""
+    kept: dict[str, Target] = {}
+    for test in tests:
+        is_whole = test.get(fields.ShardsField).value > 1 and _ignores_shards(test, options)
+        kept.setdefault(unsharded(test.address.spec) if is_whole else test.address.spec, test)
+    return list(kept.values())
 
 
 async def _for_a_hook(test: Target, named: list[str]) -> Share:
@@ -60,7 +74,7 @@ async def share_of(tests: list[Target], options: TestOptions, *, is_asked_for: b
         takes_marked=bool(takes_marked),
         may_use_workers=any(map(_WORKERS.match, arguments)),
         shard=first[fields.ShardField].value,
-        shards=first[fields.ShardsField].value,
+        shards=1 if _ignores_shards(first, options) else first[fields.ShardsField].value,
     )
 
 

@@ -10,15 +10,16 @@ from pants.engine.rules import rule
 
 from gusset.backend import engine
 from gusset.backend.execution.options import TestOptions, alteration_of
-from gusset.backend.execution.plans import NoPlan
+from gusset.backend.execution.plans import NoPlan, Plan
 from gusset.backend.notices import post_now
+from gusset.backend.targets.tests import ShardsField
 from gusset.backend.tests.order import Turn
 from gusset.backend.tests.pytest_cov import Runs, report_coverage
 from gusset.backend.tests.running import Run, RunRequest
 from gusset.backend.tests.shares import files_of
 from gusset.backend.tests.writes import handle_writes
 from gusset.backend.versions import Get, MultiGet
-from gusset.model.tests.results import unequal_shards
+from gusset.model.tests.results import unequal_shards, unsharded
 
 _NONE_RAN = "This run fails, because it could run none of the tests that it asked for:"
 _NO_CASE = "This run fails, because its arguments leave no case to run."
@@ -61,13 +62,22 @@ def _has_cases(run: Run) -> bool:
     return not run.session or bool(run.session.selected or run.session.failed)
 
 
-async def _unequal_shards(runs: Runs) -> list[str]:
-    splits = []
+async def _shards_complaints(runs: Runs) -> list[str]:
+    """Hold the shards of each file together to what a whole file is held to."""
+    splits, only_skipped = [], Counter[str]()
+    complaints = []
     for addresses, run in runs.items():
-        if run.session and run.session.sharded:
-            files = files_of(await engine.targets(addresses))
-            splits += [(a.spec, run.split_of(file)) for a, file in zip(addresses, files)]
-    return unequal_shards(splits)
+        if not (run.session and run.session.sharded and isinstance(run.plan, Plan)):
+            continue
+        tests, kind = await engine.targets(addresses), run.plan.expected.kind
+        for test, file in zip(tests, files_of(tests)):
+            splits.append((test.address.spec, run.split_of(file)))
+            if kind != "cpu" and file in dict(run.session.sharded) and file not in run.session.ran:
+                name = unsharded(test.address.spec)
+                only_skipped[name] += 1
+                if only_skipped[name] == test[ShardsField].value and not run.session.only_looked:
+                    complaints.append(f"{name} is a {kind.upper()} test, but no shard ran a case.")
+    return [*complaints, *unequal_shards(splits)]
 
 
 @rule
@@ -86,7 +96,7 @@ async def judge_suite(suite: Suite, options: TestOptions) -> SuiteVerdict:
     ):
         await post_now(_NO_CASE, "")
         complaints.append(_NO_CASE)
-    for complaint in await _unequal_shards(by_test):
+    for complaint in await _shards_complaints(by_test):
         await post_now(complaint, "")
         complaints.append(complaint)
     complaints += await handle_writes(by_test, options)

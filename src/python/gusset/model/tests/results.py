@@ -106,7 +106,7 @@ def case_key(case: str) -> str:
 
 
 def unsharded(target: str) -> str:
-    return re.sub(r"@shard=\d+,", "@", target)
+    return re.sub(r"(?<=[@,])shard=\d+,", "", target)
 
 
 def unequal_shards(splits: Iterable[tuple[str, str]]) -> list[str]:
