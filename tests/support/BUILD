@@ -3,7 +3,7 @@ python_sources(
         "kubernetes.py": {"dependencies": [":kubernetes-files"]},
         "backends.py": {"dependencies": [":build-backends-lock"]},
         "stores.py": {"dependencies": ["3rdparty:launcher-locks"]},
-        "repo.py": {"dependencies": ["//:launchers", "3rdparty/artifacts:lock", "3rdparty/cache-server:lock", "3rdparty/huggingface:lock", "3rdparty:sandbox-lock", "images:base-lock", "src/python/gusset:as-files"]},
+        "repo.py": {"dependencies": ["//:launchers", "3rdparty/artifacts:lock", "3rdparty/cache-server:lock", "3rdparty/huggingface:lock", "3rdparty:build-tools-lock", "3rdparty:sandbox-lock", "images:base-lock", "src/python/gusset:as-files"]},
     },
 )
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gusset.errors import GussetError
-from gusset.model.stacks.pins import canonical_name
+from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.toolchains import FRAMEWORKS, is_compiled
+from gusset.stacks.builds import needs
 from gusset.stacks.reading.projects import ProjectFiles, paths_in
 
 _NO_PACKAGE = re.compile(r"[._].*|bin|benchmarks?|ci|docs?|examples?|scripts|tests?|tools|utils?")
@@ -23,6 +25,7 @@ _BUILD_SCRIPT = re.compile(rb"setuptools|distutils|\bsetup\(")
 @dataclass
 class Member(ProjectFiles):
     is_package: bool = False  # pip could install it.
+    frameworks: frozenset[str] = frozenset()  # Those that its code is compiled against.
     target: str = ""  # The name of its `python_project`.
 
 
@@ -102,6 +105,10 @@ def _member(root: Path, directory: str, files: Sequence[str]) -> Member:
     for_uv, for_poetry = member.table("tool.uv"), member.table("tool.poetry")
     if False in (for_uv.get("package"), for_poetry.get("package-mode")):
         member.is_package = False
+    if member.is_package and any(map(is_compiled, own)):
+        required = map(name_of, map(str, member.listed("build-system.requires")))
+        found = needs.frameworks(root / directory, own).union(required)
+        member.frameworks = frozenset(found.intersection(FRAMEWORKS))
     return member
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from gusset.errors import GussetError
 from gusset.files import walk
 from gusset.git import git_paths
+from gusset.model import toolchains
 from gusset.model.bases import debian_pins_file
 from gusset.model.platforms import AMD64
 from gusset.model.sandboxes import BUBBLEWRAP_FILE
@@ -39,6 +40,7 @@ _SUFFIXES = (".py", ".sh", ".json", ".txt")
 _LOCK_FILES = {
     "sandbox": (BUBBLEWRAP_FILE, debian_pins_file(AMD64)),
     "valkey": (own_locks.PROGRAM_FILE,),
+    "build-tools": (toolchains.FILE,),
 }
 
 

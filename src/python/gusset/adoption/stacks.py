@@ -43,6 +43,7 @@ class NewStack:
     accelerator: str
     extras: list[str]
     requirements: set[str]  # Those that ship.
+    undeclared: list[str]  # Those of them that a project is compiled against, but does not list.
     test_groups: list[str] = field(default_factory=list)
     test_files: list[str] = field(default_factory=list)
     test_requirements: set[str] = field(default_factory=set)
@@ -206,6 +207,8 @@ def _stacks(unit: Unit, accelerator: str, extras: list[str]) -> list[NewStack]:
         if problem := unit.obstacle(chosen):
             raise GussetError(f"{problem}.\n{_FIX}")
         listed = {t for texts in unit.lists(chosen, ()).values() for t in texts if t[0].isalnum()}
+        against = {name for member in unit.members for name in member.frameworks}
+        listed.update(undeclared := sorted(against - set(map(name_of, listed))))
         own = next(filter(is_for_hardware, chosen), "")
         # A lock has the packages of all extras.
         pins = {n: v for n, v in locked.items() if own or not for_hardware or n in ("jax", "torch")}
@@ -215,7 +218,7 @@ def _stacks(unit: Unit, accelerator: str, extras: list[str]) -> list[NewStack]:
         pins = {n: v for n, v in pins.items() if not (own and n.startswith("libtpu"))}
         guessed = choose_accelerator(sorted(listed), pins, _torch_index(unit, chosen))
         kind = accelerator or (accelerator_of_extra(own, guessed) if own else guessed)
-        return NewStack(name or kind, kind, chosen, listed)
+        return NewStack(name or kind, kind, chosen, listed, undeclared)
 
     if accelerator or any(map(is_for_hardware, extras)):
         return [stack("", extras)]

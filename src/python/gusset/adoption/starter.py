@@ -81,7 +81,7 @@ def files(found: Found, places: Places, *, beside_pants: bool) -> dict[str, str]
         taken.add(member.target)
         homes[member.directory] = home = places.home_of(member.directory)
         python = next(unit.python for unit in found.units if member in unit.members)
-        targets.setdefault(home, []).append(_project(found, member, home, python))
+        targets.setdefault(home, []).append(_project(member, home, python))
     addresses = {m.directory: f"{homes[m.directory] or '//'}:{m.target}" for m in found.members}
 
     images = [_target("debian_base", name="base")]
@@ -116,22 +116,15 @@ def _default_name(directory: Path) -> str:
     return re.sub(r"[^a-z0-9]+", "-", directory.resolve().name.lower()).strip("-") or "project"
 
 
-def _project(found: Found, member: Member, home: str, python: str) -> str:
+def _project(member: Member, home: str, python: str) -> str:
     directory = "" if home == member.directory else member.directory
     if not member.is_package:
         return _target("python_project", name=member.target, directory=directory, build=False)
-    requires = set(map(name_of, map(str, member.listed("build-system.requires"))))
-    has_cmake = any(
-        re.fullmatch(rf"{re.escape(member.directory)}(.*/)?CMakeLists.txt", p) for p in found.files
-    )
-    script = posixpath.join(member.directory, "setup.py") in found.files
     return _target(
         "python_project",
         name=member.target,
         directory=directory,
         python=python if python != Project.python else "",
-        # Its setup.py expects the machine to have that.
-        build_requires=["cmake"] if has_cmake and script and "cmake" not in requires else [],
     )
 
 
@@ -144,7 +137,7 @@ def _stack(unit: Unit, stack: NewStack, projects: list[str]) -> str:
         accelerator=stack.accelerator,
         python=unit.python,
         projects=projects,
-        requirements=[] if projects else [example],
+        requirements=stack.undeclared if projects else [example],
         extras=stack.extras,
         requirement_files=[f"../{path}" for path in unit.files],
         test_groups=stack.test_groups,
@@ -168,9 +161,6 @@ def _tests(unit: Unit, marker: str) -> str:
 
 
 def _image(name: str, stack: NewStack, projects: list[str]) -> str:
-    packages = list(ACCELERATORS[stack.accelerator].image_packages)
-    if packages and "torch" in map(name_of, stack.requirements):
-        packages.insert(0, "g++")  # For `torch.compile`.
     return ("" if projects else _IMAGE_COMMENT) + _target(
         "accelerator_image",
         name=name,
@@ -178,7 +168,7 @@ def _image(name: str, stack: NewStack, projects: list[str]) -> str:
         base=":base",
         dependencies=projects,
         repository_files=True,
-        system_packages=packages,
+        system_packages=list(ACCELERATORS[stack.accelerator].image_packages),
         # Nodes spend most of a pull of gigabytes on inflating gzip.
         compression="" if ACCELERATORS[stack.accelerator] is CPU else "zstd",
     )

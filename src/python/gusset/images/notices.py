@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gusset.debian.rootfs import UNREPRODUCED
 from gusset.images.bases.prepared_base import PreparedBase
 from gusset.model.images.image import Variant
+from gusset.model.toolchains import compiles_at_run_time
 
 
 def notes(variant: Variant, base: PreparedBase) -> Iterator[str]:
@@ -22,8 +23,11 @@ def notes(variant: Variant, base: PreparedBase) -> Iterator[str]:
     if differing:
         yield f"Kept as the base has them: {', '.join(differing)}"
     programs = {posixpath.basename(path) for path in (*base.files.files, *base.files.links)}
-    if "triton" in own and programs.isdisjoint(("gcc", "clang")):
-        yield 'Triton and `torch.compile` need a compiler. Add "g++" to `system_packages`.'
+    if compiles_at_run_time(own) and programs.isdisjoint(("gcc", "clang")):
+        yield (
+            "Triton and DeepSpeed call a compiler, and the image has none. Lock a `debian_base` "
+            "again, or choose a `base_image` with g++."
+        )
     if skipped := base.files.text(UNREPRODUCED).splitlines():
         title = (
             "These Debian packages are installed without some steps of their scripts. If one does "

@@ -7,17 +7,9 @@ import re
 
 DECLARATIONS = ("pyproject.toml", "setup.py", "setup.cfg")
 
-_COMPILED = re.compile(
-    r".*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|inl|pyx|pxd|pxi|rs|f90|cmake)"
-    r"|(.*/)?(CMakeLists\.txt|meson\.\w+|Cargo\.(toml|lock))"
-)
 _NOT_THE_PRODUCT = re.compile(
     r"(3rdparty|benchmarks?|docs?|examples?|tests?|testing)/.*|(setup|noxfile)\.py"
 )
-
-
-def is_compiled(path: str) -> bool:
-    return bool(_COMPILED.fullmatch(path))
 
 
 def is_readme(path: str) -> bool:

@@ -8,10 +8,13 @@ from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.pins import Environment, Package
 from gusset.model.stacks.sources import SourceTree
+from gusset.model.toolchains import NO_TOOLCHAIN, Toolchain
 
 # Where a process finds this repository's projects, and where it leaves the wheel.
 LOCAL_SOURCES = "sources"
 OUTPUT = "wheel"
+# No compiled code depends on these, so a build may use other versions of them than the stack has.
+PACKAGING_TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
 
 
 def requirements_file(package: str) -> str:
@@ -27,6 +30,7 @@ class Recipe:
     config_settings: Pairs = ()
     command: tuple[str, ...] = ()
     other_trees: tuple[SourceTree, ...] = ()
+    toolchain: Toolchain = NO_TOOLCHAIN
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,6 @@ class BuildRequest(Request[None]):
 
     package: Package
     recipe: Recipe
-    toolchain: Pairs  # The machine's, without a sandbox.
     sandbox: Optional[Sandbox] = None
 
 

@@ -8,6 +8,7 @@ from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.downloads import Download
 from gusset.model.stacks.pins import Environment, Interpreter, Package
 from gusset.model.stacks.sources import SourceTree
+from gusset.model.toolchains import Tool
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class FetchRequest(Request[None]):
     trees: tuple[SourceTree, ...]
     sandboxes: tuple[Sandbox, ...] = ()
     downloads: tuple[Download, ...] = ()
+    tools: tuple[Tool, ...] = ()
 
 
 @dataclass(frozen=True)

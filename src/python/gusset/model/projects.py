@@ -17,6 +17,7 @@ from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.pins import Environment
 from gusset.model.stacks.stack import Document, Lockable, document
+from gusset.model.toolchains import NO_TOOLCHAIN, Toolchain
 
 # Where a process leaves what it makes of a project.
 WHEEL = "metadata"
@@ -61,6 +62,12 @@ class ProjectTree:
     project: Project
     paths: tuple[str, ...]
 
+    @property
+    def own_paths(self) -> list[str]:
+        """Those within the project, from its directory."""
+        start = posixpath.join(self.project.directory, "")
+        return [path.removeprefix(start) for path in self.paths if path.startswith(start)]
+
 
 @dataclass(frozen=True)
 class ProjectWheel:
@@ -91,7 +98,7 @@ class ProjectWheelRequest(Request[ProjectWheel]):
     environment: Environment
     source_roots: tuple[str, ...]
     is_in_git: bool
-    toolchain: Pairs  # If it has code to compile, it has this or a sandbox.
+    toolchain: Toolchain = NO_TOOLCHAIN
     sandbox: Optional[Sandbox] = None
 
 
@@ -109,13 +116,12 @@ class DistributionsRequest(Request[Distributions]):
 
     tree: ProjectTree
     environment: Environment
+    toolchain: Toolchain = NO_TOOLCHAIN
     sandbox: Optional[Sandbox] = None
 
 
 def _likely_modules(tree: ProjectTree) -> set[str]:
-    start = f"{tree.project.directory}/".lstrip("/")
-    own = (path.removeprefix(start) for path in tree.paths if path.startswith(start))
-    names = {path.removeprefix("src/") for path in own if path.endswith(".py")}
+    names = {path.removeprefix("src/") for path in tree.own_paths if path.endswith(".py")}
     names = {
         n
         for n in names

@@ -22,7 +22,7 @@ from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.sources import OverrideRequest, SourceTree
 from gusset.processes.virtualenvs import place_generated_files
 from gusset.sandboxes.roots import prepare as prepare_sandbox
-from gusset.stacks.builds import toolchain
+from gusset.stacks.builds import machine_compilers, tools
 from gusset.stacks.reading import pyprojects
 from gusset.stacks.reading.toml_files import parse_toml
 from gusset.stacks.sources.pinning import overridden
@@ -47,7 +47,7 @@ def read_pyproject(context: Context, request: PyprojectRequest) -> tuple[str, ..
 
 
 def describe_toolchain(context: Context, request: ToolchainRequest) -> Pairs:
-    return toolchain.describe(context.machine.environ, request.variables, request.tools)
+    return machine_compilers.describe(context.machine.environ, request.variables, request.tools)
 
 
 def override_source(context: Context, request: OverrideRequest) -> SourceTree:
@@ -66,6 +66,8 @@ def fetch(context: Context, request: FetchRequest) -> None:
         ensure_environment(context, request.environment, additions, mounted=mounted)
     for sandbox in request.sandboxes:
         prepare_sandbox(context, sandbox)
+    for tool in request.tools:
+        tools.ensure_tool(context, tool)
     for download in request.downloads:
         downloads.fetch(context, download)
     for tree in request.trees:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from datetime import datetime
 
 from gusset import urls
@@ -30,6 +31,13 @@ def solve_program(context: Context, owner: Lockable, name: str) -> tuple[CondaPa
     raise GussetError(f"{owner.address}: the channel has no {name}. Check [gusset].conda_channel.")
 
 
+def solve_tool(
+    context: Context, owner: Lockable, wanted: list[str], without: str = ""
+) -> tuple[CondaPackage, ...]:
+    """Leave out the packages that `without` matches, with all that only they need."""
+    return _solve(context, owner, wanted, AMD64, "2.28", without=without)
+
+
 def _solve(
     context: Context,
     owner: Lockable,
@@ -37,6 +45,7 @@ def _solve(
     platform: Platform,
     glibc: str,
     exclude_newer: str = "",
+    without: str = "",
 ) -> tuple[CondaPackage, ...]:
     """Return the pins, or none if there is no solution."""
     import rattler
@@ -74,6 +83,13 @@ def _solve(
             f"{urls.origin(channel)}: {urls.redact(str(error))}\n"
             "Check the network and [gusset].conda_channel."
         ) from None
+    if without:
+        needs = {record.name.normalized: record.depends for record in records}
+        reached = [text.split()[0] for text in wanted]
+        for name in reached:  # It grows meanwhile.
+            found = (text.split()[0] for text in needs.pop(name, ()))
+            reached += (each for each in found if not re.fullmatch(without, each))
+        records = [record for record in records if record.name.normalized in reached]
     pins = [
         CondaPackage(
             name=record.name.normalized,

@@ -12,6 +12,7 @@ from gusset.model.platforms import PLATFORMS
 from gusset.model.sandboxes import BUBBLEWRAP_FILE
 from gusset.model.stacks import lockfile
 from gusset.model.stacks.pins import CondaPackage
+from gusset.model.toolchains import COMPILER
 from gusset.stacks.conda import solve_program
 from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
 from gusset.store.context import Context
@@ -31,7 +32,8 @@ def generate(
         name = debian_pins_file(platform)
         before = previous(policy, old.json, name, DebianPins)
         # A suite has one version of each package, so its pins move all together or not at all.
-        fits = before and old.is_fresh(name) and tuple(dict(before.choices)) == base.optional
+        offered = dict(before.choices).keys() if before else set()
+        fits = old.is_fresh(name) and offered - ({COMPILER} - {*base.optional}) == {*base.optional}
         if before and fits and all(map(policy.keeps, _versions(before))):
             # With its own digest, which says whether these pins have security updates.
             after, content = before, old.files[name]
@@ -109,7 +111,9 @@ def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPin
     ]
     always = [name for name in _ALWAYS if name in available]
     chosen = closure([*always, *sorted(required), *base.packages])
-    choices = {name: tuple(sorted(closure([name], chosen) - chosen)) for name in base.optional}
+    # An image gets the compiler unasked, by what its stack holds, and that is not locked yet.
+    offered = sorted({*base.optional, *available.keys() & {COMPILER}})
+    choices = {name: tuple(sorted(closure([name], chosen) - chosen)) for name in offered}
     optional = {name for names in choices.values() for name in names}
     return DebianPins(base.suite, pinned(chosen), pinned(optional), tuple(choices.items()))
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
+from gusset.model import toolchains
 from gusset.model.builds import LOCAL_SOURCES, requirements_file
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, PLATFORMS, Platform
@@ -18,13 +19,14 @@ from gusset.model.stacks.sources import PINS_FILE, GitPin, GitPins, InputDirecto
 from gusset.model.stacks.stack import GitSource, Stack
 from gusset.stacks import stack_projects as following
 from gusset.stacks.builds.metadata import MetadataReader
+from gusset.stacks.builds.tool_locks import ToolLocker
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
 from gusset.stacks.cpu_torch import cpu_torch_note
 from gusset.stacks.listings import refuse_clashes
 from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
-from gusset.stacks.reading.projects import ProjectFiles
+from gusset.stacks.reading.projects import ProjectFiles, list_files
 from gusset.stacks.resolver import NewestPossible, Resolver
 from gusset.stacks.resolving.project_copies import copy_for_uv
 from gusset.stacks.resolving.uv import Uv
@@ -99,7 +101,11 @@ class _Locker:
             copy = partial(copy_for_uv, self.context, stack, self.projects, scratch=self.scratch)
             copies = {each: copy(each, leaves_indexes_out=bool(self.uv_lock)) for each in platforms}
             uv = replace(uv, copies=copies, indexes=copies[AMD64].indexes)
-        reader = MetadataReader(uv, self._trees(sources), self._old_build_pins(), upgrade)
+        tools = ToolLocker(self.context, stack, self.policy)
+        tools.keep(self.old)
+        if self.parent:  # So that one build serves both.
+            tools.keep(self.parent, always=True)
+        reader = MetadataReader(uv, self._trees(sources), self._old_build_pins(), upgrade, tools)
         newest = NewestPossible()
 
         def resolve(platform: Platform) -> dict[str, Package]:
@@ -135,6 +141,7 @@ class _Locker:
         pins = dict(zip(wanted, resolved))
         parts = [self._platform_part(each, pythons[each], pins[each]) for each in wanted]
         parts += [self._sources_part(sources), *self._build_parts(reader, pins)]
+        parts.append(self._cuda_for_projects(tools, pins.get(AMD64, {})))
         everything = [pin for each in pins.values() for pin in each.values()]
         if stack.followed:
             of_projects = following.pins_of(self.context, stack, self.projects, everything)
@@ -277,9 +284,23 @@ class _Locker:
             report = report_changes(title, before, after) if before != after else ""
             content = lockfile.render_packages(self.stack, environment)
             files = {requirements_file(package.name): content}
-            return GeneratedLock(files, report, frozenset(after))
+            parts = [GeneratedLock(files, report, frozenset(after))]
+            if tools := reader.build_tools(package, host):
+                name = toolchains.file_for(package.name)
+                parts.append(reader.tools.part(name, tools, self.old, title))
+            return merge(parts)
 
         return parallel.each(part, [pin for pin in host.values() if pin.needs_build])
+
+    def _cuda_for_projects(self, tools: ToolLocker, pins: Mapping[str, Package]) -> GeneratedLock:
+        """Pin nvcc if any project may need it. It is downloaded only for one that does."""
+        machine = self.context.machine
+        series = toolchains.cuda_series(pins.values(), self.stack.accelerator)
+        files = list_files(Path(machine.build_root), machine.client_environ()) if series else ()
+        if not any(map(toolchains.is_compiled, files)):
+            return GeneratedLock({})
+        title = f"{self.stack.address} (to build projects)"
+        return tools.part(toolchains.FILE, tools.pin({toolchains.CUDA: series}), self.old, title)
 
     def _check_builds(
         self, host: Mapping[str, Package], pins: Mapping[Platform, Mapping[str, Package]]

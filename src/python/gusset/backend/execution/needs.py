@@ -1,5 +1,7 @@
 """What `test_needs` targets and a test's own fields say that it needs."""
 
+from __future__ import annotations
+
 import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +12,11 @@ from pants.engine.rules import rule
 from pants.engine.target import AllTargets, Target
 from pants.util.frozendict import FrozenDict
 
+from gusset.backend.stacks.locks import LockedStack
 from gusset.backend.targets import tests as fields
 from gusset.backend.targets.needs import NeedingTestsField, TestNeeds
 from gusset.backend.versions import Get
+from gusset.model.toolchains import COMPILER, compiles_at_run_time
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,10 @@ def find_written_needs(targets: AllTargets) -> WrittenNeeds:
     return WrittenNeeds(FrozenDict(by_name), FrozenDict(by_glob))
 
 
-async def needs_of(tests: Iterable[Target]) -> Needs:
+async def needs_of(tests: Iterable[Target], locked: LockedStack | None = None) -> Needs:
     written, inputs, packages = await Get(WrittenNeeds), set[str](), set[str]()
+    if locked and compiles_at_run_time(locked.slicer.packages):
+        packages.add(COMPILER)
     for test in tests:
         for target in (test, *written.targets_for(test)):
             inputs.update(target.get(fields.InputsField).value)

@@ -127,7 +127,7 @@ async def check_partition(
         named=partition.named,
     )
     known = await all_projects()
-    files = await with_generated_files(code.digest, await built(known.built))
+    files = await with_generated_files(code.digest, await built(known.built, locked.stack))
     call = await processes.prepare(
         request,
         f"Run mypy on {len(partition.files)} files against {partition.stack}",

@@ -51,7 +51,7 @@ async def _editable_projects(environment: Environment, stack: Stack) -> list[Bui
         p for p in (await all_projects()).built if not listed or p.spec.directory in listed
     ):
         try:
-            (result,) = await built([project])
+            (result,) = await built([project], stack)
             check_fit(result, environment, host_platform())
             found.append(result)
         except GussetError as error:

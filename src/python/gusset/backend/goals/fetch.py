@@ -8,13 +8,14 @@ from pants.option.option_types import StrListOption
 
 from gusset.backend import processes
 from gusset.backend.execution.needs import needs_of
+from gusset.backend.inputs.build_setups import setups_of
 from gusset.backend.inputs.closures import closure_of
-from gusset.backend.inputs.project_builds import build_environment
+from gusset.backend.inputs.project_builds import built
 from gusset.backend.inputs.projects import all_projects
 from gusset.backend.options import GussetOptions
 from gusset.backend.stacks.builds import git_tree, installable_of
 from gusset.backend.stacks.downloads import downloads_of
-from gusset.backend.stacks.locks import host_lock, read_lock
+from gusset.backend.stacks.locks import LockedStack, host_lock, read_lock
 from gusset.backend.stacks.sandboxes import sandbox_of
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.backend.targets.tests import SkipTestsField
@@ -24,6 +25,7 @@ from gusset.model.environments import FetchRequest
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.downloads import Download
 from gusset.model.stacks.stack import Stack
+from gusset.model.toolchains import RUST
 
 
 class FetchOptions(GoalSubsystem):
@@ -39,15 +41,29 @@ class Fetch(Goal):
 
 
 async def _needs_of_tests(
-    stack: Stack, targets: AllTargets
+    locked: LockedStack, targets: AllTargets
 ) -> tuple[tuple[Sandbox, ...], tuple[Download, ...]]:
     sandboxes, downloads = [], list[Download]()
     for target in targets:
-        if target.has_field(SkipTestsField) and await stack_name(target) == stack.name:
-            packages = (await needs_of([target])).system_packages
+        if target.has_field(SkipTestsField) and await stack_name(target) == locked.stack.name:
+            packages = (await needs_of([target], locked)).system_packages
             sandboxes.append(await sandbox_of(target, packages))
             downloads += await downloads_of(await closure_of([target.address]))
     return tuple(dict.fromkeys(filter(None, sandboxes))), tuple(dict.fromkeys(downloads))
+
+
+async def _fetch_for_projects(stack: Stack) -> None:
+    projects = (await all_projects()).built
+    for project, setup in zip(projects, await setups_of((p.spec for p in projects), stack)):
+        sandboxes = (setup.sandbox,) if setup.sandbox else ()
+        tools = tuple(tool for tool in setup.toolchain.tools if tool.packages)
+        await processes.run(
+            FetchRequest(setup.environment, (), (), sandboxes, tools=tools),
+            f"Fetch the build backend of {project.spec.address}",
+            wheels=setup.wheels,
+        )
+        if any(tool.name == RUST for tool in tools):  # Only its build fetches its crates.
+            await built([project], stack)
 
 
 @goal_rule
@@ -69,11 +85,9 @@ async def fetch(
         for source in stack.all_git_sources:
             trees.append(await git_tree(lock, source, gusset))
         archives = tuple(pin for pin in pins if pin.needs_build and not pin.source)
-        needs = await _needs_of_tests(stack, targets)
+        needs = await _needs_of_tests(locked, targets)
         request = FetchRequest(installable.environment, archives, tuple(trees), *needs)
         await processes.run(request, f"Fetch {stack.address}", wheels=installable.wheels)
         console.print_stdout(f"{stack.address}: Python and {len(pins)} packages are in the store.")
-    for project in (await all_projects()).built if options.stacks else ():
-        request = FetchRequest(await build_environment(project.spec), (), ())
-        await processes.run(request, f"Fetch the build backend of {project.spec.address}")
+        await _fetch_for_projects(stack)
     return Fetch(0)

@@ -21,12 +21,8 @@ from gusset.backend.images.pexes import PexFields, build_pex
 from gusset.backend.images.requests import prepare_image
 from gusset.backend.images.shipping import data_lines
 from gusset.backend.images.shipping_checks import check_origins, check_whole
-from gusset.backend.inputs.project_builds import (
-    build_environment,
-    built,
-    fallback_version,
-    sandbox_to_compile,
-)
+from gusset.backend.inputs.build_setups import setups_of
+from gusset.backend.inputs.project_builds import built, fallback_version
 from gusset.backend.inputs.projects import Projects, tree_of
 from gusset.backend.notices import post_now
 from gusset.backend.options import GussetOptions
@@ -69,17 +65,18 @@ class ProjectFieldSet(PackageFieldSet):
 @rule(desc="Build a wheel and an sdist", level=LogLevel.DEBUG)
 async def package_project(target: ProjectFieldSet, projects: Projects) -> BuiltPackage:
     (project,) = await built(
-        [next(p for p in projects.built if p.spec.name == target.address.target_name)]
+        [next(p for p in projects.built if p.spec.name == target.address.target_name)], None
     )
-    tree, environment = await tree_of(project.project), await build_environment(project.project)
+    tree, (setup,) = await tree_of(project.project), await setups_of([project.project], None)
     paths = {*tree.paths, *(await Get(WorkingTree)).files.keys() & project.contents.read}
     tree = replace(tree, paths=tuple(sorted(paths - project.leftovers)))
     if fallback := await fallback_version(project):
         await post_now(_FALLBACK, f"- {fallback}")
     # Never cached, because it reads the working tree and git's history where they are.
     call = await processes.prepare(
-        DistributionsRequest(tree, environment, await sandbox_to_compile(tree)),
+        DistributionsRequest(tree, setup.environment, setup.toolchain, setup.sandbox),
         f"Build the wheel and sdist of {target.address}",
+        wheels=setup.wheels,
         output_directories=[WHEEL],
     )
     made, outputs = await processes.run_for_files(call)

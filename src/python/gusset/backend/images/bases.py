@@ -12,8 +12,10 @@ from gusset.backend import engine, processes
 from gusset.backend.notices import post
 from gusset.backend.options import GussetOptions
 from gusset.backend.references import target_in
-from gusset.backend.stacks.locks import read_lock, require_platform
+from gusset.backend.stacks.declarations import stack_of
+from gusset.backend.stacks.locks import locked_stack, read_lock, require_platform
 from gusset.backend.targets.bases import BaseImageTarget, BasePythonField, DebianBaseTarget
+from gusset.backend.targets.fields import StackField
 from gusset.backend.targets.images import AcceleratorImage, BaseField, SystemPackagesField
 from gusset.errors import GussetError, choices
 from gusset.model.bases import (
@@ -25,18 +27,16 @@ from gusset.model.bases import (
     image_pin_file,
 )
 from gusset.model.images.image import Base
-from gusset.model.platforms import Platform
+from gusset.model.platforms import PLATFORMS, Platform
 from gusset.model.references import Reference
+from gusset.model.toolchains import COMPILER, compiles_at_run_time
 
 
 @dataclass(frozen=True)
 class Chain:
     base: DebianBaseTarget | BaseImageTarget
     images: tuple[Target, ...]  # From the base upwards.
-
-    @property
-    def system_packages(self) -> list[str]:
-        return [name for image in self.images for name in image[SystemPackagesField].value or ()]
+    system_packages: tuple[tuple[str, ...], ...]  # For each of them.
 
 
 async def chain_of(image: Target) -> Chain:
@@ -45,7 +45,8 @@ async def chain_of(image: Target) -> Chain:
         owner, spec = images[0].address, images[0][BaseField].value
         below = await target_in(spec, owner, "base")
         if isinstance(below, (DebianBaseTarget, BaseImageTarget)):
-            return Chain(below, tuple(images))
+            named = (sorted(set(each[SystemPackagesField].value or ())) for each in images)
+            return Chain(below, tuple(images), tuple(map(tuple, named)))
         if not isinstance(below, AcceleratorImage):
             raise GussetError(
                 f"{owner}: `base` names {below.address}, which is a `{below.alias}`. Give the "
@@ -91,6 +92,26 @@ async def _replacement(base: Address, options: GussetOptions) -> Reference | Non
     return references.get(base.target_name, references.get(""))
 
 
+async def with_compiler(
+    chain: Chain, platforms: Sequence[Platform], options: GussetOptions
+) -> Chain:
+    """Give the compiler to each image whose stack compiles at run time, if its base has a pin."""
+    if isinstance(chain.base, BaseImageTarget) or await _replacement(chain.base.address, options):
+        return chain
+    lock, _ = await read_lock(chain.base.spec())
+    for platform in platforms:
+        require_platform(lock.owner, chain.base.spec().platforms, platform)
+        if COMPILER not in dict(lock.json(debian_pins_file(platform), DebianPins).choices):
+            return chain
+    packages = []
+    for image, names in zip(chain.images, chain.system_packages):
+        stack = await stack_of(image[StackField])
+        locked = await locked_stack(stack, PLATFORMS[stack.platforms[0]])
+        needs_it = compiles_at_run_time(pin.name for pin in locked.slicer.shipped())
+        packages.append(tuple(sorted({*names, COMPILER})) if needs_it else names)
+    return replace(chain, system_packages=tuple(packages))
+
+
 async def pinned_bases(
     chain: Chain, platforms: Sequence[Platform], options: GussetOptions
 ) -> list[Base]:
@@ -98,7 +119,8 @@ async def pinned_bases(
     target, image = chain.base, chain.images[-1].address
     address, python = target.address.spec, target.get(BasePythonField).value or ""
     replacement = await _replacement(target.address, options)
-    if chain.system_packages and (replacement or isinstance(target, BaseImageTarget)):
+    names = {name for each in chain.system_packages for name in each}
+    if names and (replacement or isinstance(target, BaseImageTarget)):
         raise GussetError(
             f"{image} has `system_packages`, which are Debian's and need a `debian_base`, but it "
             f"stands on {replacement or address}.\nRemove them, and choose a base that has them."
@@ -120,10 +142,10 @@ async def pinned_bases(
             continue
         pins_file = debian_pins_file(platform)
         pins = lock.json(pins_file, DebianPins)
-        if missing := set(chain.system_packages) - dict(pins.choices).keys():
+        if missing := names - dict(pins.choices).keys():
             raise lock.unusable(pins_file, f"lacks {min(missing)}, which {image} needs")
         # Without what only other images need, so that a change to those is no change to this one.
-        wanted = tuple(choice for choice in pins.choices if choice[0] in chain.system_packages)
-        pins = replace(pins, optional=pins.added_by(chain.system_packages), choices=wanted)
+        wanted = tuple(choice for choice in pins.choices if choice[0] in names)
+        pins = replace(pins, optional=pins.added_by(names), choices=wanted)
         bases.append(Base(address, pins))
     return bases

@@ -53,7 +53,7 @@ async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Diges
     locked = await locked_stack(stack, platform)
     packages = locked.slicer.shipped()
     roots = await engine.dependencies(await engine.target(pex.address, str(pex.address)))
-    code = await shipment_of(pex.address, roots, pex.exclude_data.value)
+    code = await shipment_of(pex.address, roots, stack, pex.exclude_data.value)
     await check_local_sources(pex.address, stack)
     installable = await installable_of(locked, packages)
     contents, available = await contents_of(installable), {pin.name for pin in packages}

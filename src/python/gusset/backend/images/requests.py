@@ -16,7 +16,7 @@ from pants.engine.target import DescriptionField, Target
 
 from gusset.backend import engine
 from gusset.backend.code import key
-from gusset.backend.images.bases import Chain, chain_of, pinned_bases
+from gusset.backend.images.bases import Chain, chain_of, pinned_bases, with_compiler
 from gusset.backend.images.shipped_imports import check_shipped_imports
 from gusset.backend.images.shipping import Shipment, shipment_of
 from gusset.backend.images.shipping_checks import check_local_sources, check_origins
@@ -130,6 +130,11 @@ async def _new_files(below: dict[str, FileEntry], entries: dict[str, FileEntry])
     return await engine.written(new)
 
 
+def _projects_of(shipments: Iterable[Shipment]) -> list[BuiltProject]:
+    """Of the builds of one project, take the one in the uppermost image."""
+    return list({p.project: p for shipment in shipments for p in shipment.projects}.values())
+
+
 async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipment]]:
     stages, inputs, shipments = list[Stage](), [], list[Shipment]()
     below, excluded, extra = dict[str, FileEntry](), list[str](), list[str]()
@@ -140,9 +145,11 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipmen
         own = await shipment_of(
             image.address,
             await _roots(image),
+            await stack_of(image[StackField]),
             excluded,
             elsewhere=extra,
             copies_all=image[fields.RepositoryFilesField].value,
+            below=_projects_of(shipments),
         )
         own.untracked |= await check_origins(image.address, extra, declared=extra)
         shipments.append(own)
@@ -152,11 +159,10 @@ async def _stages(chain: Chain) -> tuple[tuple[Stage, ...], Digest, list[Shipmen
         for digest, name in ((code, CODE), (data, DATA), (files, FILES)):
             if digest != EMPTY_DIGEST:
                 inputs.append(await engine.prefixed(digest, f"{INPUTS}/{number}/{name}"))
-        system = tuple(sorted(set(image[fields.SystemPackagesField].value or ())))
         stages.append(
             Stage(
                 image.address.spec,
-                system,
+                chain.system_packages[number],
                 code.fingerprint,
                 placed,
                 files.fingerprint,
@@ -222,9 +228,9 @@ async def _sources(
 async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImage:
     address, only = wanted.address, wanted.only
     image = await referenced(address.spec, address, "image", fields.AcceleratorImage)
-    chain = await chain_of(image)
     declared = [PLATFORMS[name] for name in image[fields.ImagePlatformsField].value or ()]
     platforms = [only] if only else declared
+    chain = await with_compiler(await chain_of(image), platforms, options)
     stages, inputs, shipments = await _stages(chain)
     bases = await pinned_bases(chain, platforms, options)
     stacks = []
@@ -243,9 +249,9 @@ async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImag
         shipped = own.slicer.shipped()
         # On a vendor's image, a stack may exclude a package because the base has it.
         available = {pin.name for pin in shipped} | set(stack.excludes if on_vendor_python else ())
-        environments, projects = [], list[BuiltProject]()
-        for spec, shipment in zip(stacks, shipments):
-            projects += shipment.projects
+        environments = []
+        for count, spec in enumerate(stacks, start=1):
+            projects = _projects_of(shipments[:count])
             # An image below may lack a platform. Then it has no layers to share.
             locked = await locked_stack(
                 spec if platform.name in spec.platforms else stack, platform

@@ -32,6 +32,7 @@ from gusset.inference.data import FileIndex
 from gusset.inference.paths import ancestors, is_within
 from gusset.model import limits
 from gusset.model.stacks.pins import canonical_name, name_of
+from gusset.model.stacks.stack import Stack
 
 _LEFT_OUT = (
     "Left out of {user}. To have a file, put a files() target for it in `dependencies`. To hear no "
@@ -62,7 +63,9 @@ class Shipment:
         return {path for project in self.projects for _, path in project.namespaces}
 
 
-async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject, ...]:
+async def _with_required(
+    projects: Iterable[BuiltProject], stack: Stack
+) -> tuple[BuiltProject, ...]:
     """Add the repository's other projects that these require, as pip would install them."""
     known, found = await all_projects(), list(projects)
     for project in found:  # It grows meanwhile.
@@ -71,17 +74,20 @@ async def _with_required(projects: Iterable[BuiltProject]) -> tuple[BuiltProject
         )
         names = set(map(name_of, required))
         others = (each for each in known.built if canonical_name(each.spec.name) in names)
-        found += (each for each in await built(others) if each not in found)
+        found += (each for each in await built(others, stack) if each not in found)
     return tuple(found)
 
 
-async def _gather(user: Address, roots: Sequence[Address]) -> tuple[Shipment, dict[str, str]]:
+async def _gather(
+    user: Address, roots: Sequence[Address], stack: Stack
+) -> tuple[Shipment, dict[str, str]]:
     """Follow the roots, taking for a project's code what its wheel has. Returns those files too."""
     allowed = set(await closure_of([user]))
     ours, known = await Get(FirstParty), await all_projects()
     closure = [target for target in await closure_of(roots) if target in allowed]
     named = [t for t in closure if isinstance(t, PythonProject) and t[BuildField].value]
-    whole = await _with_required(await built(known.by_directory[t.spec().directory] for t in named))
+    whole = await built((known.by_directory[t.spec().directory] for t in named), stack)
+    whole = await _with_required(whole, stack)
     members = {name: path for project in whole for name, path in project.contents.code}
     if named:
         starts, taken_out = set(roots) - {target.address for target in named}, set[Address]()
@@ -93,7 +99,7 @@ async def _gather(user: Address, roots: Sequence[Address]) -> tuple[Shipment, di
         members = {n: path for n, path in members.items() if ours.owners.get(path) not in taken_out}
         starts.update(filter(None, map(ours.owners.get, members.values())))
         closure = [target for target in await closure_of(sorted(starts)) if target in allowed]
-    projects = tuple(dict.fromkeys((*whole, *await built_for(closure))))
+    projects = tuple(dict.fromkeys((*whole, *await built_for(closure, stack))))
     return Shipment([*closure, *named], projects, whole), members
 
 
@@ -232,14 +238,23 @@ async def _add_repository_files(user: Address, shipment: Shipment, excluded: Pat
 async def shipment_of(
     user: Address,
     roots: Sequence[Address],
+    stack: Stack,
     exclude_data: Sequence[str],
     *,
     elsewhere: Iterable[str] = (),
     copies_all: bool = False,
+    below: Collection[BuiltProject] = (),
 ) -> Shipment:
-    """`elsewhere` are files that `extra_files` has, and `copies_all` is `repository_files`."""
+    """`elsewhere` are files that `extra_files` has, and `copies_all` is `repository_files`.
+
+    `below` are the projects of the images that this one stands on.
+    """
     tree, excluded = await Get(WorkingTree), Patterns([*exclude_data, *map(literal, elsewhere)])
-    shipment, members = await _gather(user, roots)
+    shipment, members = await _gather(user, roots, stack)
+    known = (await all_projects()).by_directory
+    again = await built((known[each.project.directory] for each in below), stack)
+    compiled_anew = (each for each in again if each not in below)
+    shipment.projects = tuple(dict.fromkeys((*shipment.projects, *compiled_anew)))
     declared, source_roots = await _add_declared(shipment)
     of_wheels = set(members.values())
     beside = await _data_of(shipment.targets, source_roots, of_wheels if copies_all else ())

@@ -24,17 +24,16 @@ from pants.util.logging import LogLevel
 
 from gusset import git
 from gusset.backend import engine, processes
+from gusset.backend.inputs.build_setups import Setup, setups_of
 from gusset.backend.inputs.projects import OwnProject, all_projects, tree_of
 from gusset.backend.stacks.builds import Installable
-from gusset.backend.stacks.locks import LockedStack, read_lock
-from gusset.backend.stacks.sandboxes import sandbox_of
+from gusset.backend.stacks.locks import LockedStack
 from gusset.backend.versions import Get, MultiGet
 from gusset.backend.working_tree import Status, WorkingTree
 from gusset.errors import GussetError
 from gusset.inference.paths import ancestors, is_within, within
-from gusset.inference.projects import DECLARATIONS, is_compiled
+from gusset.inference.projects import DECLARATIONS
 from gusset.model import codec
-from gusset.model.builds import ToolchainRequest
 from gusset.model.codec import Pairs
 from gusset.model.platforms import AMD64, Platform
 from gusset.model.projects import (
@@ -43,13 +42,11 @@ from gusset.model.projects import (
     TAGS,
     WHEEL,
     Project,
-    ProjectTree,
     ProjectWheel,
     ProjectWheelRequest,
     fingerprint,
     shared_module_error,
 )
-from gusset.model.sandboxes import BUILD_PACKAGES, Sandbox
 from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name
 from gusset.model.stacks.project_pins import RULE, chosen_requirements
 from gusset.model.stacks.stack import Stack
@@ -92,6 +89,18 @@ class BuiltProject(Build):
 
 
 @dataclass(frozen=True)
+class _BuildRequest:
+    request: ProjectWheelRequest
+    wheels: Digest
+
+
+@dataclass(frozen=True)
+class _ProjectRequest:
+    own: OwnProject
+    setup: Setup
+
+
+@dataclass(frozen=True)
 class History:
     nearest_tags: str
     is_shallow: bool
@@ -105,31 +114,17 @@ def read_history(project: Project, root: BuildRoot, environ: CompleteEnvironment
     return History(tags, is_shallow == "true")
 
 
-async def build_environment(project: Project) -> Environment:
-    lock, _ = await read_lock(project)
-    name = f"the build of {project.address}"
-    return Environment(name, lock.interpreter(AMD64), lock.packages(AMD64))
-
-
-async def sandbox_to_compile(tree: ProjectTree) -> Sandbox | None:
-    """Only a project with code to compile is worth the download of a compiler."""
-    if not any(map(is_compiled, tree.paths)):
-        return None
-    address = tree.project.address
-    return await sandbox_of(
-        await engine.target(await engine.root_address(address), address), BUILD_PACKAGES
-    )
-
-
 async def _directory(outputs: Digest, name: str) -> Digest:
     return await engine.unprefixed(await engine.subset(outputs, [f"{name}/**"]), name)
 
 
 @rule(desc="Build a project", level=LogLevel.DEBUG)
-async def run_build(request: ProjectWheelRequest) -> Build:
+async def run_build(asked: _BuildRequest) -> Build:
+    request = asked.request
     call = await processes.prepare(
         request,
         f"Build the wheel of {request.tree.project.address}",
+        wheels=asked.wheels,
         output_directories=[WHEEL, GENERATED],
         cache_scope=ProcessCacheScope.SUCCESSFUL,
     )
@@ -169,11 +164,13 @@ def _without(request: ProjectWheelRequest, paths: Collection[str]) -> ProjectWhe
     return replace(request, tree=replace(request.tree, paths=kept), inputs=inputs)
 
 
-async def _leftovers(request: ProjectWheelRequest, untracked: set[str]) -> frozenset[str]:
+async def _leftovers(
+    request: ProjectWheelRequest, wheels: Digest, untracked: set[str]
+) -> frozenset[str]:
     """Find the untracked files that a build of the tracked ones would make itself."""
     failure, created = None, set[str]()
     try:
-        contents = (await Get(Build, ProjectWheelRequest, request)).contents
+        contents = (await Get(Build, _BuildRequest(request, wheels))).contents
         if untracked.isdisjoint((*contents.read, *(path for _, path in contents.code))):
             return frozenset()
     except GussetError as error:
@@ -183,7 +180,7 @@ async def _leftovers(request: ProjectWheelRequest, untracked: set[str]) -> froze
         *request.tree.paths
     } - untracked:
         with suppress(GussetError):  # Then it needs an untracked file.
-            clean = await Get(Build, ProjectWheelRequest, _without(request, untracked))
+            clean = await Get(Build, _BuildRequest(_without(request, untracked), wheels))
             created.update(_ABI.sub("", path) for path in clean.contents.created)
     found = frozenset(p for p in untracked if created & {_ABI.sub("", p), *ancestors(p)})
     if failure and not found:
@@ -203,12 +200,11 @@ def _namespaces(code: Pairs, paths: Iterable[str]) -> Pairs:
 
 
 @rule
-async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoots) -> BuiltProject:
+async def build_project(
+    asked: _ProjectRequest, tree: WorkingTree, roots: AllSourceRoots
+) -> BuiltProject:
+    own, setup = asked.own, asked.setup
     project, files = own.spec, await tree_of(own.spec)
-    toolchain: Pairs = ()
-    sandbox = await sandbox_to_compile(files)
-    if any(map(is_compiled, files.paths)) and not sandbox:
-        toolchain = await processes.run(ToolchainRequest((), ()), "Find compilers")
     near = (
         root
         for root in ("" if each.path == "." else each.path for each in roots)
@@ -217,20 +213,20 @@ async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoot
     request = ProjectWheelRequest(
         files,
         (),
-        await build_environment(project),
+        setup.environment,
         tuple(sorted(near, reverse=True)),
         tree.is_in_git,
-        toolchain,
-        sandbox,
+        setup.toolchain,
+        setup.sandbox,
     )
     links = filter(tree.links.__contains__, files.paths)
     request = await _reading(request, (*own.always_read(files.paths), *links), tree)
     leftovers = frozenset[str]()
     if untracked := {p for p in files.paths if p in tree.untracked or _OF_SETUPTOOLS.search(p)}:
-        leftovers = await _leftovers(request, untracked)
+        leftovers = await _leftovers(request, setup.wheels, untracked)
         request = _without(request, leftovers)
     while True:
-        build = await Get(Build, ProjectWheelRequest, request)
+        build = await Get(Build, _BuildRequest(request, setup.wheels))
         if (wider := await _reading(request, build.contents.read, tree)) == request:
             namespaces = _namespaces(build.contents.code, files.paths)
             return BuiltProject(
@@ -239,14 +235,17 @@ async def build_project(own: OwnProject, tree: WorkingTree, roots: AllSourceRoot
         request = wider
 
 
-async def built(projects: Iterable[OwnProject]) -> tuple[BuiltProject, ...]:
-    return await MultiGet(Get(BuiltProject, OwnProject, each) for each in projects)
+async def built(projects: Iterable[OwnProject], stack: Stack | None) -> tuple[BuiltProject, ...]:
+    """With no stack, each is built for its `build_stack`."""
+    wanted = list(projects)
+    setups = await setups_of((each.spec for each in wanted), stack)
+    return await MultiGet(Get(BuiltProject, _ProjectRequest(*each)) for each in zip(wanted, setups))
 
 
-async def built_for(closure: Collection[Target]) -> tuple[BuiltProject, ...]:
+async def built_for(closure: Collection[Target], stack: Stack) -> tuple[BuiltProject, ...]:
     """Build the projects whose metadata goes with some targets."""
     projects = await all_projects()
-    found = list(await built(projects.installed_with(closure)))
+    found = list(await built(projects.installed_with(closure), stack))
     linking = [each for each in projects.built if each.linked]
     files = (
         t[PythonSourceField].file_path
@@ -262,7 +261,7 @@ async def built_for(closure: Collection[Target]) -> tuple[BuiltProject, ...]:
         each for each in linking if words.issuperset(canonical_name(each.spec.name).split("-"))
     ]
     for candidates in (likely, linking):
-        for project in await built(candidates if left else ()):
+        for project in await built(candidates if left else (), stack):
             if own := left.intersection(
                 path for _, path in (*project.contents.code, *project.namespaces)
             ):
@@ -275,7 +274,7 @@ async def built_on(stack: Stack) -> tuple[BuiltProject, ...]:
     """Build a stack's projects or, if it names none, all of the repository's."""
     listed = {each.directory for each in stack.choice.projects}
     return await built(
-        p for p in (await all_projects()).built if not listed or p.spec.directory in listed
+        (p for p in (await all_projects()).built if not listed or p.spec.directory in listed), stack
     )
 
 

@@ -29,6 +29,7 @@ from gusset.model.mentions import Declaration, DeclarationRequest
 from gusset.model.projects import Project, ProjectTree
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Lockable
+from gusset.model.toolchains import RUST_TOOLCHAIN_FILES
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class OwnProject:
 
     def always_read(self, paths: Sequence[str]) -> list[str]:
         """Choose its declaration and its `metadata_files`."""
-        declared = {posixpath.join(self.spec.directory, name) for name in projects.DECLARATIONS}
+        names = (*projects.DECLARATIONS, *RUST_TOOLCHAIN_FILES)
+        declared = {posixpath.join(self.spec.directory, name) for name in names}
         listed = FilespecMatcher(self.metadata_globs, []).matches(paths)
         return [*declared.intersection(paths), *listed]
 

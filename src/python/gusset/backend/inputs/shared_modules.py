@@ -16,6 +16,7 @@ from gusset.model.stacks.stack import Stack
 @dataclass(frozen=True)
 class _Projects:
     directories: frozenset[str]
+    stack: Stack
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ async def compare_modules(request: _Projects) -> _NoSharedModule:
     for project in listed:
         by_tree[await tree_of(project.spec)] = project
     for pair in overlapping(by_tree):
-        one, other = await built(by_tree[tree] for tree in pair)
+        one, other = await built((by_tree[tree] for tree in pair), request.stack)
         if error := shared_module_error(one.project, one.members, other.project, other.members):
             raise error
     return _NoSharedModule()
@@ -40,4 +41,4 @@ async def refuse_shared_modules(stack: Stack) -> None:
     """A test gets only the projects that it imports, so it would not meet the clash by itself."""
     directories = frozenset(each.directory for each in stack.choice.projects)
     if len(directories) > 1:
-        await Get(_NoSharedModule, _Projects(directories))
+        await Get(_NoSharedModule, _Projects(directories, stack))

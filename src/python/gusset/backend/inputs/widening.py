@@ -28,6 +28,7 @@ from gusset.inference.paths import ancestors, within
 from gusset.inference.repository_files import is_named_like_a_credential
 from gusset.model import limits
 from gusset.model.execution.findings import Lookups
+from gusset.model.stacks.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,7 @@ async def watch(name: str, reach: Reach) -> None:
 
 async def files_for(
     tests: Sequence[Address],
+    stack: Stack,
     given: Given,
     settings: Digest,
     excluded: tuple[str, ...],
@@ -181,7 +183,7 @@ async def files_for(
     if wider.modules:
         closure = tuple(dict.fromkeys((*closure, *await closure_of(wider.modules))))
         code = await own_code.for_tests(closure, excluded)
-    projects = await built_for(closure)
+    projects = await built_for(closure, stack)
     on_the_path = own_code.source_roots((), projects)
     empty = await engine.written(Directory(root) for root in on_the_path if root != ".")
     digest = await engine.merged(code.digest, settings, wider.digest, empty)

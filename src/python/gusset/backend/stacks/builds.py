@@ -18,6 +18,7 @@ from gusset.backend.stacks.sandboxes import sandbox_with
 from gusset.backend.targets.sources import GitSourceTarget, ProjectSourcesField
 from gusset.backend.versions import Get, MultiGet
 from gusset.errors import GussetError, choices
+from gusset.model import toolchains
 from gusset.model.builds import (
     COMPILERS,
     LOCAL_SOURCES,
@@ -27,7 +28,6 @@ from gusset.model.builds import (
     ToolchainRequest,
     requirements_file,
 )
-from gusset.model.codec import Pairs
 from gusset.model.platforms import AMD64, Platform
 from gusset.model.sandboxes import BUILD_PACKAGES
 from gusset.model.stacks.lockfile import Lock
@@ -44,6 +44,7 @@ from gusset.model.stacks.sources import (
     patch_text,
 )
 from gusset.model.stacks.stack import GitSource, LocalSource, Stack
+from gusset.model.toolchains import Tool, Toolchain
 from gusset.stacks.preloads import preload_wheel
 
 _NOT_AS_LOCKED = "Not as locked, because of --gusset-source:"
@@ -134,6 +135,13 @@ async def git_tree(lock: Lock, source: GitSource, options: GussetOptions) -> Sou
     return tree
 
 
+def toolchain_for(stack: Optional[Stack], locked: tuple[Tool, ...]) -> Toolchain:
+    tools = (*toolchains.own_tools(), *locked)
+    if not stack or all(tool.name != toolchains.CUDA for tool in locked):
+        return Toolchain(tools)
+    return Toolchain(tools, stack.cuda_architectures, "cuda" in stack.accelerator)
+
+
 @rule
 async def make_installable(request: InstallableRequest, options: GussetOptions) -> Installable:
     """Build whatever in a slice has no wheel, and pin the wheels that result."""
@@ -182,6 +190,17 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         trees[project.name] = SourceTree(
             project.name, InputDirectory(f"{LOCAL_SOURCES}/{project.directory}")
         )
+    sandbox, toolchain = None, Toolchain()
+    if not settings.unsandboxed:
+        packages = (*BUILD_PACKAGES, *settings.system_packages)
+        sandbox = await sandbox_with(packages, network=settings.network)
+        toolchain = toolchain_for(
+            stack, toolchains.tools_in(lock, toolchains.file_for(package.name))
+        )
+    if not sandbox:
+        compilers = tuple(item for item in settings.env if item[0] in COMPILERS)
+        found = await processes.run(ToolchainRequest(compilers, settings.tools), "Find compilers")
+        toolchain = replace(toolchain, of_machine=found)
     recipe = Recipe(
         trees[package.source]
         if package.source
@@ -192,18 +211,10 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
         settings.config_settings,
         settings.command,
         tuple(trees[source.name] for source in settings.sources),
+        toolchain,
     )
-    sandbox = None
-    if not settings.unsandboxed:
-        packages = (*BUILD_PACKAGES, *settings.system_packages)
-        sandbox = await sandbox_with(packages, network=settings.network)
-    toolchain: Pairs = ()
-    if not sandbox:
-        compilers = tuple(item for item in settings.env if item[0] in COMPILERS)
-        asked = ToolchainRequest(compilers, settings.tools)
-        toolchain = await processes.run(asked, "Find compilers")
     call = await processes.prepare(
-        BuildRequest(package, recipe, toolchain, sandbox),
+        BuildRequest(package, recipe, sandbox),
         f"Build {package} from source",
         inputs=await local_sources(local),
         wheels=needs.wheels,

@@ -124,6 +124,7 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
         omit_files=tuple(
             sorted((canonical_name(name), pattern) for name, globs in omitted for pattern in globs)
         ),
+        cuda_architectures=tuple(sorted(set(listed(fields.CudaArchitecturesField)))),
         pins_from=_beside(address, pins_from) if pins_from else "",
         choice=choice,
     )

@@ -51,8 +51,9 @@ class BuildsField(Field):
         project's backend. `sources`: other `git_source` targets for it to read. `tools`: programs
         whose `--version` belongs in the cache key, besides the C, C++ and CUDA compilers.
 
-        `system_packages`, `network`, `sandbox`: as for a test, when `[gusset].sandbox` is on. The
-        sandbox of a build always has g++, git and make.
+        `system_packages`, `network`, `sandbox`: as for a test, when `[gusset].sandbox` is on. A
+        build always has g++, git and make, and pinned nvcc, Rust, cmake and ninja if its source
+        needs them. With `"sandbox": False` it has the machine's programs instead.
 
         `version`, `dependencies`: the metadata, for a source that cannot tell it.
 

@@ -16,8 +16,8 @@ class BuildPythonField(PythonField):
     default = Project.python
     value: str
     help = (
-        "The version of CPython that runs the build backend. With compiled code, it must be that "
-        "of the stacks that use the project."
+        "The version of CPython that runs the build backend. Compiled code is built by each "
+        "stack's instead, unless a build requirement is itself compiled for this one."
     )
 
 
@@ -25,7 +25,18 @@ class BuildRequiresField(ListField):
     alias = "build_requires"
     default = ()
     value: tuple[str, ...]
-    help = "What the build imports besides its `[build-system].requires`, as pip takes it."
+    help = (
+        "What the build imports besides its `[build-system].requires`, as pip takes it. With "
+        "torch, jax, jaxlib or tensorflow in either, it is built against each stack's."
+    )
+
+
+class BuildStackField(StringField):
+    alias = "build_stack"
+    help = (
+        "The stack against which `./pants package` builds the project's own wheel. By default, the "
+        "first that lists the project, and one for CUDA before any other."
+    )
 
 
 class PackagesField(ListField):
@@ -73,7 +84,7 @@ class PythonProject(Target):
     alias = "python_project"
     core_fields = (
         *COMMON_TARGET_FIELDS,
-        *(DirectoryField, BuildField, BuildPythonField, BuildRequiresField),
+        *(DirectoryField, BuildField, BuildPythonField, BuildRequiresField, BuildStackField),
         *(PackagesField, MetadataFilesField, Dependencies),
         *SANDBOX_FIELDS,
     )

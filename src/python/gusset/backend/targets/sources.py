@@ -74,6 +74,6 @@ class LocalSourceTarget(Target):
     core_fields = (*COMMON_TARGET_FIELDS, ProjectSourcesField)
     help = (
         "The Python project in this BUILD file's directory, to be built into a wheel by a stack "
-        "that lists it in `local_sources`. Name it after its package. Code that needs no building "
-        "is better as `python_sources`."
+        "that lists it in `local_sources`. Name it after its package. A `python_project` does the "
+        "same with no listing, and builds nothing after an edit to Python code."
     )

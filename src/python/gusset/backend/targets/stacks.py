@@ -25,6 +25,7 @@ from gusset.backend.targets.fields import (
 )
 from gusset.errors import choices
 from gusset.model.stacks.lock_rules import COMMON_RULES
+from gusset.model.toolchains import ARCHITECTURE
 from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
 
 RULES = sorted(set(COMMON_RULES).union(*(vendor.lock_rules() for vendor in DEVICE_VENDORS)))
@@ -208,6 +209,24 @@ class LocalSourcesField(ListField):
     help = "`local_source` targets to build, each in the place of the index's package of its name."
 
 
+class CudaArchitecturesField(Checked, ListField):
+    alias = "cuda_architectures"
+    help = help_text(
+        """
+        The GPUs that CUDA sources are compiled for, as in `["8.0", "9.0a", "10.0+PTX"]`. Each one
+        adds to the time of a build.
+
+        By default, those of 7.5, 8.0, 9.0, 10.0 and 12.0 that the stack's CUDA knows, with PTX for
+        later ones. If you name some, a package with a list of its own is cut down to them.
+        """
+    )
+
+    @classmethod
+    def problems(cls, value: tuple[str, ...]) -> Iterator[str]:
+        for name in (name for name in value if not ARCHITECTURE.fullmatch(name)):
+            yield f'has {name!r}. Write compute capabilities, such as "8.0", "9.0a" or "12.0+PTX".'
+
+
 class OmitFilesField(DictStringToStringSequenceField):
     alias = "omit_files"
     help = (
@@ -230,7 +249,8 @@ class AcceleratorStack(Target):
         ),
         *(PinsFromField, ExcludeNewerField),
         *(OverridesField, ExcludesField, SubstitutesField, PackageIndexesField, WaiveField),
-        *(GitSourcesField, LocalSourcesField, BuildsField, OmitFilesField, LockSourcesField),
+        *(GitSourcesField, LocalSourcesField, BuildsField, CudaArchitecturesField),
+        *(OmitFilesField, LockSourcesField),
     )
     help = help_text(
         """

@@ -54,6 +54,7 @@ from gusset.model.platforms import host_platform
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import FOR_TESTS, canonical_name
 from gusset.model.stacks.sources import Archive, SourceTree
+from gusset.model.stacks.stack import Stack
 from gusset.model.tests.run import (
     COVERAGE_DATA,
     EXTRA_OUTPUT,
@@ -132,7 +133,7 @@ async def _upstream(test: Target, locked: LockedStack, options: TestOptions) -> 
 
 
 async def _own_files(
-    tests: list[Target], inputs: tuple[str, ...], scope: Scope, options: TestOptions
+    tests: list[Target], stack: Stack, inputs: tuple[str, ...], scope: Scope, options: TestOptions
 ) -> TestFiles:
     files, settings = files_of(tests), []
     for directory in sorted(set(map(os.path.dirname, files))):
@@ -141,6 +142,7 @@ async def _own_files(
         settings.append((await coverage_config(options.coverage))[1])
     return await files_for(
         [test.address for test in tests],
+        stack,
         Given(files, (), tuple(sorted({*inputs, *scope.inputs}))),
         await engine.merged(*settings),
         tests[0][ExcludeDataField].value,
@@ -190,9 +192,11 @@ async def _plan_pytest(
     scope: Scope,
     options: TestOptions,
 ) -> Plan | NoPlan:
-    first, needs = tests[0], await needs_of(tests)
+    first, needs = tests[0], await needs_of(tests, locked)
     pinned = await places.place_of(first, placement.cluster, needs.system_packages, options)
-    files = None if upstream else await _own_files(tests, needs.inputs, scope, options)
+    files = (
+        None if upstream else await _own_files(tests, locked.stack, needs.inputs, scope, options)
+    )
     closure = files.closure if files else await closure_of([first.address])
     code = files.code if files else OwnCode()
 

@@ -192,7 +192,7 @@ async def _effects(
     if project.always_read(sorted(paths)) or any(settings):
         return True, True
     try:
-        (build,) = await built([project])
+        (build,) = await built([project], None)
     except GussetError:  # Its tests will say why.
         return True, True
     read, copied = set(build.contents.read), {path for _, path in build.contents.code}

@@ -95,7 +95,9 @@ async def prepare_program(
     locked = await locked_stack(await stack_at(request.stack), host_platform())
     namesakes = await namesakes_of(request.stack, with_test_runner=True)
     closure = await closure_of([*request.code, *namesakes])
-    projects = await built_for(closure) if request.code else await built_on(locked.stack)
+    projects = (
+        await built_for(closure, locked.stack) if request.code else await built_on(locked.stack)
+    )
     installable = await environment_for(locked, projects)
     generated = await for_the_working_tree(projects)
     virtualenv = await processes.run(

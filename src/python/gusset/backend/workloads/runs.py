@@ -114,10 +114,10 @@ async def _completed(
             installable = await installable_of(locked, (p for p in packages if not p.needs_build))
             code = await own_code.for_tests(closure := await closure_of([row.address]))
         else:
-            needs = await needs_of([row])
+            needs = await needs_of([row], locked)
             given = Given((), (), tuple(sorted({*needs.inputs, *scope.inputs})))
             files = await files_for(
-                [row.address], given, EMPTY_DIGEST, (), everything=scope.whole_repository
+                [row.address], stack, given, EMPTY_DIGEST, (), everything=scope.whole_repository
             )
             code, closure, reach = files.code, files.closure, files.reach
             installable = await installable_of(locked, packages)

@@ -26,6 +26,7 @@ def inherit(parent: Stack, child: Stack) -> Stack:
         python=parent.python,
         platforms=child.platforms or parent.platforms,
         glibc=child.glibc or parent.glibc,
+        cuda_architectures=child.cuda_architectures or parent.cuda_architectures,
         exclude_newer=child.exclude_newer or parent.exclude_newer,
         requirements=_union(parent.requirements, child.requirements),
         test_runner=_union(parent.test_runner, child.test_runner),

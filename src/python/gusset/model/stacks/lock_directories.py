@@ -8,9 +8,11 @@ from gusset.files import STAGED, Files, walk, write_atomically
 
 _NAME = re.compile(
     r"linux-(amd|arm)64\.txt|(bubblewrap|conda|debian|image|python)-linux-(amd|arm)64\.json"
-    r"|(files|projects|sources)\.json|builds/[a-z0-9-]+\.txt|patches/[^/]+/\d\d+-[A-Za-z0-9.-]*\.patch"
+    r"|(files|projects|sources|toolchain)\.json|builds/[a-z0-9-]+\.(txt|json)"
+    r"|patches/[^/]+/\d\d+-[A-Za-z0-9.-]*\.patch"
     rf"|(.*/)?{STAGED}"
 )
+_HEADER = re.compile(rb'\n(# inputs|  "inputs"): ')
 
 
 def is_lock_name(name: str) -> bool:
@@ -24,7 +26,7 @@ def lock_files(files: Files) -> dict[str, bytes]:
         name: content
         for name, content in files.items()
         if is_lock_name(name)
-        and (not re.fullmatch(r"builds/.*\.txt", name) or b"\n# inputs: " in content)
+        and (not re.fullmatch(r"builds/.*\.(txt|json)", name) or _HEADER.search(content))
     }
 
 

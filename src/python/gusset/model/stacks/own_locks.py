@@ -20,6 +20,7 @@ LOCKS = {
     "fsspec": Lockable("3rdparty/artifacts", "fsspec"),
     "huggingface": Lockable("3rdparty/huggingface", "huggingface-hub"),
     "sandbox": Lockable("3rdparty", "gusset-sandbox"),
+    "build-tools": Lockable("3rdparty", "gusset-build-tools"),
 }
 PROGRAM_FILE = "conda-linux-amd64.json"  # In the lock of a program from conda-forge.
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
@@ -40,18 +41,20 @@ LIBRARIES = {
 }
 
 
-def home() -> Path:
+def home(told: str = "") -> Path:
     """Return the directory that holds the locks' `3rdparty`: the installed package, or a checkout.
 
     A process in a sandbox has a copy of the code alone, and is told in `Machine.gusset_home`.
     """
+    if told:
+        return Path(told)
     return PACKAGE if (PACKAGE / "3rdparty/locks").is_dir() else PACKAGE.parents[2]
 
 
 def environment(name: str, roots: Iterable[str], gusset_home: str = "") -> Environment:
     """Return the packages of one lock that `roots` need."""
     owner, platform = LOCKS[name], host_platform()
-    lock = Lock.read(owner, Path(gusset_home or home()))
+    lock = Lock.read(owner, home(gusset_home))
     try:
         packages = Slicer(lock.packages(platform)).of(roots)
         return Environment(owner.address, lock.interpreter(platform), packages)

@@ -207,6 +207,7 @@ class Stack(Lockable):
     local_sources: tuple[LocalSource, ...] = ()
     builds: tuple[BuildSettings, ...] = ()
     omit_files: Pairs = ()  # (package, glob)
+    cuda_architectures: tuple[str, ...] = ()  # No lock depends on these.
     pins_from: str = ""
     parent: Optional[Stack] = None  # The stack that it extends.
     choice: Choice = Choice()

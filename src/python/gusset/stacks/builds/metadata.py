@@ -6,26 +6,30 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from gusset.errors import GussetError
-from gusset.model.builds import Recipe
+from gusset.model.builds import PACKAGING_TOOLS, Recipe
 from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_name, name_of, url_of
 from gusset.model.stacks.slices import COMPANIONS, Slicer
 from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.model.stacks.stack import BuildSettings
-from gusset.stacks.builds.wheel import BuildError, build_directory, build_system
+from gusset.model.toolchains import CUDA, RUST, Tool, Toolchain, cuda_series, own_tools
+from gusset.stacks.builds.directory import BuildError, build_system
+from gusset.stacks.builds.needs import needs_cuda, rust_series
+from gusset.stacks.builds.tool_locks import ToolLocker
+from gusset.stacks.builds.tools import files_in
+from gusset.stacks.builds.wheel import build_directory
 from gusset.stacks.reading.requirements import normalise, refuse_urls
 from gusset.stacks.resolving import substitutes
 from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
 from gusset.stacks.resolving.uv_output import UvError
 from gusset.stacks.sources.trees import check_out
 
-# No compiled code depends on these, so a build may use other versions of them than the stack has.
-_PACKAGING_TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
-
 
 @dataclass(frozen=True)
 class _Requirements:
     metadata: Metadata
     build_requirements: tuple[str, ...]
+    needs_cuda: bool
+    rust: str | None
 
 
 @dataclass
@@ -34,6 +38,7 @@ class MetadataReader:
     trees: Mapping[str, SourceTree]  # Every git and local source, by its target's name.
     old_environments: Mapping[str, Mapping[str, str]]  # The build pins to keep, by package.
     upgrade: tuple[str, ...]
+    tools: ToolLocker
     _done: dict[SourceTree, _Requirements] = field(default_factory=dict)
 
     def of_target(self, name: str, pins: Mapping[str, Package]) -> Metadata:
@@ -52,6 +57,14 @@ class MetadataReader:
         elif not settings.is_isolated:
             needs = [pin.name for pin in Slicer(pins.values()).shipped()]
         return self._environment(package.name, requirements, settings, pins, needs)
+
+    def build_tools(self, package: Package, pins: Mapping[str, Package]) -> tuple[Tool, ...]:
+        found = self._read(self._tree(package), pins)
+        return self._tools(found.needs_cuda, found.rust, pins.values())
+
+    def _tools(self, has_cuda: bool, rust: str | None, pins: Iterable[Package]) -> tuple[Tool, ...]:
+        series = cuda_series(pins, self.uv.stack.accelerator) if has_cuda else ""
+        return self.tools.pin({CUDA: series or None, RUST: rust})
 
     def _tree(self, package: Package) -> SourceTree:
         if package.source:
@@ -76,9 +89,11 @@ class MetadataReader:
             requirements: tuple[str, ...] = ()
             if not (settings.command and settings.version):
                 requirements = tuple(build_system(project)["requires"])
+            has_cuda = needs_cuda(project, (str(f.relative_to(project)) for f in files_in(project)))
+            rust = rust_series(project, (*requirements, *settings.requires))
         if settings.version:
             metadata = Metadata(canonical_name(tree.name), settings.version, settings.dependencies)
-            return _Requirements(metadata, requirements)
+            return _Requirements(metadata, requirements, has_cuda, rust)
         if not is_project:
             raise GussetError(
                 f"{self.uv.stack.address}: the source {tree.name} has no pyproject.toml or "
@@ -91,7 +106,13 @@ class MetadataReader:
             wheels = tuple(package for package in packages if not package.needs_build)
             environment = Environment(f"the build of {tree.name}", self.uv.interpreter, wheels)
             others = tuple(self.trees[source.name] for source in settings.sources)
-            recipe = Recipe(tree, environment, settings.env, other_trees=others)
+            tools = self._tools(has_cuda, rust, (*packages, *pins.values()))
+            toolchain = Toolchain(
+                () if settings.unsandboxed else (*own_tools(context.machine.gusset_home), *tools)
+            )
+            recipe = Recipe(
+                tree, environment, settings.env, other_trees=others, toolchain=toolchain
+            )
             try:
                 with build_directory(context, recipe) as build:
                     hooks, config = build.hooks(), build.expand_values(settings.config_settings)
@@ -104,7 +125,7 @@ class MetadataReader:
             except BuildError as error:
                 further = [_undeclared_import(error, pins, requirements)]
             requirements += tuple(further)
-        return _Requirements(self._parse(tree.name, text), requirements)
+        return _Requirements(self._parse(tree.name, text), requirements, has_cuda, rust)
 
     def _parse(self, source: str, content: str) -> Metadata:
         """Parse the METADATA file that a source's build backend wrote."""
@@ -136,13 +157,13 @@ class MetadataReader:
         wanted = [_without_accelerator_extras(text, pins) for text in texts]
         built = {pin.name for pin in pins.values() if pin.needs_build}
         built |= {*map(canonical_name, stack.source_names), *(b.package for b in stack.builds)}
-        explicit = {*(settings.against or ()), *map(name_of, wanted)} - _PACKAGING_TOOLS
+        explicit = {*(settings.against or ()), *map(name_of, wanted)} - PACKAGING_TOOLS
         from_stack = {
             pin.name: pin
             for pin in Slicer(pins.values()).of([*explicit, *needs])
             if pin.name != canonical_name(name) and (pin.name not in built or pin.name in explicit)
         }
-        held = [pin for pin in pins.values() if pin.name not in {*built, *_PACKAGING_TOOLS}]
+        held = [pin for pin in pins.values() if pin.name not in {*built, *PACKAGING_TOOLS}]
         given = ResolverInput(
             tuple(wanted),
             constraints=tuple(f"{pin.name}=={pin.version}" for pin in held),
@@ -150,7 +171,7 @@ class MetadataReader:
             excludes=tuple(sorted({*stack.excludes, *built})),
             preferred={
                 **self.old_environments.get(canonical_name(name), {}),
-                **{pin.name: pin.version for pin in pins.values() if pin.name in _PACKAGING_TOOLS},
+                **{pin.name: pin.version for pin in pins.values() if pin.name in PACKAGING_TOOLS},
             },
             upgrade=self.upgrade,
             wheels_only=True,

@@ -13,8 +13,10 @@ from gusset import git
 from gusset.files import directories_of
 from gusset.model.projects import ProjectTree
 from gusset.model.stacks.pins import Environment
+from gusset.model.toolchains import Toolchain
 from gusset.sandboxes.bubblewrap import Bubblewrap, Mount
-from gusset.stacks.builds.wheel import BuildDirectory, empty_build_directory
+from gusset.stacks.builds import tools
+from gusset.stacks.builds.directory import BuildDirectory, empty_build_directory
 from gusset.stacks.sources.git import Git
 from gusset.store.context import Context
 
@@ -40,6 +42,7 @@ def working_copy(
     root: Path,
     tree: ProjectTree,
     environment: Environment,
+    toolchain: Toolchain,
     bubblewrap: Bubblewrap | None = None,
     *,
     at_nearest_tag: bool = False,
@@ -50,14 +53,9 @@ def working_copy(
     build makes of them.
     """
     project = tree.project
-    fix = f"Mend the project in {project.directory or 'the top directory'}, or its build settings."
-    if bubblewrap:
-        fix += (
-            "\nIt ran in a sandbox. If it needs more, give the `python_project` `system_packages`, "
-            "network=True or sandbox=False."
-        )
+    settings = f"the `python_project` {project.address}"
     environ = context.machine.client_environ()
-    with empty_build_directory(context, project.name, environment, fix, bubblewrap) as build:
+    with empty_build_directory(context, project.name, environment, settings, bubblewrap) as build:
         top = copy = build.project
         paths, sandbox = list(tree.paths), build.sandbox
         listing = git.Listing(set(), set(), set())
@@ -89,6 +87,8 @@ def working_copy(
         build = replace(
             build, variables=variables, sandbox=sandbox, project=copy / project.directory
         )
+        if toolchain.tools:
+            build = tools.equip(context, build, toolchain, [copy / path for path in paths])
         yield Checkout(build, top, copy, paths)
 
 

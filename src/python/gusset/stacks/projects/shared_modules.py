@@ -10,6 +10,7 @@ from gusset.model.projects import ProjectTree, overlapping, shared_module_error
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment
 from gusset.model.stacks.stack import Stack
+from gusset.model.toolchains import Toolchain, own_tools, tools_in
 from gusset.stacks.projects.checkouts import working_copy
 from gusset.store.context import Context
 
@@ -27,7 +28,9 @@ def refuse_shared_modules(
         environment = Environment(
             tree.project.address, lock.interpreter(AMD64), lock.packages(AMD64)
         )
-        with working_copy(context, Path(context.machine.build_root), tree, environment) as copy:
+        toolchain = Toolchain((*own_tools(context.machine.gusset_home), *tools_in(lock)))
+        root = Path(context.machine.build_root)
+        with working_copy(context, root, tree, environment, toolchain) as copy:
             name = copy.build.hooks().build_wheel(str(copy.build.output))
             with zipfile.ZipFile(copy.build.output / name) as wheel:
                 return wheel.namelist()

@@ -8,6 +8,7 @@ import shutil
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from importlib import metadata
@@ -25,7 +26,9 @@ from gusset.model.projects import (
     ProjectWheelRequest,
     fingerprint,
 )
+from gusset.model.toolchains import is_compiled
 from gusset.sandboxes.bubblewrap import Bubblewrap
+from gusset.stacks.builds.progress import reporting
 from gusset.stacks.projects import build_hook, tracing
 from gusset.stacks.projects.checkouts import Checkout, working_copy
 from gusset.stacks.projects.distributions import check_lock
@@ -52,13 +55,17 @@ def build_wheel(
 
     root, environment = Path(context.machine.build_root), request.environment
     tree = replace(request.tree, paths=tuple(sorted({*request.tree.paths, *inputs})))
-    with working_copy(context, root, tree, environment, bubblewrap, at_nearest_tag=True) as copy:
-        check_lock(copy.build, tree.project, environment)
+    with working_copy(
+        context, root, tree, environment, request.toolchain, bubblewrap, at_nearest_tag=True
+    ) as copy:
+        check_lock(copy.build, tree.project, environment, request.toolchain)
         files = (path for path in copy.paths if not (copy.root / path).is_symlink())
         given = {path: fingerprint(copy.root / path) for path in files}
         if changed := [path for path in inputs if given.get(path, inputs[path]) != inputs[path]]:
             raise GussetError(f"{changed[0]} changed while Gusset was reading it. Try again.")
-        result = _build(copy, request, given)
+        shown = reporting(context.progress, copy.build, tree.project.address)
+        with shown if any(map(is_compiled, tree.paths)) else nullcontext():
+            result = _build(copy, request, given)
 
     # The next request will name all that this build read, and need not build again.
     if not dict(request.inputs).keys() >= set(result.read):
@@ -84,7 +91,7 @@ def _traced_build(copy: Checkout) -> _Trace:
     log.touch()
     variables = {**build.variables, build_hook.VARIABLE: str(log)}
     if not build.sandbox:  # There, all builds have the same paths anyway.
-        variables["CPPFLAGS"] = shlex.quote(f"-fdebug-prefix-map={build.output.parent}=/build")
+        variables["CPPFLAGS"] = shlex.quote(f"-fdebug-prefix-map={build.scratch}=/build")
     watched = [(directory, copy.root / directory) for directory in copy.directories]
     if (copy.top / ".git").exists():
         watched += [(name, copy.top / name) for name in (".git", TAGS)]
@@ -154,15 +161,28 @@ def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str
     remaining = (directory for directory in copy.directories if (copy.root / directory).is_dir())
     present = {posixpath.join(d, name) for d in remaining for name in os.listdir(copy.root / d)}
     scripts = (point for point in points if point.group in SCRIPT_GROUPS and not point.extras)
+    read = set(_read(trace, copy, request.tree.project.directory, sources))
     return ProjectWheel(
         trace.filename,
         tuple(sorted((copies | generated).items())),
         tuple(installed),
         tuple(requires),
         tuple(script.module for script in scripts),
-        tuple(sorted(set(_read(trace, copy, request.tree.project.directory, sources)))),
+        tuple(sorted(read - _only_described(read - {*sources.values()}, trace, copy, made))),
         tuple(sorted({*present, *generated.values()} - {*copy.paths, *copy.directories, ".git"})),
     )
+
+
+def _only_described(
+    read: set[str], trace: _Trace, copy: Checkout, made: Mapping[str, bytes]
+) -> set[str]:
+    """Find a README that a native backend, such as maturin, only put in the description."""
+    found = set()
+    for path in (p for p in read if Path(p).stem.lower() == "readme" and not trace.by_python[p]):
+        text = (copy.root / path).read_bytes().strip() if (copy.root / path).is_file() else b""
+        if [posixpath.basename(name) for name in made if text in made[name]] == ["METADATA"]:
+            found.add(path)
+    return found
 
 
 def _places(copies: Mapping[str, str], made: Mapping[str, bytes]) -> dict[str, str]:

@@ -98,7 +98,13 @@ def ensure_program(context: Context, title: str, pins: Sequence[CondaPackage]) -
 
 
 def link_conda(
-    context: Context, title: str, packages: Sequence[CondaPackage], target: Path, prefix: str
+    context: Context,
+    title: str,
+    packages: Sequence[CondaPackage],
+    target: Path,
+    prefix: str,
+    *,
+    keeps_archives: bool = False,
 ) -> tuple[str, ...]:
     """Write conda packages to `target`, and return the files that name `prefix`."""
     blobs = parallel.each(context.conda_package, packages)
@@ -119,12 +125,13 @@ def link_conda(
     records = (json.loads(path.read_bytes()) for path in target.glob("conda-meta/*.json"))
     files = (file for record in records for file in record["paths_data"]["paths"])
     relocated = tuple(file["_path"] for file in files if file.get("prefix_placeholder"))
-    _delete_unused(target)
+    _delete_unused(target, keeps_archives=keeps_archives)
     return relocated
 
 
-def _delete_unused(root: Path) -> None:
+def _delete_unused(root: Path, *, keeps_archives: bool) -> None:
     for directory, subdirectories, names in os.walk(root):
         for name in (*subdirectories, *names):
-            if _UNUSED.fullmatch(f"{directory}/{name}".removeprefix(f"{root}/")):
+            is_unused = _UNUSED.fullmatch(f"{directory}/{name}".removeprefix(f"{root}/"))
+            if is_unused and not (keeps_archives and name.endswith(".a")):
                 remove(Path(directory, name))

@@ -1,6 +1,6 @@
 import pytest
 
-from gusset.stacks.builds.toolchain import describe
+from gusset.stacks.builds.machine_compilers import describe
 
 
 @pytest.mark.parametrize("command", ["mycc", "mycc -O2", "wrapper mycc"])
