@@ -13,7 +13,7 @@ files(name="kubernetes-files", sources=["kubernetes-*"])
 accelerator_stack(
     name="build-backends",
     accelerator="cpu",
-    requirements=["flit-core", "hatch-vcs", "hatchling", "poetry-core", "setuptools-scm"],
+    requirements=["flit-core", "hatch-vcs", "hatchling", "maturin", "poetry-core", "setuptools-scm"],
 )
 
 files(name="build-backends-lock", sources=["locks/build-backends/*"])

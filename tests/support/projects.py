@@ -105,6 +105,7 @@ EXTENSION = """
 _BACKENDS = {
     "setuptools": "setuptools.build_meta",
     "hatchling": "hatchling.build",
+    "maturin": "maturin",
     "flit-core": "flit_core.buildapi",
     "poetry-core": "poetry.core.masonry.api",
 }

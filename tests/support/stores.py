@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gusset import bootstrap
 from gusset.debian import mirror
+from gusset.model import sandboxes
 from gusset.model.bases import DebianPins, debian_pins_file
 from gusset.model.machine import network_variables
 from gusset.model.platforms import AMD64
@@ -68,6 +69,12 @@ def lend_debian(store, lockable):
     """Lend the packages that every image on a base, or every sandbox, has."""
     pins = Lock.read(lockable, Path()).json(debian_pins_file(AMD64), DebianPins)
     lend(store, parallel.each(partial(mirror.download, outer_context()), pins.packages))
+
+
+def lend_sandbox(store):
+    """Lend those packages of Gusset's own sandbox that the machine has, such as its compilers."""
+    pins = Lock.read(sandboxes.lockable(), Path()).json(debian_pins_file(AMD64), DebianPins)
+    lend(store, filter(Path.exists, (OUTER.blob(p.sha256) for p in pins.packages + pins.optional)))
 
 
 def seeded_store(directory):

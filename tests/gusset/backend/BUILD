@@ -46,6 +46,7 @@ accelerator_tests(
         ): {"batch_compatibility_tag": "habits"},
         # These have repositories of their own.
         ("test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
+        "test_native_builds.py": {"batch_compatibility_tag": "native", "tags": slow()},
         # These build images or sandboxes on a real Debian base.
         (
             "test_against_pip.py",

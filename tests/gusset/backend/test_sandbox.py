@@ -15,7 +15,7 @@ from gusset.model.bases import DebianPins
 from gusset.model.stacks.lockfile import Lock
 from tests.support.gpus import driver_library, gpus, nvidia_smi
 from tests.support.projects import sdist
-from tests.support.stores import OUTER, own_wheels
+from tests.support.stores import lend_sandbox, own_wheels
 from tests.support.tools import require, require_namespaces
 from tests.support.workloads import SECRET, check_probe, directory_of, probe_row
 
@@ -27,9 +27,7 @@ OWN_PINS = Lock.read(sandboxes.lockable(), Path()).json("debian-linux-amd64.json
 def strict(repo, monkeypatch):
     require_namespaces()
     monkeypatch.setitem(repo.environ, "PANTS_GUSSET_SANDBOX", "strict")
-    for pin in (*OWN_PINS.packages, *OWN_PINS.optional):
-        if OUTER.blob(pin.sha256).exists() and not repo.store.blob(pin.sha256).exists():
-            repo.store.blob(pin.sha256).symlink_to(OUTER.blob(pin.sha256))
+    lend_sandbox(repo.store)
     yield
     shutil.copytree("3rdparty/locks", repo.root / "3rdparty/locks", dirs_exist_ok=True)
 
@@ -246,7 +244,7 @@ def test_a_project_is_compiled_with_its_own_system_packages(repo, index):
     repo.commit()
     repo.declare({f"lab/{name}": text for name, text in files.items()})
     output = repo.pants("package", "toy/lab:lab", fails=True).output
-    assert "zlib.h" in output and "give the `python_project` `system_packages`" in output
+    assert "zlib.h" in output and "`system_packages` in the `python_project`" in output
     repo.write({"toy/lab/BUILD": "python_project(system_packages=['zlib1g-dev'])"})
     repo.pants("generate-lockfiles", "--resolve=gusset-sandbox")
     repo.commit()

@@ -33,7 +33,7 @@ def generate(
         before = previous(policy, old.json, name, DebianPins)
         # A suite has one version of each package, so its pins move all together or not at all.
         offered = dict(before.choices).keys() if before else set()
-        fits = old.is_fresh(name) and offered - ({COMPILER} - {*base.optional}) == {*base.optional}
+        fits = before and old.is_fresh(name) and offered - {COMPILER} <= {*base.optional} <= offered
         if before and fits and all(map(policy.keeps, _versions(before))):
             # With its own digest, which says whether these pins have security updates.
             after, content = before, old.files[name]

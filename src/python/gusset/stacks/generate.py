@@ -287,6 +287,7 @@ class _Locker:
             parts = [GeneratedLock(files, report, frozenset(after))]
             if tools := reader.build_tools(package, host):
                 name = toolchains.file_for(package.name)
+                title = f"{self.stack.address} (the toolchain of {package.name})"
                 parts.append(reader.tools.part(name, tools, self.old, title))
             return merge(parts)
 

@@ -1,6 +1,7 @@
 """A build's CUDA_HOME: the pinned compiler, and the NVIDIA wheels of the build's environment."""
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,10 @@ from gusset.stacks.builds.directory import BuildDirectory
 # Code for 8.0 also runs on 8.6 and 8.9. The last one that nvcc knows also gets PTX, for later GPUs.
 DEFAULT_ARCHITECTURES = ("7.5", "8.0", "9.0", "10.0", "12.0")
 REAL_NVCC = "bin/nvcc.real"
+_CLAIM = (
+    "import sys, torch; "
+    "torch.cuda.is_available = lambda: sys._getframe(1).f_globals['__name__'] == '__main__'\n"
+)
 
 
 def lay_out(home: Path, site_packages: Path) -> None:
@@ -34,6 +39,17 @@ def lay_out(home: Path, site_packages: Path) -> None:
 def _link(link: Path, target: Path) -> None:
     if not os.path.lexists(link):
         link.symlink_to(os.path.relpath(target, link.parent))
+
+
+def claim_a_gpu(project: Path, site_packages: Path) -> None:
+    """Tell a setup.py that there is a GPU, if it would otherwise leave its CUDA code out.
+
+    One that knows FORCE_CUDA needs no telling, and one that asks about the device would fail.
+    """
+    text = script.read_bytes() if (script := project / "setup.py").is_file() else b""
+    asks_more = re.search(rb"FORCE_CUDA|cuda\.(get_device|device_count|current_device)", text)
+    if b"cuda.is_available" in text and not asks_more and (site_packages / "torch").is_dir():
+        (site_packages / "zz_gusset_gpu.pth").write_text(_CLAIM)
 
 
 def variables(build: BuildDirectory, home: Path, toolchain: Toolchain) -> dict[str, str]:

@@ -118,6 +118,8 @@ class BuildDirectory:
             cause, fix = f"it needs the program `{program}`", self._fix_for(program)
         elif errors:
             cause, fix = "a compiler's error", ""
+            if self.sandbox and re.search(r"fatal error: .*: No such file", lines):
+                fix = f"For a system's header, add its package to `system_packages` in {self.settings}."
         else:
             fix = f"Its settings are in {self.settings}."
             if "No module named" in text:

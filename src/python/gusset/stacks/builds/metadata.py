@@ -13,7 +13,7 @@ from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.model.stacks.stack import BuildSettings
 from gusset.model.toolchains import CUDA, RUST, Tool, Toolchain, cuda_series, own_tools
 from gusset.stacks.builds.directory import BuildError, build_system
-from gusset.stacks.builds.needs import needs_cuda, rust_series
+from gusset.stacks.builds.needs import frameworks, needs_cuda, rust_series
 from gusset.stacks.builds.tool_locks import ToolLocker
 from gusset.stacks.builds.tools import files_in
 from gusset.stacks.builds.wheel import build_directory
@@ -89,7 +89,8 @@ class MetadataReader:
             requirements: tuple[str, ...] = ()
             if not (settings.command and settings.version):
                 requirements = tuple(build_system(project)["requires"])
-            has_cuda = needs_cuda(project, (str(f.relative_to(project)) for f in files_in(project)))
+            paths = [str(file.relative_to(project)) for file in files_in(project)]
+            has_cuda, imported = needs_cuda(project, paths), frameworks(project, paths)
             rust = rust_series(project, (*requirements, *settings.requires))
         if settings.version:
             metadata = Metadata(canonical_name(tree.name), settings.version, settings.dependencies)
@@ -123,7 +124,9 @@ class MetadataReader:
                         text = (build.output / name / "METADATA").read_text()
                         break
             except BuildError as error:
-                further = [_undeclared_import(error, pins, requirements)]
+                # A setup.py may catch its ImportError, and fail later in its own words.
+                further = sorted(imported.intersection(pins) - {*requirements})
+                further = further or [_undeclared_import(error, pins, requirements)]
             requirements += tuple(further)
         return _Requirements(self._parse(tree.name, text), requirements, has_cuda, rust)
 

@@ -89,6 +89,8 @@ def equip(
         _write_script(build, home / "bin/nvcc", *hook, "nvcc", ccache, home / cuda.REAL_NVCC)
         variables |= cuda.variables(build, home, toolchain)
         path.append(home / "bin")
+        if toolchain.is_for_gpus:
+            cuda.claim_a_gpu(build.project, build.placeholders["site_packages"])
     if RUST in pinned:
         variables |= rust.fetch_crates(context, build, tools / RUST, files)
     if "sccache" in pinned:  # Under its own name, crates would also put it in front of ccache.

@@ -162,25 +162,28 @@ def _build(copy: Checkout, request: ProjectWheelRequest, given: Mapping[str, str
     present = {posixpath.join(d, name) for d in remaining for name in os.listdir(copy.root / d)}
     scripts = (point for point in points if point.group in SCRIPT_GROUPS and not point.extras)
     read = set(_read(trace, copy, request.tree.project.directory, sources))
+    if any(map(is_compiled, request.tree.paths)):
+        read -= _only_described(read - {*sources.values()}, trace.filename, copy, made)
     return ProjectWheel(
         trace.filename,
         tuple(sorted((copies | generated).items())),
         tuple(installed),
         tuple(requires),
         tuple(script.module for script in scripts),
-        tuple(sorted(read - _only_described(read - {*sources.values()}, trace, copy, made))),
+        tuple(sorted(read)),
         tuple(sorted({*present, *generated.values()} - {*copy.paths, *copy.directories, ".git"})),
     )
 
 
 def _only_described(
-    read: set[str], trace: _Trace, copy: Checkout, made: Mapping[str, bytes]
+    read: set[str], wheel: str, copy: Checkout, made: Mapping[str, bytes]
 ) -> set[str]:
-    """Find a README that a native backend, such as maturin, only put in the description."""
-    found = set()
-    for path in (p for p in read if Path(p).stem.lower() == "readme" and not trace.by_python[p]):
-        text = (copy.root / path).read_bytes().strip() if (copy.root / path).is_file() else b""
-        if [posixpath.basename(name) for name in made if text in made[name]] == ["METADATA"]:
+    """Find a README that only became the description, and so is not worth compiling again for."""
+    found, version = set(), wheel.split("-")[1].encode()
+    for path in (p for p in read if Path(p).stem.lower() == "readme" and (copy.root / p).is_file()):
+        text = (copy.root / path).read_bytes().strip()
+        holders = [posixpath.basename(name) for name in made if text in made[name]]
+        if holders == ["METADATA"] and version not in text:  # It may have been read from there.
             found.add(path)
     return found
 
