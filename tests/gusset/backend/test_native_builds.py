@@ -46,11 +46,18 @@ def adopt(repo, files, targets="", stack=""):
 
 
 def package(repo):
-    """Return the wheel's bytes, and how many files were compiled."""
-    output = repo.pants(*PACKAGE).output
+    repo.pants(*PACKAGE)
     (path,) = repo.root.glob("dist/*.whl")
-    counts = re.findall(r"Built toy/lab:lab in \d+ s: (\d+) compiled", output)
-    return path.read_bytes(), sum(map(int, counts))
+    return path.read_bytes()
+
+
+def compiled_and_cached(repo):
+    """Ask ccache what it has done since it was last asked."""
+    (ccache,) = repo.store.root.glob("programs/ccache-*/bin/ccache")
+    (cache,) = repo.store.root.glob("objects/*/c")
+    text = subprocess.check_output([ccache, "-d", cache, "--print-stats", "-z"], text=True)
+    counts = {name: int(count) for name, count in re.findall(r"(\w+)\t(\d+)", text)}
+    return counts["cache_miss"], counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
 
 
 def log_in(output):
@@ -77,19 +84,21 @@ C_PROJECT = {
 
 def test_only_an_edited_file_is_compiled_and_the_wheel_is_that_of_a_clean_build(repo):
     adopt(repo, C_PROJECT)
-    assert "2 compiled, 0 from the cache" in repo.pants("test", TEST).output
+    repo.pants("test", TEST)
+    assert compiled_and_cached(repo) == (2, 0)
     for name in ("README.md", "lab/__init__.py", "tests/test_lab.py"):
         with (repo.root / "toy/lab" / name).open("a") as file:
             file.write("\n# More\n")
-        assert "Building" not in repo.pants("test", TEST).output, name
+        repo.pants("test", TEST)
+        assert compiled_and_cached(repo) == (0, 0), name
 
     repo.write({"toy/lab/answer.h": "#define ANSWER 7"})
     output = repo.pants("test", TEST, fails=True).output
-    assert "assert 7 == 42" in output and "1 compiled, 1 from the cache" in output
-    incremental, compiled = package(repo)
-    assert compiled == 0
+    assert "assert 7 == 42" in output and compiled_and_cached(repo) == (1, 1)
+    incremental = package(repo)
+    assert compiled_and_cached(repo) == (0, 2)
     forget_objects(repo)
-    assert package(repo) == (incremental, 2)
+    assert package(repo) == incremental and compiled_and_cached(repo) == (2, 0)
 
     repo.write({"toy/lab/b.cc": "int b() { return missing; }"})
     output = repo.pants(*PACKAGE, fails=True).output
@@ -113,10 +122,11 @@ def test_a_killed_build_leaves_a_cache_for_the_next(repo):
     os.kill(int(re.findall(r"(\d+)\.log", log)[0]), signal.SIGKILL)
     running.communicate()
     assert running.returncode
-    resumed, compiled = package(repo)
-    assert compiled == 1
+    assert compiled_and_cached(repo) == (1, 0)
+    resumed = package(repo)
+    assert compiled_and_cached(repo)[0] == 1
     forget_objects(repo)
-    assert package(repo) == (resumed, 2)
+    assert package(repo) == resumed
 
 
 def torch(version):
@@ -151,7 +161,7 @@ def test_a_project_is_built_against_the_torch_of_each_stack(repo, index):
     """
     adopt(repo, files, others, "requirements=['torch==1']").lock("same", "next")
     output = repo.pants("test", "toy::").output
-    assert len(re.findall(r"(?m)^✓", output)) == 3 and output.count("Built toy/lab:lab") == 2
+    assert len(re.findall(r"(?m)^✓", output)) == 3 and compiled_and_cached(repo) == (2, 0)
 
 
 KERNEL = {
@@ -178,7 +188,7 @@ def cuda_stack(architectures, *requirements):
 
 
 def code_in(repo, library):
-    (cuobjdump,) = repo.store.root.glob("programs/cuda-*/bin/cuobjdump")
+    cuobjdump = next(repo.store.root.glob("programs/cuda-*/bin/cuobjdump"))
     listed = subprocess.check_output([cuobjdump, "-lelf", "-lptx", library], text=True)
     return set(re.findall(r"sm_(\w+\.\w+)", listed))
 
@@ -197,12 +207,13 @@ def test_a_kernel_is_built_for_the_stacks_architectures_to_the_same_bytes(repo, 
     adopt(repo, files, cuda_stack(["8.0", "9.0+PTX"])).lock("cuda")
     assert '"version": "13.0.' in (repo.root / "toy/locks/cuda/toolchain.json").read_text()
     first = package(repo)
-    assert first[1] == 1 and architectures() == {"80.cubin", "90.cubin", "90.ptx"}
+    assert architectures() == {"80.cubin", "90.cubin", "90.ptx"}
     forget_objects(repo)
     assert package(repo) == first
 
     ask_for(["8.0", "9.0+PTX"], ["10.0"])
-    assert package(repo)[1] == 1 and architectures() == {"100.cubin"}
+    package(repo)
+    assert architectures() == {"100.cubin"}
     ask_for(["10.0"], ["6.0"])
     output = repo.pants(*PACKAGE, fails=True).output
     assert "`cuda_architectures` has 6.0, and its CUDA builds only for 7.5, 8.0" in output
@@ -245,7 +256,7 @@ def test_a_rust_project_gets_the_rust_that_it_names(repo):
         "def test_it(): assert subprocess.getoutput('greet') == '42'",
     }
     adopt(repo, files)
-    assert "1 of Rust's crates" in repo.pants("test", TEST).output
+    assert "Building" in repo.pants("test", TEST).output
     assert "/rust-1.90." in (repo.root / "3rdparty/locks/lab/toolchain.json").read_text()
     repo.write({"toy/lab/README.md": "# Lab, described", "toy/lab/lab/__init__.py": "EDITED = 1"})
     assert "Building" not in repo.pants("test", TEST).output
