@@ -13,6 +13,7 @@ import devices
 import editing
 import everyday
 import locking
+import native
 import new_runner
 import projects
 import remote_cache
@@ -34,6 +35,7 @@ PARTS = {
     "adoption": adoption.measure,
     "adoption-optax": adoption.measure_optax,
     "projects": projects.measure,
+    "native": native.measure,
     "editing": editing.measure,
     "sandbox": sandbox.measure,
     "locking": locking.measure,

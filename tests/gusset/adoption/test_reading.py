@@ -6,6 +6,7 @@ import tomllib
 from gusset.adoption import project
 from tests.support.adoption import declared, targets
 from tests.support.stores import own_wheels, seeded_store
+from tests.support.wheels import wheel
 
 HATCH = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
 SETUP = """
@@ -190,6 +191,14 @@ def test_a_setup_py_is_asked_through_its_backend(init, stack, setuptools, tmp_pa
     assert settings(tmp_path)["source"]["root_patterns"] == {"add": ["/lib"]}
     assert "The extras and groups docs." in output
     assert not list(tmp_path.rglob("*.egg-info"))
+
+
+def test_a_setup_py_that_imports_torch_gets_it_unasked(init, stack, setuptools, serve, monkeypatch):
+    torch = wheel("torch", files={"torch/utils/cpp_extension.py": ""})
+    monkeypatch.setenv("PANTS_GUSSET_INDEX_URL", serve(*own_wheels("setuptools"), torch).url)
+    script = "import setuptools, torch.utils.cpp_extension\nsetuptools.setup(name='lab')"
+    init({"setup.py": script, "lab/__init__.py": "", "lab/op.cpp": ""})
+    assert (stack()["projects"], stack()["requirements"]) == (["//:lab"], ["torch"])
 
 
 def test_a_setup_py_that_fails_stops_it(init, stack, setuptools):

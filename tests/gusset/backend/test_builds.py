@@ -158,6 +158,28 @@ def test_a_project_in_the_repository_is_rebuilt_and_exported(repo, index, tmp_pa
     assert (tmp_path / "ext.py").read_text() == "FIRST = 5" and (tmp_path / "lib").is_dir()
 
 
+def test_the_tests_of_a_local_source_are_found_and_import_its_wheel(repo):
+    files = {
+        **project("ext"),
+        "BUILD": "local_source()",
+        "tests/conftest.py": "import pytest\n@pytest.fixture\ndef one(): return 1",
+        "tests/test_ext.py": "import ext\ndef test_it(one): assert ext.FIRST == one",
+    }
+    repo.write({f"toy/ext/{name}": text for name, text in files.items()})
+    repo.write(
+        {
+            "toy/BUILD": """
+                accelerator_stack(name="cpu", accelerator="cpu", local_sources=["toy/ext"])
+                python_project(name="top", build=False)
+                accelerator_tests(name="tests", stacks=[":cpu"])
+            """
+        }
+    )
+    repo.lock("cpu")
+    repo.pants("test", "--force", "toy::")
+    assert repo.outcomes() == {"ext/tests/test_ext.py": "passed"}
+
+
 def test_libraries_that_a_wheel_leaves_to_the_system_come_from_the_stack(repo, index, tmp_path):
     def library(name, code, *flags):
         command = [require("gcc"), "-shared", "-fPIC", "-xc", "-", "-xnone", "-o", name, *flags]

@@ -14,10 +14,13 @@ from pants.engine.rules import rule
 from pants.engine.target import RegisteredTargetTypes, SourcesField
 from pants.util.frozendict import FrozenDict
 
+from gusset.backend.targets.sources import LocalSourceTarget
 from gusset.backend.versions import Get, MultiGet
 
 # The origin of the targets that a `python_project` implies. No such file exists.
 IMPLIED = "BUILD.implied"
+# A `local_source` gives these to its build, but leaves them to the targets that run them.
+_FOR_TESTS = ("test/**", "tests/**", "test_*.py", "*_test.py", "conftest.py")
 _IN_NO_ADDRESS = frozenset("!#:=?@\\{}")
 
 
@@ -37,6 +40,8 @@ class Ownership:
         globs = [each for each in listed if isinstance(each, str)] if _is_a_list(listed) else []
         includes = [posixpath.join(directory, each) for each in globs if each[:1] != "!"]
         excludes = [posixpath.join(directory, each[1:]) for each in globs if each[:1] == "!"]
+        if target.type_alias == LocalSourceTarget.alias:
+            excludes += (posixpath.join(directory, "**", each) for each in _FOR_TESTS)
         try:
             return FilespecMatcher(includes, excludes).matches(paths) if includes else []
         except ValueError:  # Pants will say what is wrong with the target.
