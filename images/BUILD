@@ -66,7 +66,7 @@ accelerator_image(
     stack="3rdparty:torch-cuda",
     base=":base",
     dependencies=["src/python/torch_models"],
-    system_packages=["g++", *RDMA],  # `torch.compile` and Triton call a compiler.
+    system_packages=RDMA,
 )
 
 accelerator_image(

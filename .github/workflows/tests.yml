@@ -74,7 +74,9 @@ jobs:
       - if: runner.environment == 'github-hosted'
         uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
         with:
-          path: ~/.cache/gusset/v1/compiled
+          path: |
+            ~/.cache/gusset/v1/compiled
+            ~/.cache/gusset/v1/objects
           key: gusset-compiled-${{ matrix.name }}-
           restore-keys: gusset-compiled-
       - env:
@@ -97,7 +99,9 @@ jobs:
       - if: ${{ !cancelled() && runner.environment == 'github-hosted' }}
         uses: actions/cache/save@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
         with:
-          path: ~/.cache/gusset/v1/compiled
+          path: |
+            ~/.cache/gusset/v1/compiled
+            ~/.cache/gusset/v1/objects
           key: gusset-compiled-${{ matrix.name }}-${{ github.run_id }}-${{ github.run_attempt }}
 
   report:

@@ -179,7 +179,6 @@ workload_test(
     nodes=2,
     process_per_device=True,
     shm_gb=32,
-    system_packages=["g++"],
     timeout=900,
     steps=5,
     metrics=TRAINING,

@@ -23,7 +23,6 @@ accelerator_tests(
     sources=["test_deepspeed_step.py"],
     stacks=["3rdparty:torch-deepspeed"],
     devices=0.5,
-    system_packages=["g++"],
     min_compute_capability="8.0",
     timeout=600,
 )

@@ -119,7 +119,7 @@ class BuildDirectory:
         elif errors:
             cause, fix = "a compiler's error", ""
             if self.sandbox and re.search(r"fatal error: .*: No such file", lines):
-                fix = f"For a system's header, add its package to `system_packages` in {self.settings}."
+                fix = f"Add a missing library's package to `system_packages` in {self.settings}."
         else:
             fix = f"Its settings are in {self.settings}."
             if "No module named" in text:
