@@ -147,7 +147,7 @@ def test_the_guide(terminal):
     assert (result.outcome(ON_THE_CPU), result.outcome(ON_A_GPU)) == ("ran", "not run")
 
     follow("./pants test --report ::; ls dist/test/reports/*.xml")  # They are not hidden.
-    assert "jax -> scipy" in follow(*blocks("dependencies")).stdout
+    assert "jax -> jaxlib" in follow(*blocks("dependencies")).stdout
     assert "pytest-cov==" in (lab / "3rdparty/locks/cuda13/linux-amd64.txt").read_text()
     assert "TOTAL" in follow(*blocks("tests"), *blocks("gpus")).output
     assert not list(lab.glob("src/**/BUILD"))  # tailor has run.

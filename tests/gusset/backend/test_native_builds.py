@@ -72,11 +72,12 @@ C_PROJECT = {
         setuptools.setup(
             name="lab", version="1.0", packages=["lab"], long_description=open("README.md").read(),
             ext_modules=[setuptools.Extension("lab._speed", sorted(glob.glob("*.c*")))],
+            include_dirs=["include"],
         )
     """,
     "README.md": "# Lab",
     "a.c": '#include "answer.h"\n' + EXTENSION.replace("42", "ANSWER"),
-    "answer.h": "#define ANSWER 42",
+    "include/answer.h": "#define ANSWER 42",
     "b.cc": "int b() { return 1; }",
     "tests/test_lab.py": "from lab._speed import answer\ndef test_it(): assert answer() == 42",
 }
@@ -92,11 +93,13 @@ def test_only_an_edited_file_is_compiled_and_the_wheel_is_that_of_a_clean_build(
         repo.pants("test", TEST)
         assert compiled_and_cached(repo) == (0, 0), name
 
-    repo.write({"toy/lab/answer.h": "#define ANSWER 7"})
+    repo.write({"toy/lab/answer.h": "#define ANSWER 7"})  # It hides the other.
     output = repo.pants("test", TEST, fails=True).output
     assert "assert 7 == 42" in output and compiled_and_cached(repo) == (1, 1)
+    repo.write({"toy/lab/b.cc": "int   b() { return 1; }"})  # Only its debug information differs.
+    repo.commit()
     incremental = package(repo)
-    assert compiled_and_cached(repo) == (0, 2)
+    assert compiled_and_cached(repo)[0] == 1
     forget_objects(repo)
     assert package(repo) == incremental and compiled_and_cached(repo) == (2, 0)
 
@@ -166,15 +169,22 @@ def test_a_project_is_built_against_the_torch_of_each_stack(repo, index):
 
 KERNEL = {
     "setup.py": """
-        import subprocess, sys, setuptools
+        import subprocess, sys, setuptools, tempfile
         if "bdist_wheel" in sys.argv:
-            subprocess.check_call("cmake -GNinja -Bb && ninja -Cb && cp b/*.so lab", shell=True)
+            script = "cmake -GNinja -B$0 && ninja -C$0 && cp $0/*.so lab"
+            subprocess.check_call(["sh", "-c", script, tempfile.mkdtemp()])
         setuptools.setup(name="lab", version="1.0", packages=["lab"], package_data={"": ["*.so"]})
     """,
     "CMakeLists.txt": "cmake_minimum_required(VERSION 3.24)\nproject(lab CUDA)\n"
-    "add_library(kernel SHARED kernel.cu)",
+    "include_directories(include)\nadd_library(kernel SHARED kernel.cu)",
+    "include/factor.inc": "#define FACTOR 2",
     "kernel.cu": """
-        namespace { __global__ void twice(float *x) { x[threadIdx.x] *= 2; } }
+        #if __CUDA_ARCH__ == 900
+        #include "factor.inc"
+        #else
+        #define FACTOR 2
+        #endif
+        namespace { __global__ void twice(float *x) { x[threadIdx.x] *= FACTOR; } }
         extern "C" void launch(float *x) { twice<<<1, 32>>>(x); }
     """,
 }
@@ -210,6 +220,11 @@ def test_a_kernel_is_built_for_the_stacks_architectures_to_the_same_bytes(repo, 
     assert architectures() == {"80.cubin", "90.cubin", "90.ptx"}
     forget_objects(repo)
     assert package(repo) == first
+    with_probes, _ = compiled_and_cached(repo)  # CMake's have other names each time.
+    assert package(repo) == first and compiled_and_cached(repo) == (with_probes - 1, 1)
+    repo.write({"toy/lab/factor.inc": "#define FACTOR 3"})  # It hides the other, in one pass.
+    repo.commit()
+    assert package(repo) != first
 
     ask_for(["8.0", "9.0+PTX"], ["10.0"])
     package(repo)

@@ -61,7 +61,7 @@ DIGESTS = {
 }
 # The fields that change no pin. `choice` and `is_isolated` count through a stack's `followed`.
 NOT_LOCKED = {
-    Stack: {"omit_files", "pins_from", "parent", "choice"},
+    Stack: {"omit_files", "cuda_architectures", "pins_from", "parent", "choice"},
     BuildSettings: {"tools", "system_packages", "network", "unsandboxed", "is_isolated"},
     Project: {"declared_in"},
     DebianBase: {"optional"},

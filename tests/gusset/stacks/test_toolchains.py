@@ -9,7 +9,6 @@ import pytest
 from gusset.model.stacks.pins import Package
 from gusset.model.toolchains import cuda_series
 from gusset.stacks.builds import compiler_hook, cuda, failures, jobs, needs, progress
-from gusset.stacks.builds.tools import ambiguous_headers, files_in
 
 
 def write(directory, files):
@@ -51,6 +50,7 @@ def test_nvcc_keeps_its_ptx_lists_all_headers_and_has_few_threads():
     assert set(words) == {
         *("-c", "k.cu", f"-gencode={ptx}", "--threads=2", "-MD", "--objdir-as-tempdir")
     }
+    assert all(gencodes(90)[0] in nvcc([mode, "k.cu"]) for mode in ("-cubin", "-fatbin"))
     assert nvcc(["--version"]) == ["--version"]
 
 
@@ -136,12 +136,22 @@ def test_a_missing_program_is_named(line, program):
     assert failures.missing_program(f"Starting\n{line}\n") == program
 
 
-def test_a_new_header_that_may_hide_another_is_noticed(tmp_path):
-    own = {"a/x.h": "", "b/x.h": "", "alone.h": "", "math.h": "", "maybe.h": ""}
-    write(tmp_path / "own", own | {"a.c": '#if __has_include("maybe.h")'})
-    system = write(tmp_path / "system", {"math.h": ""})
-    found = ambiguous_headers(list(files_in(tmp_path / "own")), [system])
-    assert [path.name for path in found] == ["x.h", "x.h", "math.h", "maybe.h"]
+@pytest.mark.parametrize(
+    ("crate", "searched", "expected"),
+    [
+        ("/crates/pyo3", "dependency=d", "cached"),
+        ("/src/own", "dependency=d", "cached 123"),
+        ("/src/own", "native=out", "123"),
+        ("/crates/zstd-sys", "out", ""),
+    ],
+)
+def test_sccache_gets_a_crate_only_if_it_sees_all_inputs(tmp_path, crate, searched, expected):
+    sccache = write(tmp_path, {"sccache": '#!/bin/sh\necho cached; exec "$@"'}) / "sccache"
+    sccache.chmod(0o755)
+    environ = {"CARGO_MANIFEST_DIR": crate, "GUSSET_CRATES": "/crates", "GUSSET_BESIDE_RUST": "123"}
+    rustc = ["/bin/sh", "-c", "echo $CARGO_GUSSET_OTHERS", "-L", searched]
+    command = [sys.executable, compiler_hook.__file__, "rustc", sccache, *rustc]
+    assert subprocess.check_output(command, env=environ, text=True).split() == expected.split()
 
 
 def test_a_projects_files_say_what_its_build_needs(tmp_path):
@@ -150,10 +160,10 @@ def test_a_projects_files_say_what_its_build_needs(tmp_path):
     assert needs.frameworks(tmp_path, ["a.py"]) == set()
     assert needs.needs_cuda(tmp_path, ["csrc/k.cu"])
     assert not needs.needs_cuda(tmp_path, ["examples/k.cu"])
-    assert needs.rust_series(tmp_path, ["setuptools"]) is None
+    assert needs.rust_series(tmp_path, tmp_path, ["setuptools"]) is None
     for text, series in (('channel = "stable"', ""), ('channel = "1.90.1"', "1.90.1")):
         write(tmp_path, {"rust-toolchain.toml": f"[toolchain]\n{text}"})
-        assert needs.rust_series(tmp_path, ["setuptools_rust>=1"]) == series
+        assert needs.rust_series(tmp_path / "py", tmp_path, ["setuptools_rust>=1"]) == series
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,10 @@ class OwnProject:
 
     def always_read(self, paths: Sequence[str]) -> list[str]:
         """Choose its declaration and its `metadata_files`."""
-        names = (*projects.DECLARATIONS, *RUST_TOOLCHAIN_FILES)
-        declared = {posixpath.join(self.spec.directory, name) for name in names}
+        own = self.spec.directory
+        declared = {posixpath.join(own, name) for name in projects.DECLARATIONS}
+        for directory in (own, *ancestors(own)):
+            declared.update(posixpath.join(directory, name) for name in RUST_TOOLCHAIN_FILES)
         listed = FilespecMatcher(self.metadata_globs, []).matches(paths)
         return [*declared.intersection(paths), *listed]
 

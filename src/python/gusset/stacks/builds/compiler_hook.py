@@ -1,4 +1,4 @@
-"""Stands between a build and its compilers. Run as: compiler_hook.py slot|nvcc ARGUMENT...
+"""Stands between a build and its compilers. Run as: compiler_hook.py slot|cc|nvcc|rustc ARGUMENT...
 
 It runs on the build's own Python, without site packages.
 """
@@ -6,7 +6,10 @@ It runs on the build's own Python, without site packages.
 from __future__ import annotations
 
 import fcntl
+import hashlib
 import os
+import re
+import subprocess
 import sys
 import time
 
@@ -16,6 +19,8 @@ _THREADS = ("-t", "--threads")
 _OUTPUT = ("-o", "--output-file")
 _COMPILES = {"-c", "--compile", "-dc", "--device-c"}
 _LINKS = {"-shared", "--shared", "-lib", "--lib", "-dlink", "--device-link"}
+_FATBIN, _CUBIN = {"-fatbin", "--fatbin"}, {"-cubin", "--cubin"}
+_OF_DEPENDENCIES = ("-MF", "--dependency-output", "-MT", "-MQ")
 _DEPENDENCIES = {
     *("-MD", "--generate-dependencies-with-compile"),
     *("-MMD", "--generate-nonsystem-dependencies-with-compile"),
@@ -78,7 +83,8 @@ def nvcc_arguments(
 ) -> list[str]:
     """`stack` are the stack's -gencode values, and `gpus` its architectures if it names them."""
     (outputs, _), compiles = _take(words, _OUTPUT), not _COMPILES.isdisjoint(words)
-    if not compiles and _LINKS.isdisjoint(words):
+    takes_codes = _LINKS | _FATBIN | (_CUBIN if len(stack) == 1 else set())
+    if not compiles and takes_codes.isdisjoint(words):
         return words
     gencodes, words = _take(words, _GENCODE)
     architectures, others = _take(words, _ARCH)
@@ -111,10 +117,57 @@ def run_nvcc(ccache: str, nvcc: str, *words: str) -> None:
         int(environ.get("GUSSET_NVCC_THREADS", 1)),
         f"{environ.get('TMPDIR', '/tmp')}/nvcc-{os.getpid()}.d",
     )
-    os.execve(ccache, [ccache, nvcc, *arguments], environ)
+    _run_cached(ccache, nvcc, arguments, environ)
+
+
+def run_cc(ccache: str, own_directory: str, name: str, *arguments: str) -> None:
+    for directory in (each for each in os.get_exec_path() if each != own_directory):
+        compiler = f"{directory}/{name}"
+        # The machine's own ccache, under a compiler's name, would call this script again.
+        if os.access(compiler, os.X_OK) and not os.path.realpath(compiler).endswith("/ccache"):
+            _run_cached(ccache, compiler, list(arguments), dict(os.environ))
+    sys.exit(f"{name}: not found")
+
+
+def _run_cached(ccache: str, compiler: str, arguments: list[str], environ: dict[str, str]) -> None:
+    """Add to ccache's key the files that the compiler would read now.
+
+    By itself it misses a new header that hides an old one, or a change that only moves a column.
+    """
+    if "CCACHE_DISABLE" in environ:
+        os.execve(compiler, [compiler, *arguments], environ)
+    if not _COMPILES.isdisjoint(arguments) and "-" not in arguments:
+        _, words = _take(arguments, _OUTPUT + _OF_DEPENDENCIES)
+        dropped = {*_COMPILES, *_DEPENDENCIES, "--objdir-as-tempdir"}
+        command = [compiler, *(word for word in words if word not in dropped), "-M"]
+        done = subprocess.run(command, env=environ | {"CCACHE_DISABLE": "1"}, capture_output=True)
+        environ["CCACHE_NAMESPACE"] = _digest(done.stdout, environ)
+        if done.returncode or not done.stdout:
+            environ["CCACHE_RECACHE"] = "1"
+    os.execve(ccache, [ccache, compiler, *arguments], environ)
+
+
+def _digest(make_rule: bytes, environ: dict[str, str]) -> str:
+    key = hashlib.sha256(environ.get("CCACHE_NAMESPACE", "").encode())
+    for word in re.findall(rb"(?:\\ |\S)+", make_rule):
+        if os.path.isfile(path := word.replace(b"\\ ", b" ")):
+            key.update(path.removeprefix(os.fsencode(environ.get("CCACHE_BASEDIR", ""))))
+            with open(path, "rb") as file:
+                key.update(hashlib.sha256(file.read()).digest())
+    return key.hexdigest()
+
+
+def run_rustc(sccache: str, *command: str) -> None:
+    """sccache sees neither all the libraries in a crate, nor the files that its macros read."""
+    environ, (searched, _) = dict(os.environ), _take(list(command), ("-L",))
+    if not environ.get("CARGO_MANIFEST_DIR", "").startswith(environ["GUSSET_CRATES"]):
+        environ["CARGO_GUSSET_OTHERS"] = environ["GUSSET_BESIDE_RUST"]  # It hashes CARGO_*.
+    if all(directory.startswith("dependency=") for directory in searched):
+        command = (sccache, *command)
+    os.execvpe(command[0], command, environ)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "slot":
         run_in_a_slot(sys.argv[2:])
-    run_nvcc(*sys.argv[2:])
+    globals()[f"run_{sys.argv[1]}"](*sys.argv[2:])

@@ -118,14 +118,14 @@ class BuildDirectory:
             cause, fix = f"it needs the program `{program}`", self._fix_for(program)
         elif errors:
             cause, fix = "a compiler's error", ""
-            if self.sandbox and re.search(r"fatal error: .*: No such file", lines):
-                fix = f"Add a missing library's package to `system_packages` in {self.settings}."
+            if self.sandbox and re.search(r"fatal error: .*: No such file|Could NOT find", lines):
+                fix = f"Add the missing Debian package to `system_packages` in {self.settings}."
         else:
             fix = f"Its settings are in {self.settings}."
             if "No module named" in text:
                 fix += f" If its requirements have changed, run {_LOCK}"
             elif "--offline" in text:
-                fix += " Its crates must be in a Cargo.lock that git does not ignore."
+                fix += " All its crates must be in a Cargo.lock that git does not ignore."
             if self.sandbox:
                 fix += (
                     "\nIt ran in a sandbox, with Debian's g++, git and make. If it needs more, set "

@@ -91,7 +91,7 @@ class MetadataReader:
                 requirements = tuple(build_system(project)["requires"])
             paths = [str(file.relative_to(project)) for file in files_in(project)]
             has_cuda, imported = needs_cuda(project, paths), frameworks(project, paths)
-            rust = rust_series(project, (*requirements, *settings.requires))
+            rust = rust_series(project, scratch, (*requirements, *settings.requires))
         if settings.version:
             metadata = Metadata(canonical_name(tree.name), settings.version, settings.dependencies)
             return _Requirements(metadata, requirements, has_cuda, rust)

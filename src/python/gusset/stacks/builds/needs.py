@@ -38,11 +38,12 @@ def needs_cuda(project: Path, paths: Iterable[str]) -> bool:
     return any(map(is_cuda_source, paths)) or "CUDAExtension" in names
 
 
-def rust_series(project: Path, requirements: Iterable[str]) -> str | None:
+def rust_series(project: Path, top: Path, requirements: Iterable[str]) -> str | None:
     """Return the version of Rust that it names, "" for any, or None if it needs none."""
     if {"maturin", "setuptools-rust"}.isdisjoint(map(name_of, requirements)):
         return None
-    files = (project / name for name in RUST_TOOLCHAIN_FILES)
+    directories = (each for each in (project, *project.parents) if each.is_relative_to(top))
+    files = (directory / name for directory in directories for name in RUST_TOOLCHAIN_FILES)
     text = next((file.read_text(errors="replace") for file in files if file.is_file()), "")
     named = re.search(r"""(?m)^\s*(?:channel\s*=\s*["'])?(1\.\d+(\.\d+)?)""", text)
     return named[1] if named else ""

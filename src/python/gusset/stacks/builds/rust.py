@@ -1,10 +1,13 @@
 """Fetching the crates of a Cargo.lock before a build, which then needs no network."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
 from gusset import urls
+from gusset.model import codec
+from gusset.model.projects import fingerprint
 from gusset.stacks.builds.directory import BuildDirectory
 from gusset.stacks.reading.toml_files import entry, read_toml
 from gusset.store.context import Context
@@ -32,14 +35,34 @@ def _crates(lock: Path) -> set[str]:
     return {f"{p['name']} {p['version']} {p['source']}" for p in packages if "source" in p}
 
 
+def digest_of_others(build: BuildDirectory, files: list[Path]) -> str:
+    """Hash the files in crates' directories that a macro may read behind rustc's back."""
+    crates = {path.parent for path in files if path.name == "Cargo.toml"}
+    others = (p for p in files if p.suffix not in (".rs", ".py") and crates.intersection(p.parents))
+    return codec.digest({build.inside(p): fingerprint(p) for p in others if p.is_file()})
+
+
+def _without_windows(project: Path) -> dict[str, str]:
+    """Drop a feature that does nothing on Linux, and whose crate cargo leaves out of the lock."""
+    table = entry("pyproject.toml", read_toml(project, "pyproject.toml"), "tool.maturin", dict)
+    features = table.get("features", ())
+    kept = [name for name in features if not str(name).endswith("/generate-import-lib")]
+    if kept == list(features) or not all(isinstance(name, str) for name in kept):
+        return {}
+    return {"MATURIN_PEP517_ARGS": shlex.join(["--features", ",".join(kept)])}
+
+
 def fetch_crates(
     context: Context, build: BuildDirectory, rust: Path, files: list[Path]
 ) -> dict[str, str]:
     """Have cargo download them with this machine's settings, and check their hashes."""
     home = build.scratch / "cargo"
     home.mkdir()
-    variables = {"CARGO_HOME": str(home)}
-    if build.sandbox and not build.sandbox.bubblewrap.network:
+    variables = {"CARGO_HOME": str(home), **_without_windows(build.project)}
+    if build.sandbox and build.sandbox.bubblewrap.network:  # It may want crates beyond the lock.
+        return variables | {"GUSSET_CRATES": str(home)}
+    variables["GUSSET_CRATES"] = str(build.scratch / "crates")
+    if build.sandbox:
         variables["CARGO_NET_OFFLINE"] = "true"
     manifests = _manifests(build.project, files)
     locked = {lock: (lock.read_bytes(), _crates(lock)) for lock in manifests.values()}

@@ -1,11 +1,9 @@
 """Putting a toolchain into a build's directory, with a cache in front of every compiler."""
 
 import os
-import re
 import shlex
 import shutil
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,8 +18,11 @@ from gusset.store.install.interpreters import link_conda
 
 _COMPILERS = ("cc", "c++", "gcc", "g++")
 _PROGRAMS = {"cmake": ("cmake", "ctest"), "ninja": ("ninja",), RUST: ("cargo", "rustc", "rustfmt")}
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
-_HAS_INCLUDE = re.compile(rb"""__has_include\s*\(\s*["<]([^">]+)""")
+# A backend's temporary directory gets into commands and objects, so it must have one name.
+_NUMBERED_DIRECTORIES = (
+    "import sys, tempfile; tempfile._get_candidate_names = lambda _=tempfile._get_candidate_names: "
+    "map(str, range(10**6)) if sys._getframe(1).f_code.co_name == 'mkdtemp' else _()\n"
+)
 # CMake searches its own prefix, and must not find there the libraries that it links itself.
 _FOR_LINKING = ("include", "lib/cmake", "lib/pkgconfig", "lib/*.so")
 
@@ -58,10 +59,11 @@ def equip(
         shutil.copytree(source, tools / name, symlinks=True, copy_function=link_or_copy)
         for program in _PROGRAMS.get(name, ()):
             (programs / program).symlink_to(f"../{name}/bin/{program}")
-    for name in _COMPILERS:
-        (programs / name).symlink_to("../ccache/bin/ccache")
     hook = (build.placeholders["python"], "-IS", shutil.copy(compiler_hook.__file__, tools))
     _write_script(build, programs / "gusset-slot", *hook, "slot")
+    ccache = tools / "ccache/bin/ccache"
+    for name in _COMPILERS:
+        _write_script(build, programs / name, *hook, "cc", ccache, programs, name)
 
     path, (count, threads) = [programs], jobs.jobs_and_threads(jobs.memory())
     build, cache = _with_directory(context, build, "ccache", build.name)
@@ -85,7 +87,6 @@ def equip(
     if CUDA in pinned:
         home = tools / CUDA
         cuda.lay_out(home, build.placeholders["site_packages"])
-        ccache = tools / "ccache/bin/ccache"
         _write_script(build, home / "bin/nvcc", *hook, "nvcc", ccache, home / cuda.REAL_NVCC)
         variables |= cuda.variables(build, home, toolchain)
         path.append(home / "bin")
@@ -94,17 +95,17 @@ def equip(
     if RUST in pinned:
         variables |= rust.fetch_crates(context, build, tools / RUST, files)
     if "sccache" in pinned:  # Under its own name, crates would also put it in front of ccache.
-        _write_script(build, programs / "gusset-rustc", tools / "sccache/bin/sccache")
+        _write_script(
+            build, programs / "gusset-rustc", *hook, "rustc", tools / "sccache/bin/sccache"
+        )
+        variables["GUSSET_BESIDE_RUST"] = rust.digest_of_others(build, files)
         variables["RUSTC_WRAPPER"] = str(programs / "gusset-rustc")
         variables |= {"SCCACHE_DIR": f"{cache}/rust", "SCCACHE_SERVER_UDS": "/tmp/sccache"}
 
-    system = build.sandbox.bubblewrap.root if build.sandbox else Path("/")
-    others = (build.placeholders["prefix"], tools / CUDA, system / "usr/include")
-    headers = [os.path.relpath(f, build.scratch) for f in ambiguous_headers(files, others)]
-    # ccache looks only at a compiler's front end, and at the headers that it used last time.
-    variables["CCACHE_NAMESPACE"] = codec.digest(
-        system.name, toolchain.of_machine, pinned.get(CUDA), headers
-    )
+    # ccache looks only at a compiler's front end.
+    system = build.sandbox.bubblewrap.root.name if build.sandbox else toolchain.of_machine
+    variables["CCACHE_NAMESPACE"] = codec.digest(system, pinned.get(CUDA))
+    (build.placeholders["site_packages"] / "_gusset_names.pth").write_text(_NUMBERED_DIRECTORIES)
     own, _, rest = build.variables["PATH"].partition(":")
     variables["PATH"] = ":".join([own, *map(str, path), rest])
     return replace(build, variables={**build.variables, **variables})
@@ -114,18 +115,6 @@ def files_in(directory: Path) -> Iterator[Path]:
     for parent, subdirectories, names in directory.walk():
         subdirectories[:] = (name for name in subdirectories if name != ".git")
         yield from (parent / name for name in names)
-
-
-def ambiguous_headers(files: list[Path], others: Iterable[Path]) -> list[Path]:
-    """Find the headers whose mere presence can change what an unchanged file includes."""
-    names = Counter(file.name for file in files)
-    for directory in others:
-        names.update(name for _, _, found in directory.walk() for name in found)
-    for file in (file for file in files if is_compiled(file.name) and file.is_file()):
-        names.update(
-            os.path.basename(os.fsdecode(n)) for n in _HAS_INCLUDE.findall(file.read_bytes())
-        )
-    return sorted(file for file in files if file.name.endswith(_HEADERS) and names[file.name] > 1)
 
 
 def _with_directory(
@@ -144,3 +133,4 @@ def _with_directory(
 def _write_script(build: BuildDirectory, script: Path, *command: Path | str) -> None:
     script.write_text(f'#!/bin/sh\nexec {shlex.join(map(build.inside, command))} "$@"\n')
     script.chmod(0o755)
+    os.utime(script, (0, 0))  # For nvcc, ccache goes by the time of the g++ on PATH.

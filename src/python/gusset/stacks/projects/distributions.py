@@ -59,7 +59,11 @@ def check_lock(
         if applies(wanted.marker, markers) and not is_met and name not in of_stack:
             unmet.append(str(wanted))
     for tool in (tool for tool in toolchain.tools if tool.name == RUST):
-        if (series := rust_series(build.project, versions)) not in (None, "", tool.series):
+        if (series := rust_series(build.project, build.scratch, versions)) not in (
+            None,
+            "",
+            tool.series,
+        ):
             unmet.append(f"Rust {series}")
     if unmet:
         raise GussetError(

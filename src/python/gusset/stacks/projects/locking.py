@@ -123,7 +123,7 @@ def _ask_backend(
         limits = _limits(files, set(map(name_of, wanted)).intersection(FRAMEWORKS))
         environment = _resolve(context, project, python, wanted | limits, preferred)
         series = toolchains.cuda_series(environment.packages) if has_cuda else None
-        tools = locker.pin({CUDA: series, RUST: needs.rust_series(directory, wanted)})
+        tools = locker.pin({CUDA: series, RUST: needs.rust_series(directory, root, wanted)})
         toolchain = Toolchain((*toolchains.own_tools(context.machine.gusset_home), *tools))
         try:
             with working_copy(context, root, tree, environment, toolchain) as copy:
