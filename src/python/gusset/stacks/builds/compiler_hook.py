@@ -168,6 +168,12 @@ def run_rustc(sccache: str, *command: str) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "slot":
-        run_in_a_slot(sys.argv[2:])
-    globals()[f"run_{sys.argv[1]}"](*sys.argv[2:])
+    kind, *rest = sys.argv[1:]
+    if kind == "slot":
+        run_in_a_slot(rest)
+    elif kind == "cc":
+        run_cc(*rest)
+    elif kind == "nvcc":
+        run_nvcc(*rest)
+    else:
+        run_rustc(*rest)
