@@ -28,6 +28,7 @@ class Vendor:
     container_hiding_variables: ClassVar[Mapping[str, str]] = {}  # For containers without them.
     pod_resource: ClassVar[str | None] = None  # Kubernetes's name for one device.
     slurm_option: ClassVar[str | None] = None  # Asks sbatch for a number of devices on each node.
+    apptainer_flags: ClassVar[tuple[str, ...]] = ()  # Pass the devices and their driver in.
     driver_name: ClassVar[str] = ""
     driver_libraries: ClassVar[tuple[str, ...]] = ()  # Patterns. They come from the host.
     driver_directory: ClassVar[str | None] = None  # Where some clusters mount them in a container.

@@ -35,6 +35,7 @@ class Nvidia(Vendor):
     container_hiding_variables = {"NVIDIA_VISIBLE_DEVICES": "void"}
     pod_resource = "nvidia.com/gpu"
     slurm_option = "--gpus-per-node"
+    apptainer_flags = ("--nv",)
     driver_name = "NVIDIA"
     driver_libraries = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*")
     driver_directory = "/usr/local/nvidia"  # GKE's device plugin does nothing but mount it.
