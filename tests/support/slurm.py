@@ -1,4 +1,4 @@
-"""A Slurm of two nodes, on loopback."""
+"""A Slurm of a few nodes, on loopback."""
 
 import os
 import socket
@@ -20,7 +20,7 @@ class Cluster:
 
 
 @contextmanager
-def cluster():
+def cluster(nodes="ab"):
     munged, controller, node = map(require, ("munged", "slurmctld", "slurmd"))
     if os.geteuid():
         unavailable("starting Slurm needs root")
@@ -45,16 +45,19 @@ def cluster():
             "SchedulerParameters": "batch_sched_delay=0",
             "SelectType": "select/cons_tres",
             "GresTypes": "gpu",
+            "PreemptType": "preempt/partition_prio",
+            "PreemptMode": "CANCEL",
             "KillWait": 2,
             "WaitTime": 1,
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
-        for each in "ab":
+        for each in nodes:
             lines.append(
                 f"NodeName={each} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} "
                 "Gres=gpu:2"
             )
-        lines.append("PartitionName=all Nodes=a,b Default=YES")
+        lines.append("PartitionName=all Nodes=ALL Default=YES MaxTime=4:00:00 PreemptMode=CANCEL")
+        lines.append("PartitionName=urgent Nodes=ALL PriorityTier=2")
         (directory / "slurm.conf").write_text("\n".join(lines) + "\n")
         # Any two devices will do for Slurm to hand out.
         (directory / "gres.conf").write_text("Name=gpu File=/dev/zero\nName=gpu File=/dev/full\n")
@@ -63,7 +66,7 @@ def cluster():
         commands = [
             [munged, "--foreground", "--force", f"--socket={name}/munge", *files],
             [controller, "-D"],
-            *([node, "-D", "-N", each] for each in "ab"),
+            *([node, "-D", "-N", each] for each in nodes),
         ]
         started = []
         try:
@@ -72,9 +75,8 @@ def cluster():
                     environ = {"PATH": os.environ["PATH"], **made.variables}
                     started.append(subprocess.Popen(command, env=environ, stdout=log, stderr=log))
                     wait_for((directory / "munge").exists, "munged")
-            wait_for(
-                lambda: made.call("sinfo", "--noheader", "--format=%D %t") == "2 idle\n", "Slurm"
-            )
+            idle = ("sinfo", "--noheader", "--partition=all", "--format=%D %t")
+            wait_for(lambda: made.call(*idle) == f"{len(nodes)} idle\n", "Slurm")
             yield made
         finally:
             for process in started:

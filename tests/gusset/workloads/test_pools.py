@@ -1,4 +1,4 @@
-"""`accelerator_tests` on a real kubelet and on real Slurm. Their GPUs exist only by name."""
+"""`accelerator_tests` on a real kubelet and on real Slurm. Their GPUs are scripted."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import uuid
 
 import pytest
 
-from tests.support import engines, kubernetes, slurm
+from tests.support import engines, gpus, kubernetes, slurm
 from tests.support.registries import Registry
 from tests.support.repo import BASE, Repo
 from tests.support.servers import FileServer, Index
@@ -80,7 +80,7 @@ def shared_repo(tmp_path_factory, registry):
 
 def declare(repo, cluster, files, fields="", more="", kind="cpu", **settings):
     accelerator = "cuda13" if kind == "gpu" else "cpu"
-    settings = {"name": "c", "accelerator": kind, "hardware": "one", **cluster[1], **settings}
+    settings = {"name": "c", "accelerator": kind, "hardware": "H100", **cluster[1], **settings}
     unique = f"\n# {uuid.uuid4()}\n"
     build = f"""
 python_sources()
@@ -153,20 +153,32 @@ class OnAnyCluster:
         """
         files = {f"test_{name}.py": test for name in "abcd"} | {"test_cpu.py": "def test(): pass"}
         fields = 'devices=1, overrides={"test_d.py": {"devices": 2}, "test_cpu.py": {"devices": 0}}'
-        declare(repo, self.CLUSTER, files, fields, kind="gpu", test_devices=2)
+        cards = gpus.gpus("H100", "H100")
+        declare(
+            repo,
+            self.CLUSTER,
+            files,
+            fields,
+            kind="gpu",
+            test_devices=2,
+            **self.having(repo, cards),
+        )
         assert repo.pants("--gusset-cluster=c", "test", "toy:t").outcome(address("a")) == "not run"
-        goal = (THERE, "--process-execution-local-parallelism=8", "test", "--output=all", "toy:t")
+        goal = (THERE, "test", "--output=all", "toy:t")
         result = repo.pants(*goal, "--", "-s")
         uses = [
             row.split("used ")[1].split() for row in result.output.split("\n") if "used " in row
         ]
         assert len(uses) == 4 and len({node for node, *_ in uses}) == 1
-        for device in "01":
+        for device in (card["uuid"] for card in cards):
             spans = sorted((float(a), float(b)) for _, ids, a, b in uses if device in ids)
             assert len(spans) > 1 and all(a[1] <= b[0] for a, b in zip(spans, spans[1:]))
-        assert repo.pants(*goal, "--", "-s").outcome(address("a")) == "cached"
         build = repo.root / "toy/BUILD"
-        build.write_text(build.read_text().replace("'one'", "'another'"))
+        build.write_text(
+            build.read_text().replace("'test_devices'", "'max_nodes': 2, 'test_devices'")
+        )
+        assert repo.pants(*goal, "--", "-s").outcome(address("a")) == "cached"
+        build.write_text(build.read_text().replace("'H100'", "'H100 80GB'"))
         result = repo.pants(*goal, "--", "-s")
         assert [result.outcome(address(name)) for name in ("a", "cpu")] == ["ran", "cached"]
 
@@ -190,14 +202,50 @@ class OnAnyCluster:
         outcomes = [result.outcome(address(name)) for name in ("a", "group", "parent")]
         assert outcomes == ["ran", "failed", "failed"] and "Lost" not in result.output
 
-    def test_a_lost_node_is_red_and_keeps_nothing(self, repo):
+    def test_a_node_that_is_not_as_declared_runs_nothing(self, repo):
+        files = {"test_a.py": "def test(): pass", "test_big.py": "def test(): pass"}
+        fields = 'devices=1, overrides={"test_big.py": {"min_memory_gb": 90}}'
+        for cards, message in (
+            (gpus.gpus("A100"), 'Put "A100" in that name'),
+            (gpus.gpus("H100", driver="550.54"), "needs NVIDIA driver 580 or later"),
+        ):
+            declare(repo, self.CLUSTER, files, fields, kind="gpu", **self.having(repo, cards))
+            result = repo.pants(THERE, "test", "toy:t", fails=True)
+            assert result.output.count(message) == 2
+        self.having(repo, gpus.gpus("H100"))
+        for outcome in ("ran", "cached"):
+            result = repo.pants(THERE, "test", "toy:t")
+            assert [result.outcome(address(name)) for name in ("a", "big")] == [outcome, "not run"]
+            assert "at least 90 GB, but a node of toy:c has 1 x NVIDIA H100" in result.output
+
+    @pytest.mark.parametrize("flags", [(), ("--no-pantsd",)])
+    def test_nodes_come_as_tests_wait_and_go_when_idle(self, repo, flags):
+        test = "import os\ndef test(): os.system('sleep 876')"
+        files = {f"test_{name}.py": test for name in "abcde"}
+        declare(repo, self.CLUSTER, files, max_nodes=4, test_devices=1)
+        pants = repo.start("./pants", *flags, THERE, "test", "toy:t")
+        wait_for(lambda: len(sleepers()) == 4, "four tests at once")
+        assert self.nodes() == 4
+        for pid in sleepers():
+            os.kill(int(pid), signal.SIGTERM)
+        wait_for(lambda: self.nodes() == len(sleepers()) == 1, "three nodes to go", 25)
+        os.kill(int(sleepers()[0]), signal.SIGTERM)
+        output = pants.communicate()[0]
+        assert not pants.returncode and output.count("Tests run on toy:c") == 4
+
+    def test_a_preempted_test_runs_again_on_another_node(self, repo):
         declare(repo, self.CLUSTER, WAITS)
         pants = repo.start("./pants", THERE, "test", "toy:t")
         wait_for(sleepers, "the test")
-        self.take_the_node()
-        (name,) = set(re.findall(r"Lost the connection to ([\w-]+)", pants.communicate()[0]))
-        assert pants.returncode
-        wait_for(lambda: not os.path.exists(f"/tmp/{name}") and not sleepers(), "the clean-up", 20)
+        first = sleepers()
+        self.preempt()
+        wait_for(lambda: sleepers() not in (first, []), "the second attempt")
+        os.kill(int(sleepers()[-1]), signal.SIGTERM)
+        output = pants.communicate()[0]
+        assert not pants.returncode and "attempt" not in output, output
+        (name,) = set(re.findall(r"Lost ([\w-]+), so its tests run on another", output))
+        assert not os.path.exists(f"/tmp/{name}") and not sleepers()
+        assert repo.pants(THERE, "test", "toy:t").outcome(address("waits")) == "cached"
 
 
 class TestKubernetes(OnAnyCluster):
@@ -222,8 +270,26 @@ class TestKubernetes(OnAnyCluster):
     def submitted(self):
         return json.dumps(self.cluster_.runs())
 
-    def take_the_node(self):
-        self.cluster_.kubectl("delete", "pods", "--all", "--wait=false")
+    def nodes(self):
+        return len(self.cluster_.runs("jobs"))
+
+    def preempt(self):
+        (pod,) = self.cluster_.runs("pods")
+        metadata = {"name": pod["metadata"]["name"], "namespace": "default"}
+        eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": metadata})
+        path = f"/api/v1/namespaces/default/pods/{metadata['name']}/eviction"
+        self.cluster_.kubectl("create", f"--raw={path}", "--filename=-", stdin=eviction)
+
+    def having(self, repo, cards):
+        path = self.cluster_.directory / "nvidia-smi"
+        path.write_text(f"#!/bin/sh\n{gpus.nvidia_smi(cards)}")
+        path.chmod(0o755)
+        mount = {"name": "smi", "mountPath": "/usr/bin/nvidia-smi"}
+        pod = {
+            "containers": [{"name": "workload", "volumeMounts": [mount]}],
+            "volumes": [{"name": "smi", "hostPath": {"path": str(path)}}],
+        }
+        return {"overlay": {"spec": pod}}
 
     def test_after_an_edit_a_new_machine_pushes_and_builds_nothing(self, repo, registry):
         def has_built_app():
@@ -274,7 +340,7 @@ class TestSlurm(OnAnyCluster):
     @pytest.fixture(scope="class")
     @staticmethod
     def cluster(shared_repo):
-        with slurm.cluster() as cluster, engines.engine("podman", in_memory=True) as podman:
+        with slurm.cluster("abcd") as cluster, engines.engine("podman", in_memory=True) as podman:
             shared_repo.environ |= {**cluster.variables, **podman.variables}
             cluster.podman = podman
             yield cluster
@@ -290,11 +356,35 @@ class TestSlurm(OnAnyCluster):
     def submitted(self):
         job = self.cluster_.call("squeue", "--noheader", "--format=%i").strip()
         script = self.cluster_.call("scontrol", "write", "batch_script", job, "-")
-        assert "srun" in script
+        assert "squeue" in script
         return script
 
-    def take_the_node(self):
-        self.cluster_.call("scancel", "--user=root")
+    def nodes(self):
+        return len(self.cluster_.call("squeue", "--noheader").splitlines())
+
+    def preempt(self):
+        self.cluster_.call("srun", "--partition=urgent", "--nodes=4", "--exclusive", "true")
+
+    def having(self, repo, cards):
+        there = gpus.nvidia_smi(cards)
+        repo.program("nvidia-smi", f'[ -n "$SLURM_JOB_ID" ] || exit 9\n{there}')
+        return {}
+
+    def test_a_test_that_keeps_ending_its_node_fails_alone(self, repo):
+        files = {
+            "test_a.py": "import time\ndef test(): time.sleep(3)",
+            "test_ends.py": """
+                import os, time
+                def test():
+                    os.system("scancel --name=" + os.getcwd().split("/")[2])
+                    time.sleep(60)
+            """,
+        }
+        variables = [f"{name}={text}" for name, text in self.cluster_.variables.items()]
+        declare(repo, self.CLUSTER, files, f"extra_env_vars={variables}", test_devices=2)
+        result = repo.pants(THERE, "test", "toy:t", fails=True)
+        assert [result.outcome(address(name)) for name in ("a", "ends")] == ["ran", "failed"]
+        assert "It lost 5 nodes of toy:c" in result.output
 
     def test_in_a_container(self, repo, cluster):
         files = {"test_a.py": "import app, sys\ndef test(): assert sys.prefix == '/opt/venv'"}

@@ -40,7 +40,7 @@ from gusset.backend.runtime import ensure_runtime
 from gusset.errors import explained_os_errors
 from gusset.files import write_atomically
 from gusset.model import codec, handoff
-from gusset.model.handoff import CPU_SLOTS, SLOTS
+from gusset.model.handoff import CPU_SLOTS, MAX_NODES, SLOTS
 from gusset.model.machine import MachineSettings, container_variables, network_variables, store_root
 from gusset.model.stacks import own_locks
 from gusset.store import users
@@ -56,7 +56,9 @@ _CACHE_FAILED = (
     "./gusset doctor checks its address and your token."
 )
 _copied: set[Path] = set()
-device_slots = 0  # What `pants/process_slots.py` gave the latest scheduler.
+# What `pants/process_slots.py` gave the latest scheduler, and found for this run.
+device_slots = 0
+max_nodes = 0
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Session(WorkunitsCallback):
             fork_server.ensure(installation.python, installation.code, goals)
             self._user = users.User(Path(settings.store))
             self._user.add(users.EVERYTHING)
-            variables = json.dumps(environ).encode()
+            variables = json.dumps({**environ, MAX_NODES: str(max_nodes)}).encode()
             self._servers = [
                 self._serve("variables", lambda _: variables),
                 self._serve(

@@ -126,7 +126,8 @@ class Host:
                 stepped_aside.touch()
                 raise StartAgain
             announced = True
-            self.say(f"{name} is waiting for {wanted}")
+            if wanted:
+                self.say(f"{name} is waiting for {wanted}")
 
         wanting.touch()
         try:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gusset.model.hardware import Device, Hardware, Inventory, Need
 from gusset.model.platforms import version_tuple
-from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
+from gusset.model.workloads.workload import Cluster, KubernetesCluster, SlurmCluster
 from gusset.vendors.cpu import CPU
 from gusset.vendors.registry import KINDS, vendor_of
 
@@ -50,6 +50,16 @@ def nodes_on_this_machine(
     return placement
 
 
+def on_a_node(need: Need, inventory: Inventory, cluster: Cluster) -> Placement:
+    """Place a test on what a cluster's node was found to have."""
+    found = on_this_machine(need, inventory, cluster.address)
+    shortfall, problem = (
+        text and text.replace("this machine", f"a node of {cluster.address}")
+        for text in (found.shortfall, found.problem)
+    )
+    return replace(found, shortfall=shortfall, problem=problem)
+
+
 def on_a_cluster(need: Need, address: str, its_kind: str) -> Placement:
     if (kind := vendor_of(need).kind) in (CPU.kind, its_kind):
         return Placement(need)
@@ -62,9 +72,7 @@ def here_or_on(cluster: KubernetesCluster | SlurmCluster, here: Placement) -> Pl
     """Send a test to a cluster of its kind, if this machine lacks its devices or it needs none."""
     kind = vendor_of(here.need).kind
     if kind == cluster.kind and (here.shortfall or kind == CPU.kind):
-        # What its devices and their driver can do is not known here.
-        need = Need(here.need.accelerator, here.need.devices, image_checks_driver=True)
-        return Placement(need, Hardware(cluster.hardware), cluster=cluster)
+        return Placement(here.need, Hardware(cluster.hardware), cluster=cluster)
     if here.shortfall:
         reason = f"{here.shortfall}, and {cluster.address} has {cluster.kind.upper()}s"
         return Placement(here.need, shortfall=reason)

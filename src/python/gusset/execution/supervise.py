@@ -1,7 +1,7 @@
 """Running a command against a deadline, and leaving none of its processes behind.
 
 The command stays in this process's group, because that is what Pants kills on Ctrl-C. A
-cluster's node runs the text of this module, which may thus import nothing of Gusset.
+cluster's node runs this module too, with Python 3.9 or later and no library.
 """
 
 from __future__ import annotations

@@ -89,8 +89,7 @@ def find(machine: Machine) -> Runtime:
     )
 
 
-def load(context: Context, runtime: Runtime, built: Built, name: str) -> str:
-    """Give the runtime this machine's platform of an image, unless it has it. Returns its name."""
+def for_this_machine(built: Built, name: str) -> oci.Image:
     platform = host_platform()
     image = next((image for image in built.images if image.platform == platform), None)
     if not image:
@@ -98,6 +97,12 @@ def load(context: Context, runtime: Runtime, built: Built, name: str) -> str:
             f"The image {name} is not built for this machine. Add {platform.name} to its "
             "`platforms`."
         )
+    return image
+
+
+def load(context: Context, runtime: Runtime, built: Built, name: str) -> str:
+    """Give the runtime this machine's platform of an image, unless it has it. Returns its name."""
+    image = for_this_machine(built, name)
     content = oci.hex_of(image.manifest.digest)[:24]
     machine, full_name = context.machine, f"{_NAMESPACE}/{local_name(name)}:{content}"
     with context.store.locked(f"load-{content}"):

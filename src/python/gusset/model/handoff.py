@@ -23,6 +23,7 @@ FORK_SERVER_SOCKET = "fork-server"  # In the daemon's copy of the code, since it
 # The backend adds these to the user's variables: Pants's process slots, and those for CPU tests.
 SLOTS = "GUSSET_SLOTS"
 CPU_SLOTS = "GUSSET_CPU_SLOTS"
+MAX_NODES = "GUSSET_MAX_NODES"  # The test cluster's, which changes no result.
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,6 +13,7 @@ START_AGAIN = 75  # The exit code that stands for `StartAgain`.
 # The handlers that run most often, or that an edit waits for.
 _FORKED = (
     "processes.run_tests:run",
+    "processes.run_cluster_tests:run",
     "processes.imports:read",
     "processes.imports:read_mentions",
     "processes.images:package",

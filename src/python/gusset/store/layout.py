@@ -20,7 +20,7 @@ from gusset.store import integrity, users
 Kind = Literal[
     "blobs", "bytecode", "checked", "checkouts", "compiled", "downloads", "envs", "exports", "git",
     "jit", "layers", "listings", "logs", "mypy", "objects", "own-bytecode", "programs", "pushes",
-    "pythons", "roots", "runtimes", "surveys", "trimmed", "wheels",
+    "pythons", "roots", "runtimes", "sifs", "surveys", "trimmed", "wheels",
     "conda", "syntax",  # Only in the stores of earlier releases.
 ]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)

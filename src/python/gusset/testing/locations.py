@@ -15,6 +15,7 @@ class Location:
     owns_orphans = True
     has_the_hosts_system = True
     is_sandboxed = False
+    is_on_this_machine = True
     has_its_own_python = False  # That of an image, in place of the stack's.
     system = ""  # Names the compiler and libraries, where those are not the host's.
     depth = 0  # How many processes lie between the command and pytest.

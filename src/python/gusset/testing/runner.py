@@ -56,9 +56,9 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
     repository = Path.cwd()  # Pants has put the test's copy of the files here.
     if not location.is_sandboxed:
         configuration.hide_above(repository)
+    pinned = downloads.WatchedDownloads(context, run.downloads) if run.downloads else None
     location.prepare(watched.path)
     venv, variables = _share_environment(context, run, location, watched, repository)
-    pinned = downloads.WatchedDownloads(context, run.downloads) if run.downloads else None
     if pinned:
         root = location.share(pinned.path, downloads.MOUNTED)
         downloads.link_files(run.downloads, root, repository)
@@ -90,7 +90,8 @@ def run_pytest(context: Context, host: Host, run: PytestRun, location: Location)
             pytest.replace_this_process()
         masker = secrets.Masker(hidden.values())
         with reaping(context.progress.warn) as reaper, masker.standard_streams():
-            reaper.kill_processes_with("GUSSET_RUN", environ["GUSSET_RUN"])
+            if location.is_on_this_machine:
+                reaper.kill_processes_with("GUSSET_RUN", environ["GUSSET_RUN"])
             findings = pytest.run_with_retries(
                 reaper, lookups.Watch(run.name, repository / lookups.NOTES, host.directory)
             )

@@ -24,7 +24,7 @@ from gusset.model.sandboxes import REPOSITORY
 from gusset.model.stacks.downloads import hub_variables
 from gusset.model.stacks.pins import Environment
 from gusset.model.tests.run import EXTRA_OUTPUT
-from gusset.model.workloads.workload import RESULT, SOURCES, SlurmCluster, Workload
+from gusset.model.workloads.workload import RESULT, SOURCES, ApptainerImage, SlurmCluster, Workload
 from gusset.sandboxes import roots
 from gusset.sandboxes.bubblewrap import Devices
 from gusset.sandboxes.networks import shared_network
@@ -197,16 +197,16 @@ def _launcher(context: Context, host: Host, job: Job, directory: Path) -> Iterat
 
 def _on_a_cluster(context: Context, host: Host, job: Job, directory: Path) -> Launcher:
     # At the top, these imports would slow the start of every run on this machine.
-    from gusset.images import runtimes
+    from gusset.workloads.cluster_images import deliver
     from gusset.workloads.launchers import kubernetes, slurm
 
     cluster, runs_in = job.workload.cluster, job.workload.runs_in
     assert cluster and runs_in
 
-    def environment_or_image() -> dict[str, str] | Reference:
+    def environment_or_image() -> dict[str, str] | Reference | ApptainerImage:
         if isinstance(runs_in, Environment):
             return _in_virtualenv(context, job, runs_in, directory / slurm.WORK / SOURCES)
-        return runtimes.to_registry(context, runs_in, cluster.registry, send=not job.dry_run)
+        return deliver(context, runs_in, cluster, send=not job.dry_run)
 
     client = Client(cluster.address, host.environ)
     if isinstance(cluster, SlurmCluster):

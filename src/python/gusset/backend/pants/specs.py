@@ -49,7 +49,8 @@ def _literal(address: Address) -> AddressLiteralSpec:
     )
 
 
-def _ask(session: SchedulerSession, product: type, request: object) -> Any:
+def ask(session: SchedulerSession, product: type, request: object) -> Any:
+    """Have the rules answer a request before the run has started."""
     environment = determine_bootstrap_environment(session)
     factory = versions.request(session, WorkunitsCallbackFactory, SessionRequest(), environment)
     # Reading a stack can take a process, and Pants starts the run's own session only later.
@@ -64,7 +65,7 @@ def _with_full_addresses(specs: Specs, session: SchedulerSession) -> Specs:
     if not short:
         return specs
     request = ShortAddresses(tuple((s.path_component, tuple(s.parameters.items())) for s in short))
-    found = dict(zip(short, _ask(session, FullAddresses, request).addresses))
+    found = dict(zip(short, ask(session, FullAddresses, request).addresses))
     full = (spec for each in literals for spec in [*map(_literal, found.get(each, ()))] or [each])
     return replace(specs, includes=replace(specs.includes, address_literals=tuple(full)))
 
@@ -76,7 +77,7 @@ def _with_all_below(
     if not named.directories:
         return specs
     plain = tuple(each.directory for each in specs.includes.dir_literals)
-    more = _ask(session, TestsBelow, DirectoriesToTest(named.directories, plain)).addresses
+    more = ask(session, TestsBelow, DirectoriesToTest(named.directories, plain)).addresses
     literals = (*specs.includes.address_literals, *map(_literal, more))
     return replace(specs, includes=replace(specs.includes, address_literals=literals))
 
@@ -99,7 +100,7 @@ def _specs(*, options: Options, session: SchedulerSession, **others: Any) -> Spe
     if unset and _TESTING.intersection(options.goals):
         dependents = DependentsOption.TRANSITIVE
     request = SelectionRequest(dependents, not _ON_FILES_ALONE.issuperset(options.goals))
-    selection: Selection = _ask(session, Selection, request)
+    selection: Selection = ask(session, Selection, request)
     if selection.reason_for_all:
         which = "every test of Gusset's" if selection.adds_to_pants else "every test"
         logger.info(f"{selection.reason_for_all} changed, so {which} is selected.")

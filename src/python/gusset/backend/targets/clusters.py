@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Optional
 
+from pants.build_graph.address import Address
 from pants.engine.target import (
     COMMON_TARGET_FIELDS,
     BoolField,
@@ -34,8 +35,9 @@ class HardwareField(StringField):
     required = True
     value: str
     help = (
-        'A name for its devices and network, such as `"H100 EFA"`. Results are cached, and '
-        "baselines are kept, for this name, so change it when the hardware changes."
+        'Its model of device, and whatever else sets it apart, as in `"H100 EFA"` or `"A100 80GB '
+        'driver 580"`. Results are cached, and baselines are kept, for this name. Tests run on no '
+        "node whose model, memory or driver contradicts it."
     )
 
 
@@ -68,7 +70,21 @@ class TestDevicesField(IntField):
     valid_numbers = ValidNumbers.positive_only
     help = (
         "For `--gusset-test-cluster`: the devices of the pod or allocation that tests share. Tests "
-        "that need more share a larger one."
+        "that need more share a larger one. On a CPU cluster, the tests that a node runs at once: "
+        "if this is left out, as many as this machine would."
+    )
+
+    @classmethod
+    def compute_value(cls, raw_value: Optional[int], address: Address) -> int:
+        return super().compute_value(raw_value, address) or 0 if raw_value is not None else 0
+
+
+class MaxNodesField(IntField):
+    alias = "max_nodes"
+    valid_numbers = ValidNumbers.positive_only
+    help = (
+        "For `--gusset-test-cluster`: the most pods or allocations that a run holds at once. It "
+        "asks for more while tests wait. If this is left out, one for each image and size."
     )
 
 
@@ -133,7 +149,7 @@ class ContainerField(StringField):
     alias = "container"
     default = "none"
     value: str
-    valid_choices = ("none", "pyxis", "podman")
+    valid_choices = ("none", "pyxis", "podman", "apptainer")
     help = "How to run the workload's image. With `none`, ranks run in its stack's environment."
 
 
@@ -149,7 +165,7 @@ class SrunArgsField(ListField):
 
 class ContainerArgsField(ListField):
     alias = "container_args"
-    help = 'More options for pyxis or `podman run`, such as `["--device=/dev/infiniband"]`.'
+    help = "More options for pyxis, `podman run` or `apptainer exec`, such as mounts and devices."
 
 
 class ClusterTarget(Target):
@@ -161,6 +177,7 @@ class ClusterTarget(Target):
         RegistryField,
         FastNetworkField,
         TestDevicesField,
+        MaxNodesField,
     )
 
     def spec(self, registry: str) -> KubernetesCluster | SlurmCluster:

@@ -41,7 +41,7 @@ def cluster_problem(
         return f"--gusset-keep-writes cannot fetch files from {cluster.address}. Leave one out."
     if image and not cluster.needs_image:
         return f"It has an `image`, but {cluster.address} runs no containers. Set its `container`."
-    if cluster.needs_image and not (has_host(image or "") or has_host(f"{cluster.registry}/")):
+    if cluster.needs_registry and not (has_host(image or "") or has_host(f"{cluster.registry}/")):
         return (
             f"{cluster.address} has no registry to push the test's image to. Set its `registry`, "
             'or [gusset].registry, as in "registry.example.com/team".'

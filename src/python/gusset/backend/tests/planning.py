@@ -81,16 +81,20 @@ async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
     return options.config or next((name for name in _COVERAGE_CONFIGS if name in found), ""), digest
 
 
+async def lacking_hardware(tests: list[Target], shortfall: str, options: TestOptions) -> NoPlan:
+    if options.gusset.missing_hardware != MissingHardware.SKIP:
+        return NoPlan(f"It {shortfall}, and [gusset].missing_hardware is `fail`.")
+    for test in tests:
+        await post(_NOT_RUN, f"- {test.address} not run: it {shortfall}.")
+    return NoPlan(excuse=f"it {shortfall}")
+
+
 async def _obstacle(
     tests: list[Target], placement: Placement, options: TestOptions
 ) -> NoPlan | None:
     first = tests[0]
-    if placement.shortfall and options.gusset.missing_hardware == MissingHardware.SKIP:
-        for test in tests:
-            await post(_NOT_RUN, f"- {test.address} not run: it {placement.shortfall}.")
-        return NoPlan(excuse=f"it {placement.shortfall}")
     if placement.shortfall:
-        return NoPlan(f"It {placement.shortfall}, and [gusset].missing_hardware is `fail`.")
+        return await lacking_hardware(tests, placement.shortfall, options)
     if options.gusset.dry_run:
         await post(_DRY_RUN, f"- {first.address}")
         return NoPlan(excuse="this was a dry run")

@@ -17,7 +17,7 @@ from gusset.backend.inputs.widening import missed_by, watch, without_implied
 from gusset.backend.targets.tests import TakesMarkedField
 from gusset.backend.tests.hardware import placement_of
 from gusset.backend.tests.markers import may_hide_marked_cases
-from gusset.backend.tests.planning import plan_for
+from gusset.backend.tests.planning import lacking_hardware, plan_for
 from gusset.backend.versions import Get
 from gusset.inference.misses import Missed
 from gusset.model.execution.findings import Findings, Session
@@ -93,12 +93,15 @@ async def _widened_run(tests: list[Target], first: Scope, options: TestOptions) 
             await watch(plan.expected.name, plan.reach)
         result = await engine.execute(plan.call.process)
         if result.exit_code == START_AGAIN:
-            # It gave up its slot so that CPU tests get ahead, or it ran in a damaged environment.
+            # It gave up its slot to CPU tests, ran in a damaged environment, or lost its node.
             plan = replace(
                 plan, call=replace(plan.call, process=processes.again(plan.call.process))
             )
             continue
         findings = await processes.result_of(plan.call.request, result)
+        if findings and findings.shortfall:
+            plan = await lacking_hardware(tests, findings.shortfall, options)
+            break
         if not (findings and plan.reach):
             return Run(plan, result, findings, so_far)
         if missed := await missed_by(findings.lookups, plan.reach):

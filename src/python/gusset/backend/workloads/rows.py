@@ -38,9 +38,7 @@ def declared(row: Target) -> Row:
     return Row(row.address.spec, **values)
 
 
-async def chosen_cluster(
-    options: GussetOptions, *, for_tests: bool = False
-) -> KubernetesCluster | SlurmCluster | None:
+async def cluster_target(options: GussetOptions, *, for_tests: bool) -> ClusterTarget | None:
     flag, given = (
         ("test-cluster", options.test_cluster) if for_tests else ("cluster", options.cluster)
     )
@@ -55,7 +53,14 @@ async def chosen_cluster(
             f"--gusset-{flag} names {wanted!r}, which is not one kubernetes_cluster or "
             f"slurm_cluster. {choices(wanted, known)}"
         )
-    return found[0].spec(options.registry)
+    return found[0]
+
+
+async def chosen_cluster(
+    options: GussetOptions, *, for_tests: bool = False
+) -> KubernetesCluster | SlurmCluster | None:
+    target = await cluster_target(options, for_tests=for_tests)
+    return target.spec(options.registry) if target else None
 
 
 async def stack_of_row(row: Target) -> Stack | None:

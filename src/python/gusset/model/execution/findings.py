@@ -102,6 +102,7 @@ class Findings:
     # Among the repository's files:
     written: tuple[str, ...] = ()
     deleted: tuple[str, ...] = ()
+    shortfall: Optional[str] = None  # Why it was not run on the node that it got.
 
     @property
     def session(self) -> Optional[Session]:

@@ -118,5 +118,7 @@ class PytestRun(Request[Findings]):
         return super().may_be_forked and not self.interactive
 
     def is_cacheable(self, result: Findings) -> bool:
+        if result.shortfall:
+            return False
         counts = result.cut_short or not judge(self.expected, result.attempts).status
         return counts and not result.changed

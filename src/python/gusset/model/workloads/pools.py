@@ -1,22 +1,39 @@
-"""The pod or allocation that the tests on a cluster share."""
+"""The pods or allocations that the tests on a cluster share."""
 
 from dataclasses import dataclass
-from typing import Optional, Union
+from typing import Union
 
+from gusset.model.hardware import Device, Need
 from gusset.model.references import Reference
 from gusset.model.requests import Request
-from gusset.model.workloads.workload import KubernetesCluster, SlurmCluster
+from gusset.model.workloads.workload import ApptainerImage, KubernetesCluster, SlurmCluster
 
 
 @dataclass(frozen=True)
 class PoolRequest(Request[None]):
-    """Keep one node of a cluster for as long as tests use it. Tests start this, not Pants."""
+    """Keep a cluster's nodes for as long as tests use them. Tests start this, not Pants."""
 
     handler = "workloads.pools.keeper:keep"
 
+    max_nodes: int  # With 0, one of each kind.
+
+
+@dataclass(frozen=True)
+class NodeKind:
+    """All that tests must have in common to share a node."""
+
     cluster: Union[KubernetesCluster, SlurmCluster]
-    accelerator: str
-    devices: int
-    image: Optional[Reference]
+    need: Need  # Of the whole node.
+    size: int  # Its devices, or without any the tests that it runs at once.
+    image: Union[Reference, ApptainerImage, None]
     virtualenv: str  # In place of an image.
-    directory: str
+    directory: str  # For the cluster's logs, from the build root.
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A test's place on a node."""
+
+    root: str  # The node's directory for tests.
+    number: str  # The test's own, within that.
+    devices: tuple[Device, ...]

@@ -54,10 +54,18 @@ class Cluster:
     queue_timeout: int
     registry: str = ""
     fast_network: bool = False
-    test_devices: int = 1
+    test_devices: int = 0  # If it was declared.
+
+    def node_size(self, cores: int) -> int:
+        """Count a test node's devices, or without any its tests. `cores` are this machine's."""
+        return self.test_devices or (cores if self.kind == "cpu" else 1)
 
     @property
     def needs_image(self) -> bool:
+        return True
+
+    @property
+    def needs_registry(self) -> bool:
         return True
 
 
@@ -76,7 +84,7 @@ class KubernetesCluster(Cluster):
 
 @dataclass(frozen=True)
 class SlurmCluster(Cluster):
-    container: str = "none"  # Or "pyxis" or "podman".
+    container: str = "none"  # Or "pyxis", "podman" or "apptainer".
     sbatch_args: tuple[str, ...] = ()
     srun_args: tuple[str, ...] = ()
     container_args: tuple[str, ...] = ()
@@ -84,6 +92,18 @@ class SlurmCluster(Cluster):
     @property
     def needs_image(self) -> bool:
         return self.container != "none"
+
+    @property
+    def needs_registry(self) -> bool:
+        return self.container in ("pyxis", "podman")
+
+
+@dataclass(frozen=True)
+class ApptainerImage:
+    """A SIF file in the store. This is in no cache key."""
+
+    path: str
+    workdir: str  # Apptainer drops it in the conversion.
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ class RunStatus:
     exits: Mapping[int, int] = field(default_factory=dict)  # By node, in the order of ending.
     failure: str | None = None  # What went wrong, where an exit code does not tell.
     done: bool = False  # All nodes ended, and with 0.
+    is_preempted: bool = False  # The failure is that the cluster took a node back, or lost it.
 
 
 class Launcher(Protocol):
@@ -74,7 +75,7 @@ class Job:
     workload: Workload
     secrets: Mapping[str, str]
     dry_run: bool = False
-    has_outputs: bool = True  # Whether anything is to be fetched after the ranks have ended.
+    only_holds: bool = False  # It keeps a node for commands `beside` it, and leaves no log.
 
     @property
     def vendor(self) -> Vendor:

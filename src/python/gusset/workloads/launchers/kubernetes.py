@@ -89,7 +89,7 @@ class Kubernetes:
     def start(self, logs: Logs, reaper: Reaper) -> None:
         self._logs, self._submitted = logs, time.monotonic()
         dependents = ["secrets"] if self._job.secrets else []
-        if not self._jobset:
+        if not (self._jobset or self._job.only_holds):
             dependents.append("services")
         # By name, which needs no right to list secrets.
         names = [f"{kind}/{self._job.name}" for kind in (self._kind, *dependents)]
@@ -106,7 +106,7 @@ class Kubernetes:
             for name in names[1:]:
                 self._kubectl("patch", name, "--type=merge", f"--patch={patch}")
         except ClientError as error:
-            hint = " --gusset-dry-run shows what was submitted." if self._job.has_outputs else ""
+            hint = "" if self._job.only_holds else " --gusset-dry-run shows what was submitted."
             raise GussetError(
                 f"{self._cluster.address} refused {self._job.workload.name}: {error}\nCheck the "
                 f"cluster's fields and your rights there.{hint}"
@@ -121,7 +121,7 @@ class Kubernetes:
             return RunStatus(failure=f"Lost {self._cluster.address}: {error}")
         status = self._tracker.status(json.loads(listing)["items"])
         for node, pod in self._tracker.pods.items():
-            if node not in self._followers and pods.has_started(pod):
+            if node not in self._followers and pods.has_started(pod) and not self._job.only_holds:
                 self._followers[node] = Thread(target=self._follow, args=(node,), daemon=True)
                 self._followers[node].start()
         if status.failure and (run := self._tracker.waiting) and run["spec"].get("suspend"):

@@ -61,18 +61,17 @@ def objects(
     queue = {"kueue.x-k8s.io/queue-name": cluster.queue} if cluster.queue else {}
     own: Object = {"name": job.name, "labels": {**labels, **queue}}
     top: Object = {"ttlSecondsAfterFinished": _SECONDS_KEPT, **({"suspend": True} if queue else {})}
-    if not jobset:
+    if not jobset and not job.only_holds:
         template["spec"]["subdomain"] = job.name
         service = {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
             "selector": {RUN_LABEL: job.name},
         }
-        return [
-            *made,
-            {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
-            {"apiVersion": "batch/v1", "kind": "Job", "metadata": own, "spec": {**top, **spec}},
-        ]
+        made.append({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service})
+    if not jobset:
+        spec = {**top, **spec}
+        return [*made, {"apiVersion": "batch/v1", "kind": "Job", "metadata": own, "spec": spec}]
     if shape.tpu:
         own["annotations"] = {
             "alpha.jobset.sigs.k8s.io/exclusive-topology": "cloud.google.com/gke-nodepool"
@@ -149,7 +148,7 @@ def _pod(
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": f"{workload.shm_gb}Gi"}},
         ],
     }
-    if not job.has_outputs:  # So that the pod ends, and frees its devices, with its ranks.
+    if job.only_holds:  # So that the pod ends, and frees its devices, with its ranks.
         del pod["containers"][1]
     return {key: value for key, value in pod.items() if value}
 

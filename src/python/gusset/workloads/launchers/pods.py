@@ -45,10 +45,12 @@ class PodTracker:
         done = len(exits) == self._nodes and not any(exits.values())
         if not any(exits.values()) and not done:
             failures.append(_run_failure(run))
-        if run and run["spec"].get("suspend") and self.pods and not done:
+        is_evicted = bool(run and run["spec"].get("suspend") and self.pods and not done)
+        if is_evicted:
             failures.insert(0, "Its queue took its nodes back. Run it again.")
         failure = next(filter(None, failures), None)
-        return RunStatus(self._queued(run), exits, failure, done and not failure)
+        is_preempted = is_evicted or any(map(_disruptions, self.pods.values()))
+        return RunStatus(self._queued(run), exits, failure, done and not failure, is_preempted)
 
     def _node_of(self, pod: Object) -> int:
         notes = pod["metadata"].get("annotations", {})
@@ -58,8 +60,7 @@ class PodTracker:
         metadata, status = pod["metadata"], pod.get("status", {})
         who = f"The pod {metadata['name']} of node {node}"
         if metadata["uid"] not in present or "deletionTimestamp" in metadata:
-            causes = [c for c in status.get("conditions", ()) if c["type"] == "DisruptionTarget"]
-            return f"{who} was deleted{''.join(': ' + c.get('message', '') for c in causes)}."
+            return f"{who} was deleted{''.join(f': {cause}' for cause in _disruptions(pod))}."
         if status.get("phase") == "Failed" and "reason" in status:
             return f"{who} failed: {status['reason']}: {status.get('message', '')}"
         helpers = status.get("initContainerStatuses", [])
@@ -104,6 +105,11 @@ def state(pod: Object) -> Object:
 
 def has_started(pod: Object) -> bool:
     return not state(pod).keys().isdisjoint(("running", "terminated"))
+
+
+def _disruptions(pod: Object) -> list[str]:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return [each.get("message", "") for each in conditions if each["type"] == "DisruptionTarget"]
 
 
 def _run_failure(run: Object | None) -> str | None:

@@ -1,6 +1,7 @@
 """Running a workload as a Slurm batch job, in a container or in the stack's environment.
 
-The nodes must see the checkout's `dist/`, and without a container the store, at the same paths.
+The nodes must see the checkout's `dist/` at the same path, and the store too unless they pull an
+image.
 """
 
 import math
@@ -15,11 +16,9 @@ from pathlib import Path
 
 from gusset.errors import GussetError
 from gusset.files import CHUNK
-from gusset.images.containers import Container, Mount, Runtime, command_line
-from gusset.model.references import Reference, api_host
-from gusset.model.workloads.workload import SOURCES, SlurmCluster
+from gusset.model.references import Reference
+from gusset.model.workloads.workload import SOURCES, ApptainerImage, SlurmCluster
 from gusset.reaper import Reaper
-from gusset.vendors.cpu import CPU
 from gusset.workloads.launchers.interface import (
     IN_CONTAINERS,
     Client,
@@ -29,6 +28,7 @@ from gusset.workloads.launchers.interface import (
     assignments,
     pause_between_polls,
 )
+from gusset.workloads.launchers.slurm_containers import in_container
 from gusset.workloads.logs import Logs, output_of
 
 WORK = ".slurm"  # Within the logs' directory, until the run ends.
@@ -48,7 +48,6 @@ _KEPT = re.compile(
 _PROXY = re.compile(r"(?i)(https?|all|no)_proxy")  # For pulling the image.
 # Within an allocation the rest describe that job, and srun would take them for this one's options.
 _OF_ANOTHER_JOB = re.compile(r"(SLURM|SRUN)_(?!(CONF|CONF_SERVER|CLUSTERS|JWT)$)\w+")
-_ACCOUNT = {"HOME": "/tmp", "USER": "gusset"}
 # Without --wait=0, a site's WaitTime kills the nodes that outlast the first to end.
 _SRUN_OPTIONS = ("--export=ALL", "--kill-on-bad-exit=0", "--wait=0", "--unbuffered")
 # From Slurm 22.05, srun does not take this from sbatch by itself.
@@ -64,7 +63,7 @@ class Slurm:
         cluster: SlurmCluster,
         client: Client,
         directory: Path,
-        runs_in: Reference | Mapping[str, str],
+        runs_in: Reference | ApptainerImage | Mapping[str, str],
     ) -> None:
         """`runs_in` is the image, or the variables of the stack's virtualenv."""
         self._job, self._cluster, self._client = job, cluster, client
@@ -82,7 +81,7 @@ class Slurm:
         self._logs, self._submitted, client = logs, time.monotonic(), self._client
         reaper.delete(self._work)  # Slurm's own logs there are not masked.
         self._work.mkdir(mode=0o700)
-        if not isinstance(self._runs_in, Reference):
+        if isinstance(self._runs_in, Mapping) and not self._job.only_holds:
             shutil.copytree(SOURCES, self._work / SOURCES, symlinks=True)
         try:
             client.call("scontrol", "ping")
@@ -121,6 +120,7 @@ class Slurm:
         if state in _ACTIVE or (state == "FAILED" and any(exits.values())):
             firsts = (self._logs.ranks_of(node)[0] for node in self._log_offsets)
             begun = all(output_of(self._directory, rank).exists() for rank in firsts)
+            begun |= self._job.only_holds
             return RunStatus(
                 None if begun else "its nodes are starting, or pulling the image", exits
             )
@@ -136,7 +136,8 @@ class Slurm:
         if batch.exists():
             said = batch.read_text(errors="replace")[-2000:]
         return RunStatus(
-            failure=f"Slurm job {self._id} ended as {state} ({job['ExitCode']}). {said}"
+            failure=f"Slurm job {self._id} ended as {state} ({job['ExitCode']}). {said}",
+            is_preempted=state in ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL"),
         )
 
     def finish(self) -> None:
@@ -157,26 +158,29 @@ class Slurm:
                 )
 
     def beside(self, command: Sequence[str]) -> tuple[list[str], Mapping[str, str]]:
-        """Make a command that runs another as a step beside the first rank, and its variables."""
-        name, runs_in = self._job.name, self._runs_in
+        """Make a command that runs another as a step on the first node, and its variables."""
         step = [self._client.find("srun"), *self._cluster_option, f"--jobid={self._id}"]
         step += ["--overlap", "--nodes=1", "--ntasks=1", "--chdir=/tmp", "--export=ALL"]
         if option := self._job.vendor.slurm_option:
             step.append(f"{option}={self._job.workload.shape.devices}")
-        if not isinstance(runs_in, Reference):
-            step += ["env", *assignments(runs_in)]
-        elif self._cluster.container == "pyxis":
-            step.append(f"--container-name={name}")
-        else:
-            step += ["podman", "exec", "--interactive", name]
-        kept = {k: v for k, v in self._variables().items() if not _PROXY.fullmatch(k)}
-        return [*step, *command], kept
+        if not isinstance(self._runs_in, Mapping):
+            options, command = self._in_container(self._runs_in, command, {})
+            step += options
+        return [*step, *command], self._variables()
+
+    def _in_container(
+        self, image: Reference | ApptainerImage, command: Sequence[str], variables: dict[str, str]
+    ) -> tuple[list[str], list[str]]:
+        shared = None if self._job.only_holds else self._directory
+        proxies = filter(_PROXY.fullmatch, sorted(self._variables()))
+        hidden = [name for name in proxies if name not in self._job.secrets]
+        return in_container(self._job, self._cluster, image, command, variables, shared, hidden)
 
     def _variables(self) -> dict[str, str]:
         """Choose those of the user's variables that the job gets."""
         environ = self._client.environ
         kept = {name: text for name, text in environ.items() if _KEPT.fullmatch(name)}
-        if self._cluster.needs_image:
+        if self._cluster.needs_registry:
             kept |= {k: v for k, v in environ.items() if _PROXY.fullmatch(k)}
         if "SLURM_JOB_ID" in kept:
             kept = {k: v for k, v in kept.items() if not _OF_ANOTHER_JOB.fullmatch(k)}
@@ -211,61 +215,26 @@ class Slurm:
             options.append(f"{option}={shape.devices}")
         if workload.host_memory_gb:
             options.append(f"--mem={workload.host_memory_gb}G")
-        options.append(f"--time={math.ceil(self._job.deadline / 60) + _MINUTES_TO_START}")
+        to_start = 0 if self._job.only_holds else _MINUTES_TO_START
+        options.append(f"--time={math.ceil(self._job.deadline / 60) + to_start}")
         return [*options, *self._cluster.sbatch_args]
 
     def _script(self) -> str:
-        job, cluster, runs_in = self._job, self._cluster, self._runs_in
+        job, runs_in = self._job, self._runs_in
+        if job.only_holds:
+            return f"#!/bin/sh\n{shlex.join(['exec', *job.workload.command])}\n"
         srun = ["srun", *_SRUN_OPTIONS, "--output=node-%t.log"]
-        variables, node = job.variables(), {"SLURM_NODEID": 1}
-        passed = ("SLURM_NODEID", "GUSSET_COORDINATOR", *job.secrets)
-        work = str(self._work)
-        if not isinstance(runs_in, Reference):
+        variables, node, work = job.variables(), {"SLURM_NODEID": 1}, str(self._work)
+        if isinstance(runs_in, Mapping):
             paths = {name: runs_in[name] for name in ("PATH", "PYTHONPATH")}
             environ = {"HOME": f"{work}/{SOURCES}", **runs_in, **variables, **paths}
             agent = job.agent(str(self._directory), node)
             command = ["env", f"--chdir={work}/{SOURCES}", *assignments(environ), *agent]
-        elif cluster.container == "pyxis":
-            if re.search("[,:]", str(self._directory)):
-                raise GussetError(
-                    f"pyxis cannot mount {self._directory}, which has a comma or a colon. Rename "
-                    "the target or the directory that has it."
-                )
-            # enroot puts # after the host, and takes a digest where a tag would be.
-            srun += [
-                f"--container-image={api_host(runs_in.registry)}#{runs_in.repository}:{runs_in.digest}",
-                f"--container-mounts={self._directory}:{IN_CONTAINERS}",
-                *([] if job.has_outputs else [f"--container-name={job.name}"]),
-                "--no-container-mount-home",
-                "--container-writable",  # For caches. The changes go with the container.
-                *cluster.container_args,
-            ]
-            work = f"{IN_CONTAINERS}/{WORK}"
-            proxies = filter(_PROXY.fullmatch, sorted(self._client.environ))
-            command = [
-                "env",
-                *(f"--unset={name}" for name in proxies if name not in job.secrets),
-                *assignments({**_ACCOUNT, **variables}),
-                *job.agent(IN_CONTAINERS, node),
-            ]
         else:
-            # Slurm says which of the node's devices are the job's, in the vendor's variable.
-            vendor = job.vendor if job.vendor.slurm_option else CPU
-            container = Container(
-                str(runs_in),
-                tuple(job.agent(IN_CONTAINERS, node)),
-                mounts=(Mount(str(self._directory), IN_CONTAINERS),),
-                passed_variables=(*passed, *filter(None, [vendor.visibility_variable])),
-                variables=tuple({**_ACCOUNT, **variables}.items()),
-                vendor=vendor,
-                devices=("all",),
-                host_network=True,
-                shm_size=f"{job.workload.shm_gb}g",
-                user=f"{os.getuid()}:{os.getgid()}",
-                name="" if job.has_outputs else job.name,
-                bypass_entrypoint=True,
-                arguments=("--pull=missing", *cluster.container_args),
-            )
-            command = command_line(Runtime("podman", is_podman=True), container)
-        step = shlex.join([*srun, *cluster.srun_args, "sh", "-c", _NOTE_EXIT, work, *command])
+            agent = job.agent(IN_CONTAINERS, node)
+            options, command = self._in_container(runs_in, agent, variables)
+            srun += options
+            if options:  # Then the shell that notes the exit is in the container too.
+                work = f"{IN_CONTAINERS}/{WORK}"
+        step = shlex.join([*srun, *self._cluster.srun_args, "sh", "-c", _NOTE_EXIT, work, *command])
         return f'#!/bin/sh\nexport GUSSET_COORDINATOR="$(hostname)"\n{_PASS_CORES}\n{step}\n'

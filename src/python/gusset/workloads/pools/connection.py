@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,32 +16,34 @@ from gusset.errors import GussetError
 from gusset.files import file_lock
 from gusset.model import codec, handoff
 from gusset.model.stacks import own_locks
-from gusset.model.workloads.pools import PoolRequest
+from gusset.model.workloads.pools import Grant, PoolRequest
 
 SOCKET = "socket"
-FAILURE = "failure"  # Why a pool could not start. The run's later tests do not try again.
 _CHUNK = 48_000
+
+
+class NodeLost(GussetError):
+    pass
 
 
 class Connection:
     def __init__(
         self,
         directory: Path,
-        cluster: str,
-        describe: Callable[[], PoolRequest],
+        kind: Path,
+        devices: float,
+        pool: PoolRequest,
         waiting: Callable[[], None],
     ) -> None:
-        """Wait for the pool, which has a `directory` in the run's. `waiting` may raise."""
-        self._directory, self._cluster = directory, cluster
-        directory.mkdir(exist_ok=True)
-        while True:
-            self._socket = self._connect(describe)
-            self._lines = self._socket.makefile("rb")
-            for message in self._messages():
-                if message:
-                    self.root, self.number = Path(message["root"]), str(message["number"])
-                    return
-                waiting()
+        """Wait for a place on a node. The file `kind` has a `NodeKind`. `waiting` may raise."""
+        self._directory = directory
+        self._socket = self._connect(pool)
+        self._lines = self._socket.makefile("rb")
+        self._send(kind=kind.name, devices=devices)
+        while not (answer := self._answer()):
+            waiting()
+        self.grant = codec.decode(Grant, answer)
+        self.root = Path(self.grant.root)
 
     def upload(self, paths: Mapping[Path, Path], *, wait: bool = False) -> None:
         """Copy files and directories to the node, where each gets the path that it maps to."""
@@ -88,25 +90,19 @@ class Connection:
                 tar.extractall(into, filter=plain)
         return None if answer["status"] is None else int(answer["status"])
 
-    def _connect(self, describe: Callable[[], PoolRequest]) -> socket.socket:
-        own, failure = socket.socket(socket.AF_UNIX), self._directory / FAILURE
+    def _connect(self, pool: PoolRequest) -> socket.socket:
+        own = socket.socket(socket.AF_UNIX)
         with (
             file_lock(self._directory / "lock"),
             handoff.socket_address(self._directory, SOCKET) as address,
         ):
-            if failure.exists():
-                raise self._error(failure.read_text())
-            if not own.connect_ex(address):
-                return own
-            try:
-                request = describe()
-            except GussetError as error:
-                failure.write_text(str(error))
-                raise self._error(str(error)) from None
-            (self._directory / SOCKET).unlink(missing_ok=True)
-            with socket.create_server(address, family=socket.AF_UNIX) as listener:
-                own.connect(address)
-                self._start_keeper(request, listener)
+            if not (self._directory / SOCKET).exists():
+                with socket.create_server(
+                    address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN
+                ) as listener:
+                    self._start_keeper(pool, listener)
+            if own.connect_ex(address):
+                raise self._crash()
         return own
 
     def _start_keeper(self, request: PoolRequest, listener: socket.socket) -> None:
@@ -123,25 +119,29 @@ class Connection:
                 start_new_session=True,  # Pants kills a process's group when it ends.
             )
 
-    def _messages(self) -> Iterator[dict[str, Any]]:
-        with suppress(ConnectionError):
-            for line in self._lines:
-                if "error" in (message := json.loads(line)):
-                    raise self._error(message["error"])
-                yield message
-        if crash := (self._directory / "keeper.log").read_text(errors="replace"):
-            raise self._error(crash)
-
     def _answer(self) -> dict[str, Any]:
-        if (message := next(self._messages(), None)) is None:
-            raise self._error("Lost the connection. Run the test again.")
+        line = b""
+        with suppress(ConnectionError):
+            line = self._lines.readline()
+        if not line.endswith(b"\n"):
+            raise self._crash()
+        message: dict[str, Any] = json.loads(line)
+        if "lost" in message:
+            raise NodeLost(message["lost"])
+        if "error" in message:
+            raise GussetError(message["error"])
         return message
 
     def _send(self, **message: object) -> None:
         try:
-            self._socket.sendall(b"%s\n" % json.dumps(message, default=str).encode())
+            self._socket.sendall(line_of(**message))
         except ConnectionError:
             self._answer()
 
-    def _error(self, cause: str) -> GussetError:
-        return GussetError(f"Could not run this test on {self._cluster}. {cause}")
+    def _crash(self) -> GussetError:
+        said = (self._directory / "keeper.log").read_text(errors="replace")
+        return GussetError(f"The process that holds its nodes has ended. Run it again.\n{said}")
+
+
+def line_of(**message: object) -> bytes:
+    return b"%s\n" % json.dumps(message, default=str).encode()

@@ -1,7 +1,7 @@
-"""Runs tests on a pool's node. Usage: python3 -c THIS_TEXT SUPERVISE_TEXT ROOT VISIBILITY_VARIABLE
+"""Runs tests on a pool's node, with any image's own Python. `nodes.py` sends it there.
 
-It runs on any image's own Python, so it imports nothing of Gusset. Each line of its input and
-output is a test's number and a message in JSON. Lines, since srun relays nothing else unharmed.
+Each line of its input and output is a test's number and a message in JSON. Lines, since srun relays
+nothing else unharmed.
 """
 
 from __future__ import annotations
@@ -15,19 +15,25 @@ import signal
 import sys
 import tarfile
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from types import ModuleType
+from dataclasses import asdict
 from typing import IO, Any
 
+from gusset.execution import supervise
+from gusset.vendors.registry import KINDS
+
 CHUNK = 48_000
+# A cluster that takes a node back signals its processes one by one, which is no test's result.
+SECONDS_TO_LOSE_THE_NODE = 2
 # These describe the pool. With them, JAX and Lightning would take a test for one of Slurm's ranks.
 POOLS_OWN = ("SLURM", "SRUN_", "PMI", "GUSSET_", "PYTHONUNBUFFERED")
 
 
 class Worker:
-    def __init__(self, supervise: Any, root: str, visibility: str) -> None:
-        self.supervise, self.root, self.visibility = supervise, root, visibility
+    def __init__(self, root: str) -> None:
+        self.root = root
         self.uploads: dict[str, IO[bytes]] = {}
         self.children: dict[str, int] = {}
         self.printing = tempfile.TemporaryFile(dir=root)  # noqa: SIM115
@@ -59,6 +65,8 @@ class Worker:
             self.stop(test)
             self.uploads.pop(test, None)
             shutil.rmtree(os.path.join(self.root, test), ignore_errors=True)
+        else:
+            self.say(test)  # It is alive.
 
     def fork(self, test: str, work: Callable[[], None]) -> int:
         if pid := os.fork():
@@ -74,12 +82,13 @@ class Worker:
 
     def watch(self, test: str, message: dict[str, Any]) -> None:
         """Answer for a test even if the process that times it is killed, and end all of it."""
-        self.supervise.adopt_orphans(True)
+        supervise.adopt_orphans(True)
         try:
             failed = os.waitpid(self.fork(test, lambda: self.run(test, message)), 0)[1]
         finally:
-            self.supervise.kill_descendants()
+            supervise.kill_descendants()
         if failed:
+            time.sleep(SECONDS_TO_LOSE_THE_NODE)
             self.say(test, error="The process that watched it was killed, by the test or the node.")
 
     def stop(self, test: str) -> None:
@@ -91,10 +100,6 @@ class Worker:
         own = {name: text for name, text in os.environ.items() if not name.startswith(POOLS_OWN)}
         merged = {**own, **given}
         merged["PYTHONPATH"] = ":".join(filter(None, (e.get("PYTHONPATH") for e in (given, own))))
-        # A test leased places in the pool's list of devices.
-        if given.get(self.visibility) and own.get(self.visibility):
-            devices, places = own[self.visibility].split(","), given[self.visibility].split(",")
-            merged[self.visibility] = ",".join(devices[int(place)] for place in places)
         return merged
 
     def run(self, test: str, message: dict[str, Any]) -> None:
@@ -105,9 +110,11 @@ class Worker:
             os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
         try:
             environ = self.variables(message["variables"])
-            status = self.supervise.run(message["command"], environ, message["timeout"])
+            status = supervise.run(message["command"], environ, message["timeout"])
         finally:
             os.dup2(channel, 1)
+        if status in (128 + signal.SIGTERM, 128 + signal.SIGKILL):
+            time.sleep(SECONDS_TO_LOSE_THE_NODE)
         with tempfile.TemporaryFile(dir=self.root) as packed:
             with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as tar:
                 for path in filter(os.path.exists, (*message["streams"], *message["outputs"])):
@@ -118,16 +125,15 @@ class Worker:
         self.say(test, status=status)
 
 
-def main(supervise_text: str, root: str, visibility: str) -> None:
-    supervise = ModuleType("supervise")
-    exec(supervise_text, vars(supervise))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that a cancelled job is cleaned up.
-    os.makedirs(root, 0o700)
-    worker = Worker(supervise, root, visibility)
-    worker.say("0", ready=True)
+def main(root: str, kind: str, silence_seconds: str) -> None:
+    for number in (signal.SIGTERM, signal.SIGALRM):  # So that it cleans up.
+        signal.signal(number, lambda *_: sys.exit(1))
+    worker = Worker(root)
     try:
+        worker.say("0", **asdict(KINDS[kind].probe(os.environ)))
+        signal.alarm(int(silence_seconds))
         for line in sys.stdin:
-            os.utime(root)  # The pool ends once this stops.
+            signal.alarm(int(silence_seconds))
             test, _, text = line.partition(" ")
             try:
                 worker.take(test, json.loads(text))
@@ -137,8 +143,3 @@ def main(supervise_text: str, root: str, visibility: str) -> None:
         for test in list(worker.children):
             with suppress(OSError):
                 worker.stop(test)
-        shutil.rmtree(root, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
