@@ -13,6 +13,7 @@ import devices
 import editing
 import everyday
 import locking
+import many_nodes
 import native
 import new_runner
 import projects
@@ -49,6 +50,8 @@ PARTS = {
     "cache": remote_cache.measure,
     "workloads": workloads.measure,
     "cluster-tests": cluster_tests.measure,
+    "four-nodes": many_nodes.four_nodes,
+    "64-nodes": many_nodes.simulation,
 }
 # `peers` does all that `shipping` does.
 DEFAULT = [name for name in PARTS if name != "shipping"]

@@ -7,7 +7,26 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from gusset.model import codec
+from gusset.model.stacks.pins import Interpreter
+from gusset.store.install.interpreters import link_conda
+from tests.support.stores import OUTER, outer_context
 from tests.support.tools import free_port, require, unavailable, wait_for
+
+# Root may lack a capability that Apptainer takes for granted, and a container may lack FUSE.
+APPTAINER = {"container": "apptainer", "container_args": ["--userns", "--unsquash"]}
+
+
+def apptainer():
+    pins = codec.loads(Interpreter, Path(__file__).with_name("apptainer.json").read_text())
+
+    def make(path):
+        link_conda(
+            outer_context(), "Apptainer", pins.packages, path, str(OUTER.path("programs", key))
+        )
+
+    key = f"apptainer-{pins.key}"
+    return OUTER.ensure("programs", key, make) / "bin/apptainer"
 
 
 class Cluster:

@@ -170,6 +170,14 @@ def test_what_pyxis_is_given(client, tmp_path):
         slurm.Slurm(JOB, SLURM, client(), tmp_path / "a,b", IMAGE).describe()
 
 
+def test_a_node_for_tests_fits_a_four_hour_partition_and_names_no_container(client, tmp_path):
+    job = replace(JOB, workload=replace(WORKLOAD, timeout=4 * 3600), only_holds=True)
+    launcher = slurm.Slurm(job, SLURM, client(srun=""), tmp_path, IMAGE)
+    step = " ".join(launcher.beside(["worker"])[0])
+    assert "--time=240 " in launcher.describe() and "--container-image=" in step
+    assert "--container-name" not in step + launcher.describe()
+
+
 def test_a_container_job_gets_a_home_and_the_proxy_for_its_pull(client, logs, tmp_path):
     variables = {"https_proxy": "http://proxy.test", "PRIVATE": "yes"}
     scripted = client(variables, sbatch='env >"$0.environ"; echo 7', scontrol="", scancel="")

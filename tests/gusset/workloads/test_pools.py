@@ -393,3 +393,13 @@ class TestSlurm(OnAnyCluster):
         )
         assert repo.pants(THERE, "test", "toy:t").outcome(address("a")) == "ran"
         wait_for(lambda: not cluster.podman.call("ps", "--all", "--quiet"), "the container", 25)
+
+    def test_in_apptainer_with_no_registry_and_one_conversion(self, repo):
+        repo.program("apptainer", f'exec {slurm.apptainer()} "$@"')
+        test = "import app, sys\ndef test(): assert sys.prefix == '/opt/venv'"
+        for conversions in (1, 0):
+            files = {"test_a.py": test, "test_b.py": test}
+            declare(repo, self.CLUSTER, files, max_nodes=2, test_devices=1, **slurm.APPTAINER)
+            result = repo.pants(THERE, "--gusset-registry=", "test", "toy:t")
+            assert [result.outcome(address(name)) for name in "ab"] == ["ran", "ran"]
+            assert result.output.count("for Apptainer") == conversions

@@ -1,6 +1,7 @@
 """Bringing an image to where a cluster's nodes can get it: a registry, or a SIF file."""
 
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from gusset.errors import GussetError
@@ -8,7 +9,6 @@ from gusset.images import oci, runtimes
 from gusset.images.build import build
 from gusset.images.layouts import write_layout
 from gusset.images.registry import pull
-from gusset.model import codec
 from gusset.model.images.image import INPUTS, ImageRequest, RunnableImage
 from gusset.model.platforms import host_platform
 from gusset.model.references import Reference
@@ -37,14 +37,14 @@ def deliver(
         )
     else:
         name, whole = str(image), _pulled(context, image, cluster.address, with_layers=False)
-    key = codec.digest(whole.manifest.digest)
+    key = oci.hex_of(whole.manifest.digest)
 
     def convert(path: Path) -> None:
         context.progress.say(f"Converting {name} for Apptainer")
         if isinstance(image, Reference):
             _pulled(context, image, cluster.address, with_layers=True)
         with context.store.scratch() as scratch:
-            write_layout(context.store, [whole], "image", scratch / "layout")
+            write_layout(context.store, [replace(whole, settings={})], "image", scratch / "layout")
             done = subprocess.run(
                 [program, "--silent", "build", "--disable-cache", path, "oci:layout"],
                 cwd=scratch,
@@ -60,7 +60,8 @@ def deliver(
             )
 
     path = context.store.ensure("sifs", key, convert) if send else context.store.path("sifs", key)
-    return ApptainerImage(str(path), whole.settings.get("WorkingDir") or "/")
+    variables = tuple(text.partition("=")[::2] for text in whole.settings.get("Env") or ())
+    return ApptainerImage(str(path), whole.settings.get("WorkingDir") or "/", variables)
 
 
 def _pulled(context: Context, image: Reference, origin: str, *, with_layers: bool) -> oci.Image:

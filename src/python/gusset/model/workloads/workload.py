@@ -103,7 +103,9 @@ class ApptainerImage:
     """A SIF file in the store. This is in no cache key."""
 
     path: str
-    workdir: str  # Apptainer drops it in the conversion.
+    # A conversion would drop the first, and have a shell expand the second.
+    workdir: str
+    variables: Pairs
 
 
 @dataclass(frozen=True)

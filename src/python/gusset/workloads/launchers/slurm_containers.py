@@ -19,6 +19,7 @@ _APPTAINER = (
     "--no-mount=home,cwd",  # Packages in the user's ~/.local would hide the image's.
     "--writable-tmpfs",
 )
+_APPTAINERS_DRIVER = "/.singularity.d/libs"
 
 
 def in_container(
@@ -43,11 +44,14 @@ def in_container(
             "target or the directory that has it."
         )
     mounts = [f"{shared}:{IN_CONTAINERS}"] if shared else []
-    command = ["env", *(f"--unset={name}" for name in hidden), *assignments(variables), *command]
     if isinstance(image, ApptainerImage):
+        variables = {k: v for k, v in image.variables if k not in job.secrets} | variables
+        libraries = [variables.get("LD_LIBRARY_PATH"), _APPTAINERS_DRIVER]
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         flags = [f"--pwd={image.workdir}", *(f"--bind={mount}" for mount in mounts)]
         flags += [*job.vendor.apptainer_flags, *cluster.container_args]
-        return [], [*_APPTAINER, *flags, image.path, *command]
+        return [], [*_APPTAINER, *flags, image.path, "env", *assignments(variables), *command]
+    command = ["env", *(f"--unset={name}" for name in hidden), *assignments(variables), *command]
     # It has no --container-name, since pyxis leaves a named container on the node.
     return [
         # enroot puts # after the host, and takes a digest where a tag would be.
