@@ -18,6 +18,7 @@ APPTAINER = {"container": "apptainer", "container_args": ["--userns", "--unsquas
 
 
 def apptainer():
+    """The body of a shell script that starts it."""
     pins = codec.loads(Interpreter, Path(__file__).with_name("apptainer.json").read_text())
 
     def make(path):
@@ -26,7 +27,7 @@ def apptainer():
         )
 
     key = f"apptainer-{pins.key}"
-    return OUTER.ensure("programs", key, make) / "bin/apptainer"
+    return f'PATH={OUTER.ensure("programs", key, make)}/bin:$PATH exec apptainer "$@"'
 
 
 class Cluster:

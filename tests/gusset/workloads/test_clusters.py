@@ -264,7 +264,7 @@ class TestSlurm:
             assert run(repo).outcome("toy:w#a") == "ran"
             return check_probe(directory_of(repo, "a"))[0]
 
-        repo.program("apptainer", f'exec {slurm.apptainer()} "$@"')
+        repo.program("apptainer", slurm.apptainer())
         assert ranks_saw(":image")["OWN"] == AWKWARD[3]
         repo.pants("publish", "toy:image")
         assert ranks_saw(f"{registry.address}/outside:latest")["OWN"] == AWKWARD[3]

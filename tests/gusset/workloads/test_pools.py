@@ -395,7 +395,7 @@ class TestSlurm(OnAnyCluster):
         wait_for(lambda: not cluster.podman.call("ps", "--all", "--quiet"), "the container", 25)
 
     def test_in_apptainer_with_no_registry_and_one_conversion(self, repo):
-        repo.program("apptainer", f'exec {slurm.apptainer()} "$@"')
+        repo.program("apptainer", slurm.apptainer())
         test = "import app, sys\ndef test(): assert sys.prefix == '/opt/venv'"
         for conversions in (1, 0):
             files = {"test_a.py": test, "test_b.py": test}

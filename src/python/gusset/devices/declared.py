@@ -1,5 +1,7 @@
 """Holding what a cluster's node really has against the cluster's `hardware`."""
 
+from __future__ import annotations
+
 import re
 
 from gusset.devices import placement
@@ -26,8 +28,8 @@ def suitable_devices(cluster: Cluster, need: Need, count: int, found: Inventory)
     if missing := contradiction(cluster.hardware, devices[0]):
         raise GussetError(
             f"{has} with driver {devices[0].driver or 'unknown'}, but {cluster.address} declares "
-            f'hardware="{cluster.hardware}", under which passes are cached. Put "{missing}" in that '
-            "name, or keep tests off such nodes with `node_selector` or `sbatch_args`."
+            f'hardware="{cluster.hardware}", under which passes are cached. Put "{missing}" in '
+            "that name, or keep tests off such nodes with `node_selector` or `sbatch_args`."
         )
     return devices[:count]
 

@@ -104,7 +104,7 @@ class OnACluster(Location):
         self._pytest = venv / self._run.environment.interpreter.site_packages
 
     def _kind(self, size: int, venv: Path) -> Path:
-        """Find the file that describes the node for this test. The first test to need one writes it."""
+        """Find the file that describes this test's node. The first test to need one writes it."""
         run, place = self._run, self._place
         devices = 0 if vendor_of(run.need) is CPU else 1
         need = Need(run.need.accelerator, devices, image_checks_driver=run.need.image_checks_driver)

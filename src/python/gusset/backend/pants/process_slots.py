@@ -1,4 +1,4 @@
-"""Gives Pants process slots for this machine's devices and a test cluster's, beside those for cores.
+"""Gives Pants more process slots, for this machine's devices and for a test cluster's.
 
 A test takes a slot while it waits for a device, and while it runs elsewhere. Tests on this
 machine's CPU still run one to a core. A scheduler's slots are fixed, and only a scheduler can read
