@@ -14,7 +14,6 @@ from tests.support.repo import Repo
 from tests.support.stores import OUTER
 from tests.support.tools import wait_for
 from tests.support.workloads import (
-    AWKWARD,
     ONE_MISBEHAVES,
     SECRET,
     check_probe,
@@ -254,20 +253,6 @@ class TestSlurm:
         )
         assert run(repo).outcome("toy:w#jax") == "ran"
         assert check_probe(directory_of(repo, "a"))[0]["shm"] == 2 * 2**30
-
-    def test_text_stays_text_in_apptainer_and_an_outside_image_runs_too(self, repo, registry):
-        def ranks_saw(image):
-            build = repo.root / "toy/BUILD"
-            declare(repo, ("slurm", slurm.APPTAINER), a=probe_row(image=image, accelerator="cpu"))
-            own = f'base=":base", env={{"OWN": {AWKWARD[3]!r}}}, repository="outside",'
-            build.write_text(build.read_text().replace('base=":base",', own))
-            assert run(repo).outcome("toy:w#a") == "ran"
-            return check_probe(directory_of(repo, "a"))[0]
-
-        repo.program("apptainer", slurm.apptainer())
-        assert ranks_saw(":image")["OWN"] == AWKWARD[3]
-        repo.pants("publish", "toy:image")
-        assert ranks_saw(f"{registry.address}/outside:latest")["OWN"] == AWKWARD[3]
 
     def test_arguments_arrive_unchanged_in_the_stacks_environment(self, repo):
         declare(repo, ("slurm", {"sbatch_args": ["--cpus-per-task=1"]}), a=probe_row())

@@ -16,7 +16,7 @@ from tests.support.servers import FileServer, Index
 from tests.support.stores import runner_wheels
 from tests.support.tools import wait_for
 from tests.support.wheels import wheel
-from tests.support.workloads import SECRET
+from tests.support.workloads import AWKWARD, SECRET, check_probe, directory_of, probe_row
 
 THERE = "--gusset-test-cluster=c"
 OUTCOMES = {
@@ -403,3 +403,21 @@ class TestSlurm(OnAnyCluster):
             result = repo.pants(THERE, "--gusset-registry=", "test", "toy:t")
             assert [result.outcome(address(name)) for name in "ab"] == ["ran", "ran"]
             assert result.output.count("for Apptainer") == conversions
+
+    def test_a_workloads_text_stays_text_in_apptainer_also_in_an_outside_image(
+        self, repo, registry
+    ):
+        repo.program("apptainer", slurm.apptainer())
+        repo.copy_base_lock()
+        outside = {"image": f"{registry.address}/image:latest", "accelerator": "cpu"}
+        rows = {"own": probe_row(image=":image"), "outside": probe_row(**outside)}
+        more = f"""{BASE}
+accelerator_image(name="image", stack=":s", base=":base", env={{"OWN": {AWKWARD[3]!r}}})
+workload_test(name="w", matrix={rows!r})"""
+        declare(repo, self.CLUSTER, WAITS, "", more, **slurm.APPTAINER)
+        repo.pants("publish", "toy:image")
+        repo.pants("--gusset-cluster=c", "test", "toy:w")
+        for row in rows:
+            record = check_probe(directory_of(repo, row))[0]
+            assert (record["OWN"], record["PWD"]) == (AWKWARD[3], "/app")
+        shutil.rmtree(repo.root / "dist/workloads")
