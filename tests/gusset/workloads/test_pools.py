@@ -416,7 +416,7 @@ accelerator_image(name="image", stack=":s", base=":base", env={{"OWN": {AWKWARD[
 workload_test(name="w", matrix={rows!r})"""
         declare(repo, self.CLUSTER, WAITS, "", more, **slurm.APPTAINER)
         repo.pants("publish", "toy:image")
-        repo.pants("--gusset-cluster=c", "test", "toy:w")
+        assert repo.pants("--gusset-cluster=c", "test", "toy:w").output.count("for Apptainer") == 1
         for row in rows:
             record = check_probe(directory_of(repo, row))[0]
             assert (record["OWN"], record["PWD"]) == (AWKWARD[3], "/app")

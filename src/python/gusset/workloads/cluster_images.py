@@ -9,6 +9,7 @@ from gusset.images import oci, runtimes
 from gusset.images.build import build
 from gusset.images.layouts import write_layout
 from gusset.images.registry import pull
+from gusset.model import codec
 from gusset.model.images.image import INPUTS, ImageRequest, RunnableImage
 from gusset.model.platforms import host_platform
 from gusset.model.references import Reference
@@ -37,7 +38,7 @@ def deliver(
         )
     else:
         name, whole = str(image), _pulled(context, image, cluster.address, with_layers=False)
-    key = oci.hex_of(whole.manifest.digest)
+    key = codec.digest([layer.digest for layer in whole.layers])
 
     def convert(path: Path) -> None:
         context.progress.say(f"Converting {name} for Apptainer")
