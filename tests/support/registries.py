@@ -207,7 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_HEAD = do_POST = do_PUT = do_GET
+    do_HEAD = do_PATCH = do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass

@@ -219,3 +219,44 @@ def test_a_registry_that_fails_at_every_mount_gets_uploads(client, registry, pro
     job = request(image(), f"{proxy.address}/toy", relatives=(Reference(proxy.address, "parent"),))
     push(client(), job)
     assert registry.tags("toy") == {"1": job.digest}
+
+
+@pytest.fixture
+def large(store, tmp_path, monkeypatch):
+    """An image of two layers, of which each takes longer than a registry may allow."""
+    monkeypatch.setattr("gusset.images.registry.repository._LONG_UPLOAD_SECONDS", 0.2)
+    layers = ([Entry("large", random.Random(n).randbytes(9_000_000))] for n in range(2))
+    return toy_layout(store, tmp_path / "layout", *layers)
+
+
+def limit_uploads(proxy, is_too_slow):
+    """End an upload for which `is_too_slow(bytes, uploads at once)`."""
+    answer, running = proxy.answer, []
+
+    def limited(request, body):
+        if request.command != "PUT" or len(body) < 1_000_000:
+            return answer(request, body)
+        running.append(request)
+        time.sleep(0.3)
+        ends = is_too_slow(len(body), len(running))
+        time.sleep(0.3)
+        running.remove(request)
+        return None if ends else answer(request, body)
+
+    proxy.answer = limited
+
+
+def test_an_upload_that_ran_out_of_time_goes_in_parts(client, registry, proxy, large, tmp_path):
+    limit_uploads(proxy, lambda size, _: size > 4 << 20)
+    proxy.fail("PATCH", None, "drop", None, 503)
+    push(client(), request(large, f"{proxy.address}/toy"))
+    assert sum(line.startswith("PATCH") for line in proxy.requests) == 2 * 3 + 2
+    images.validate(f"{registry.address}/toy:1", tmp_path / "copy")
+
+
+def test_without_parts_slow_uploads_take_turns(client, registry, proxy, large, tmp_path):
+    limit_uploads(proxy, lambda _, at_once: at_once > 1)
+    proxy.fail("PATCH", *[405] * 9)
+    push(client(), request(large, f"{proxy.address}/toy"))
+    assert sum(line.startswith("PATCH") for line in proxy.requests) == 1
+    images.validate(f"{registry.address}/toy:1", tmp_path / "copy")

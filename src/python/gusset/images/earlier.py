@@ -34,6 +34,7 @@ _UNREADABLE = (
     ValueError,
     LookupError,
     TypeError,
+    AttributeError,
     EOFError,
     tarfile.TarError,
     zlib.error,
@@ -93,16 +94,18 @@ class EarlierImages:
         return Repository(self._context, self._destination, push=True)
 
     @cached_property
-    def _listed(self) -> list[str] | None:
+    def _tag_pages(self) -> Iterator[list[str]] | None:
+        """Ask for the first page now, and for the others only when they are needed."""
         try:
-            return self._repository.tags()
+            pages = self._repository.tag_pages()
+            return chain([next(pages)], pages)
         except _UNREADABLE:  # The push will say what is wrong, if anything is.
             return None
 
     def answering(self) -> Repository | None:
         """Return the repository, if it can be reached and takes the login."""
         with self._lock:
-            return None if self._listed is None else self._repository
+            return None if self._tag_pages is None else self._repository
 
     def _read_until(self, key: str) -> None:
         """With no key, read until any record is found."""
@@ -113,11 +116,20 @@ class EarlierImages:
                 self._layers = dict(record.layers) | self._layers
                 self._surveys = dict(record.surveys) | self._surveys
 
+    def _tags_to_try(self) -> Iterator[str]:
+        if self._tag_pages is None:
+            return
+        yield from (likely := dict.fromkeys([*self._tags, "latest"]))
+        listed: list[str] = []
+        with suppress(*_UNREADABLE):
+            for page in self._tag_pages:
+                # The others are signatures and attestations.
+                listed += (t for t in page if t not in likely and not t.startswith("sha256-"))
+        yield from islice(reversed(listed), _MOST_TAGS)
+
     def _records(self) -> Iterator[LayerRecord]:
-        listed = self._listed or []
-        likely = [tag for tag in (*self._tags, "latest") if tag in listed]
         seen = set()
-        for tag in islice(dict.fromkeys([*likely, *reversed(listed)]), _MOST_TAGS):
+        for tag in self._tags_to_try():
             try:
                 top = self._repository.manifest(tag)
                 listing = json.loads(top.content).get("manifests", ())

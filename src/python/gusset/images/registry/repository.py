@@ -1,7 +1,12 @@
 """Manifests and blobs in one repository of a registry."""
 
 import json
+import re
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from urllib3 import BaseHTTPResponse
@@ -18,6 +23,11 @@ from gusset.store.network.http import Transient
 from gusset.store.network.machine import Machine
 
 MAX_MANIFEST_BYTES = 8_000_000  # The specification asks clients to take 4 MB.
+_MAX_TAG_PAGE_BYTES = 64_000_000  # Google describes every manifest there.
+_MOST_PAGES = 1000
+_LONG_UPLOAD_SECONDS = 60
+_PART_BYTES = 4_000_000  # GHCR takes no more in one part.
+_BINARY = {"Content-Type": "application/octet-stream"}
 _ACCEPT = {"Accept": ", ".join((*oci.INDEXES, *oci.MANIFESTS))}
 
 
@@ -42,6 +52,8 @@ class Repository:
         actions = "pull,push" if push else "pull"
         self._session = Session(context.machine, reference, context.progress, actions)
         self._retrying = self._session.transport.retrying
+        self._one_at_a_time, self._upload_lock = False, threading.Lock()
+        self._in_parts = False
 
     def manifest(self, version: str) -> oci.Document:
         """Fetch a manifest by its tag or digest."""
@@ -92,14 +104,24 @@ class Repository:
 
         return self._context.store.ensure("blobs", oci.hex_of(digest), download)
 
-    def tags(self) -> list[str]:
-        """List the first page of tags. There are none if the repository does not exist yet."""
-
-        def attempt() -> list[str]:
-            response = self._session.request("GET", "tags/list")
-            return list(json.loads(response.data)["tags"] or ()) if response.status == 200 else []
-
-        return self._retrying(f"list the tags of {self.name}", attempt)
+    def tag_pages(self) -> Iterator[list[str]]:
+        """Yield at least one page of tags. It is empty if the repository does not exist yet."""
+        url = "tags/list?n=1000"  # ECR refuses more. The registry links to the next page.
+        for _ in range(_MOST_PAGES):
+            ask = partial(self._session.request, "GET", url, limit=_MAX_TAG_PAGE_BYTES)
+            response = self._retrying(f"list the tags of {self.name}", ask)
+            page = json.loads(response.data if response.status == 200 else '{"tags": []}')
+            # GHCR and ECR put the oldest first. Google sorts by name, and adds the times.
+            times = {
+                tag: int(details.get("timeUploadedMs", 0))
+                for details in page.get("manifest", {}).values()
+                for tag in details.get("tag") or ()
+            }
+            yield sorted(page["tags"] or (), key=lambda tag: times.get(tag, 0))
+            link = re.search(r'<([^>]+)>[^,]*rel="?next', response.headers.get("Link", ""))
+            if not link or link[1] == url:
+                return
+            url = link[1]
 
     def has_blob(self, digest: str) -> bool:
         def attempt() -> bool:
@@ -139,11 +161,6 @@ class Repository:
         action, untried = f"push {digest[:19]} to {self.name}", list(sources)
         outcome, mount_failures = "present", 0
 
-        def content() -> Iterator[bytes]:
-            for chunk in file_chunks(path):
-                yield chunk
-                sent(len(chunk))
-
         def attempt() -> str:
             nonlocal outcome, mount_failures
             # Also on a second try: the first may have arrived, with only its answer lost.
@@ -167,22 +184,80 @@ class Repository:
             if "Location" not in response.headers:
                 raise Transient("the registry named no place to upload to")
             outcome = "pushed"
-            size = str(path.stat().st_size)
-            response = self._session.request(
-                "PUT",
-                with_query(response.headers["Location"], [("digest", digest)]),
-                {"Content-Type": "application/octet-stream", "Content-Length": size},
-                content,
-            )
+            if self._in_parts and path.stat().st_size > _PART_BYTES:
+                response = self._send_in_parts(response, digest, path, sent, action)
+            else:
+                response = self._send_whole(response.headers["Location"], digest, path, sent)
             if response.status >= 400 and sha256_of(path) != oci.hex_of(digest):
                 raise DamagedBlob(digest)
-            if response.status == 404 or b"DIGEST_INVALID" in response.data:
+            is_lost = response.status in (400, 404) if self._in_parts else response.status == 404
+            if is_lost or b"DIGEST_INVALID" in response.data:
                 raise Transient(self._session.transport.describe(response))
             hint = "Lower the image's `max_layer_size`." if response.status == 413 else ""
             self._expect(response, action, hint)
             return outcome
 
-        return self._retrying(action, attempt)
+        def attempt_in_turn() -> str:
+            with self._upload_lock if self._one_at_a_time else nullcontext():
+                return attempt()
+
+        return self._retrying(action, attempt_in_turn)
+
+    def _send_whole(
+        self, location: str, digest: str, path: Path, sent: Callable[[int], None]
+    ) -> BaseHTTPResponse:
+        """Send a blob in one request, which is fastest, and which all registries take.
+
+        GHCR ends an upload after ten minutes. So once a long one has failed, each has the line to
+        itself, and goes in parts.
+        """
+
+        def content() -> Iterator[bytes]:
+            for chunk in file_chunks(path):
+                yield chunk
+                sent(len(chunk))
+
+        url, started = with_query(location, [("digest", digest)]), time.monotonic()
+        headers = {**_BINARY, "Content-Length": str(path.stat().st_size)}
+        response = None
+        try:
+            response = self._session.request("PUT", url, headers, content)
+            return response
+        finally:
+            has_failed = response is None or response.status >= 400
+            if has_failed and time.monotonic() - started >= _LONG_UPLOAD_SECONDS:
+                self._one_at_a_time = self._in_parts = True
+
+    def _send_in_parts(
+        self,
+        response: BaseHTTPResponse,
+        digest: str,
+        path: Path,
+        sent: Callable[[int], None],
+        action: str,
+    ) -> BaseHTTPResponse:
+        """Continue the upload that `response` opened. Only a part that fails is sent again."""
+        least = response.headers.get("OCI-Chunk-Min-Length", "")
+        size = max(_PART_BYTES, int(least) if least.isdecimal() else 0)
+        location = response.headers["Location"]
+        with path.open("rb") as file:
+            while part := file.read(size):
+                headers = {
+                    **_BINARY,
+                    "Content-Range": f"{file.tell() - len(part)}-{file.tell() - 1}",
+                }
+                send = partial(self._session.request, "PATCH", location, headers, part)
+                if (response := self._retrying(action, send)).status >= 400:
+                    break
+                location = response.headers.get("Location", location)
+                sent(len(part))
+            else:
+                url = with_query(location, [("digest", digest)])
+                response = self._session.request("PUT", url, _BINARY, b"")
+        if response.status >= 400:  # Some registries take no parts, or only larger ones.
+            self._in_parts = False
+            raise Transient(self._session.transport.describe(response))
+        return response
 
     def _tag_points_at(self, tag: str, document: oci.Document) -> bool:
         """Check a tag. With immutable tags, ECR refuses even a write that changes nothing."""
