@@ -2,6 +2,7 @@ import json
 import time
 import uuid
 
+from tests.support.tools import free_port
 from tests.support.wheels import wheel
 
 A, B = "toy/test_a.py@stack=cpu", "toy/test_b.py@stack=cpu"
@@ -192,3 +193,17 @@ def test_tags_and_tests_whose_hardware_is_missing(repo):
         ]
         assert "needs 3 GPUs" in result.output and "No devices were found" in result.output
     assert [case.get("name") for case in repo.cases() if case.findall("skipped")] == [on_gpu]
+
+
+def test_remote_execution_is_refused_unless_it_is_for_other_targets(repo):
+    targets = "accelerator_tests(stacks=[':cpu'])\nremote_environment(name='far')"
+    repo.declare({"test_it.py": "def test_it(): pass"}, targets=targets)
+    remote = ["--remote-execution"]
+    remote += (
+        f"--remote-{use}-address=grpc://127.0.0.1:{free_port()}" for use in ("store", "execution")
+    )
+    test = ("test", "toy/test_it.py")
+    for daemon in ("--pantsd", "--no-pantsd"):
+        output = repo.pants(daemon, *remote, *test, fails=True).output
+        assert "`remote_execution` would send" in output and "File " not in output
+    repo.pants("--no-pantsd", *remote, "--environments-preview-names={'far': 'toy:far'}", *test)
