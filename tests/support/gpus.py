@@ -1,5 +1,6 @@
-"""An nvidia-smi and a libcuda that answer as their manuals say, for GPUs that are not there."""
+"""An nvidia-smi, a libcuda and AMD's equivalents, for GPUs that are not there."""
 
+import random
 import shlex
 import subprocess
 import uuid
@@ -81,3 +82,63 @@ def nvidia_smi(cards, *, unknown=()):
             *rows,
         ]
     )
+
+
+AMD_MODELS = {  # The product's name, gfx_target_version, compute units and GiB.
+    "MI300X": ("AMD Instinct MI300X", 90402, 304, 192),
+    "MI210": ("", 90010, 104, 64),
+    "Raphael": ("", 100306, 2, 2),
+}
+# It has the GPUs that ROCR_VISIBLE_DEVICES lists, unless the variable that HIP reads is empty.
+HIP = r"""
+#include <stdlib.h>
+#include <string.h>
+int hipGetDeviceCount(int *count) {
+  const char *own = getenv("HIP_VISIBLE_DEVICES") ?: getenv("CUDA_VISIBLE_DEVICES");
+  *count = own && !own[0] ? 0 : (strlen(getenv("ROCR_VISIBLE_DEVICES")) + 1) / 21;
+  return *count ? 0 : 100;
+}
+int hipDeviceGetUuid(char *bytes, int device) {
+  return !memcpy(bytes, getenv("ROCR_VISIBLE_DEVICES") + 21 * device + 4, 16);
+}
+int hipSetDevice(int device) { return 0; }
+int hipFree(void *memory) { return 0; }
+"""
+
+
+def amd_machine(root, *models, unique_ids=None):
+    """Write what the kernel shows of a CPU and some GPUs. Returns their UUIDs."""
+    unique_ids = unique_ids or [random.getrandbits(64) for _ in models]
+    nodes = "sys/class/kfd/kfd/topology/nodes"
+    files = {"dev/kfd": "", f"{nodes}/0/properties": "cpu_cores_count 8\nsimd_count 0\n"}
+    files["sys/module/amdgpu/version"] = "6.16.6\n"
+    for number, (model, unique_id) in enumerate(zip(models, unique_ids), 1):
+        name, target, units, gibibytes = AMD_MODELS[model]
+        facts = {"simd_count": 4 * units, "simd_per_cu": 4, "gfx_target_version": target}
+        facts |= {"device_id": 0x740F, "drm_render_minor": 127 + number, "unique_id": unique_id}
+        files |= {
+            f"{nodes}/{number}/properties": "".join(f"{k} {v}\n" for k, v in facts.items()),
+            f"{nodes}/{number}/mem_banks/0/properties": f"size_in_bytes {gibibytes << 30}\n",
+            f"sys/class/drm/renderD{127 + number}/device/product_name": f"{name}\n",
+            f"dev/dri/renderD{127 + number}": "",
+        }
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return [f"GPU-{unique_id:016x}" for unique_id in unique_ids]
+
+
+def install_rocm(directory, version="7.2.0"):
+    """Its HIP needs its HSA, which needs a libdrm from elsewhere on the machine."""
+    system, own = directory.parent / "system", directory / "lib"
+    for path in (system, own, directory / ".info"):
+        path.mkdir(parents=True, exist_ok=True)
+    (directory / ".info/version").write_text(f"{version}\n")
+    for path, code, flags in (
+        (system / "libdrm_amdgpu.so.1", "", []),
+        (own / "libhsa-runtime64.so.1", "", ["-l:libdrm_amdgpu.so.1", f"-Wl,-rpath,{system}"]),
+        (own / "libamdhip64.so.7", HIP, ["-l:libhsa-runtime64.so.1", "-Wl,-rpath,$ORIGIN"]),
+    ):
+        command = [require("gcc"), "-shared", "-fPIC", "-xc", "-", "-o", path, "-Wl,--no-as-needed"]
+        command += [f"-L{system}", f"-L{own}", *flags]
+        subprocess.run(command, input=code, text=True, check=True)

@@ -74,7 +74,7 @@ class Repo:
         self.bin = directory / "bin"
         self.home = directory / "home"
         self.environ = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("PYTHON", "JAX", "CUDA"))},
+            **{k: v for k, v in os.environ.items() if not re.match("PYTHON|JAX|CUDA|ROCR|HIP", k)},
             "GUSSET_CACHE": str(self.store.root.parent),
             "GUSSET_LEASES": str(directory / "leases"),
             "HOME": str(self.home),

@@ -108,6 +108,7 @@ def test_a_uv_workspace_has_a_stack_and_an_image_for_each_accelerator(init, stac
     ("extra", "requirement", "accelerator"),
     [
         ("cu128", "rich", "cuda12"),
+        ("cu118", "rich", "cuda11"),
         ("gpu", "jax[cuda13]", "cuda13"),
         ("cuda", "jax[cuda]", "cuda12"),
         ("tpu", "jax[tpu]", "tpu"),

@@ -45,11 +45,12 @@ accelerator_tests(
             "test_pytests_habits.py",
         ): {"batch_compatibility_tag": "habits"},
         # These have repositories of their own.
-        ("test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
+        ("test_amd_gpus.py", "test_todays_files.py", "test_vendors.py"): {"batch_compatibility_tag": None},
         "test_native_builds.py": {"batch_compatibility_tag": "native", "tags": slow()},
         # These build images or sandboxes on a real Debian base.
         (
             "test_against_pip.py",
+            "test_amd_gpus.py",
             "test_downloads.py",
             "test_image_contents.py",
             "test_images.py",

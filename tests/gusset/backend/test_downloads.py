@@ -74,6 +74,14 @@ def test_a_model_is_pinned_without_its_weights_and_loads_offline(repo, hub, sand
     assert repo.pants(*test, fails=True).outcome(TEST) == "failed"
 
 
+def test_what_needs_the_hub_online_gets_a_hint(repo, hub):
+    calls = ["list_repo_files('lab/tiny')", "snapshot_download('lab/tiny', local_dir='here')"]
+    for call in calls:
+        declare(repo, f"import huggingface_hub as hub\ndef test_it(): hub.{call}")
+        lock(repo)
+        assert "`snapshot_download(REPO)`" in repo.pants("test", TEST, fails=True).output
+
+
 def test_a_gated_model_takes_a_token_that_is_kept_nowhere(repo, hub):
     hub.token = TOKEN
     declare(repo)

@@ -107,7 +107,7 @@ def test_the_driver_must_be_as_new_as_the_cuda_major():
         "cuda13", "580.65.06"
     )
     assert 'accelerator="cuda12"' in VENDOR.driver_problem("cuda13", "550.54.15").fix
-    assert VENDOR.driver_problem("cuda12", "470.1").fix == "Upgrade the driver"
+    assert VENDOR.driver_problem("cuda12", "440.1").fix == "Upgrade the driver"
 
 
 def test_tpu_chips_are_told_from_googles_other_devices(tmp_path):
@@ -159,3 +159,15 @@ def test_a_vendors_image_may_suit_an_older_driver(probe):
     inventory = probe(nvidia_smi(gpus("H100", driver="550.54.15")))
     assert on_this_machine(Need("cuda13", 1), inventory, "toy:stack").problem
     assert not on_this_machine(Need("cuda13", 1, image_checks_driver=True), inventory, "").problem
+
+
+def test_gkes_nvidia_smi_is_found_with_its_libraries(tmp_path, monkeypatch):
+    monkeypatch.setattr(type(VENDOR), "driver_directory", str(tmp_path))
+    for name in ("bin", "lib64"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "lib64/libcuda.so.1").touch()
+    program, loads = tmp_path / "bin/nvidia-smi", f'[ "$LD_LIBRARY_PATH" = {tmp_path}/lib64 ]'
+    program.write_text(f"#!/bin/sh\n{loads} || exit 12\n{nvidia_smi(gpus('L4'))}\n")
+    program.chmod(0o755)
+    assert len(VENDOR.probe({"PATH": "/nowhere"}).devices) == 1
+    assert VENDOR.driver_files({"PATH": "/nowhere"})["bin/nvidia-smi"] == str(program)

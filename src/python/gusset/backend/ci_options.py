@@ -17,8 +17,8 @@ class CiOptions(Subsystem):
             "cpu": {"labels": ["ubuntu-24.04"]},
             **{each.kind: {"labels": ["self-hosted", each.kind]} for each in DEVICE_VENDORS},
         },
-        help="Your kinds of runner, by name. Each has `labels`, and `hardware` (`cpu`, `gpu` or "
-        "`tpu`) unless its name starts with that. With `devices`, `memory_gb` and "
+        help="Your kinds of runner, by name. Each has `labels`, and `hardware` (`cpu`, `gpu`, "
+        "`amdgpu` or `tpu`) unless its name starts with that. With `devices`, `memory_gb` and "
         "`compute_capability` it gets only tests that need no more. With `cluster` it gets only "
         "workloads, and submits them there. A test goes to the smallest runner that suits it.",
     )

@@ -15,7 +15,7 @@ from gusset.store.layout import Store, is_key
 
 LIMIT = 2 * 10**9  # Bytes, for all stacks together.
 _ENTRY = re.compile("[0-9a-f]{32}")
-_COMPILERS = ("jax", "libtpu", "nvidia-")  # How their packages' names start.
+_COMPILERS = ("jax", "libtpu", "nvidia-", "rocm")  # How their packages' names start.
 # What /proc/cpuinfo says of the instructions and their speed, on x86-64 and on arm64.
 _CPU_FIELDS = (
     "vendor_id",

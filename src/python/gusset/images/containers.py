@@ -63,7 +63,11 @@ def command_line(runtime: Runtime, container: Container) -> list[str]:
 def _options(runtime: Runtime, container: Container) -> Iterator[str]:
     if not re.fullmatch(r"(?i)[1-9]\d*[kmg]?b?", container.shm_size):
         raise GussetError(f"[gusset].shm_size is {container.shm_size!r}. Give a size such as 16g.")
-    yield from ("--rm", "--pull=never", f"--shm-size={container.shm_size}")
+    yield from ("--rm", "--pull=never")
+    # With "all", the container is for another machine, whose servers are not known here.
+    is_here = container.devices != ("all",)
+    server = container.vendor.server_directory(dict(container.variables)) if is_here else None
+    yield "--ipc=host" if server else f"--shm-size={container.shm_size}"
     for option in ("name", "user", "workdir"):
         if value := getattr(container, option):
             yield f"--{option}={value}"
@@ -73,7 +77,7 @@ def _options(runtime: Runtime, container: Container) -> Iterator[str]:
         yield "--entrypoint="
     yield from (f"--env={name}" for name in container.passed_variables)
     yield from (f"--env={name}={value}" for name, value in container.variables)
-    for mount in container.mounts:
+    for mount in (*container.mounts, *([Mount(server, server)] if server else ())):
         fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
         if mount.read_only:
             fields.append("readonly")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gusset.model.execution.findings import Lookups
 from gusset.model.stacks.stack import Stack
+from gusset.vendors.registry import DEVICE_VENDORS
 
 _MODULE = re.compile(r"(?:Error|python[\d.]*): No module named '?([\w.]+)")
 _TOP_OF_A_PATH = re.compile(r".*/(site-packages|repository|pants-sandbox-\w+)/")
@@ -47,6 +48,16 @@ def git_hints(text: str, lookups: Lookups) -> Iterator[Hint]:
         yield Hint("A test has no .git. To find the repository's top, look for a tracked file.")
 
 
+def hub_hints(text: str) -> Iterator[Hint]:
+    if re.search("OfflineModeIsEnabled|offline mode is enabled", text):
+        yield Hint(
+            "The Hub is offline, as a `huggingface_repo` makes it, so only pinned files load.\n"
+            "Check that its `repo` is spelt as in the code, and that `files` has them. For "
+            "`local_dir=` and `list_repo_files`, use the directory that `snapshot_download(REPO)` "
+            "returns. Give diffusers `local_files_only=True`."
+        )
+
+
 def sandbox_hints(
     text: str, lookups: Lookups, build_root: str, *, has_network: bool, is_skip: bool = False
 ) -> Iterator[Hint]:
@@ -56,7 +67,11 @@ def sandbox_hints(
         yield Hint(f"The sandbox has no program `{name}`. {_ADD_A_PACKAGE}.", name)
     sought = (name for name in lookups.libraries if words & {name, name.removeprefix("lib")})
     for name in sorted({*_LIBRARY.findall(text), *sought}):
-        yield Hint(f"The sandbox has no {name}. {_ADD_A_PACKAGE}. Your image needs it too.", name)
+        if advice := next(filter(None, (v.library_advice(name) for v in DEVICE_VENDORS)), None):
+            yield Hint(f"The sandbox has no {name}. {advice}.")
+        else:
+            message = f"The sandbox has no {name}. {_ADD_A_PACKAGE}. Your image needs it too."
+            yield Hint(message, name)
     if not has_network:
         yield from map(Hint, _about_the_network(text, lookups.hosts))
     lines = [line for line in text.splitlines() if is_skip or _ABSENT.search(line)]

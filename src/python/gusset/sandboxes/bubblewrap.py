@@ -17,15 +17,25 @@ from gusset.vendors.interface import Vendor
 HOME = "/home/tester"
 USER_ID = 1000  # What everyone but root becomes.
 DRIVER = "/gusset/driver"
-# How far below bubblewrap's own process the command is: its init is in between.
-DEPTH = 2
 
 _SYSTEM = ("usr", "etc", "bin", "sbin", "lib", "lib32", "lib64", "libx32")
 # Thread pools and allocators size themselves by these.
 _ABOUT_THE_CPU = ("/sys/devices/system", "/sys/fs/cgroup", "/sys/kernel/mm")
-# Root keeps its rights over files, so that its tests end as they do outside.
-_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID")
-_CAP_SYS_ADMIN = 1 << 21
+# Root keeps its rights over files, memory and limits, so that its tests end as they do outside.
+# Drivers pin memory beyond the limit only with IPC_LOCK.
+_CAPABILITIES = {
+    "CHOWN": 0,
+    "DAC_OVERRIDE": 1,
+    "FOWNER": 3,
+    "FSETID": 4,
+    "KILL": 5,
+    "SETGID": 6,
+    "SETUID": 7,
+    "IPC_LOCK": 14,
+    "SYS_NICE": 23,
+    "SYS_RESOURCE": 24,
+}
+_SYS_ADMIN = 21
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
@@ -42,12 +52,14 @@ class Devices:
 
     vendor: Vendor = CPU
     files: tuple[Mount, ...] = ()
+    server: str | None = None  # The vendor's `server_directory`.
 
     @classmethod
     def of(cls, vendor: Vendor, environ: Mapping[str, str]) -> Devices:
         vendor.create_device_nodes(environ)
         files = vendor.driver_files(environ).items()
-        return cls(vendor, tuple(Mount(Path(path), f"{DRIVER}/{name}") for name, path in files))
+        mounts = tuple(Mount(Path(path), os.path.join(DRIVER, name)) for name, path in files)
+        return cls(vendor, mounts, vendor.server_directory(environ))
 
 
 @dataclass(frozen=True)
@@ -75,7 +87,7 @@ class Bubblewrap:
         """
         environ = {"HOME": HOME, "TMPDIR": "/tmp", **environ, VARIABLE: "1"}
         mounts = [*_private_directories(private), *mounts, *devices.files]
-        flags = [*namespaces("ipc", "pid", "uts"), "--hostname", hostnames[0], *self._system()]
+        flags = [*_namespaces(), "--hostname", hostnames[0], *self._system()]
         hosts = f"127.0.0.1 localhost {' '.join(hostnames)}\n::1 localhost\n".encode()
         if self.network or devices.vendor.needs_network:
             hosts += Path("/etc/hosts").read_bytes() if os.path.exists("/etc/hosts") else b""
@@ -93,7 +105,11 @@ class Bubblewrap:
             flags += ["--dev-bind", "/dev", "/dev", "--ro-bind", "/sys", "/sys"]
             for name, part in (("PATH", "bin"), ("LD_LIBRARY_PATH", "lib")):
                 environ[name] = ":".join(filter(None, [environ.get(name), f"{DRIVER}/{part}"]))
-        flags += ["--perms", "1777", "--tmpfs", "/dev/shm"]
+        if devices.server:
+            mounts.append(Mount(Path(devices.server), "/gusset/server", writable=True))
+            environ[devices.vendor.server_variable] = mounts[-1].target
+        else:
+            flags += ["--unshare-ipc", "--perms", "1777", "--tmpfs", "/dev/shm"]
         for each in mounts:
             flags += ["--bind" if each.writable else "--ro-bind", str(each.source), each.target]
         flags += _if_present("--ro-bind", devices.vendor.driver_state)
@@ -124,18 +140,36 @@ class Bubblewrap:
         yield from ("--proc", "/proc")
 
 
-def namespaces(*kinds: str) -> list[str]:
-    flags = ["--die-with-parent", *(f"--unshare-{kind}" for kind in kinds)]
+def _namespaces() -> list[str]:
+    flags = ["--die-with-parent", "--unshare-uts", *(["--unshare-pid"] if can_mount_proc() else [])]
     if os.geteuid():
         return [*flags, "--unshare-user", "--uid", str(USER_ID), "--gid", str(USER_ID)]
-    flags += ["--cap-drop", "ALL", *(w for c in _CAPABILITIES for w in ("--cap-add", f"CAP_{c}"))]
+    # Asked to keep one that it lacks, bubblewrap would drop none.
+    kept = [f"CAP_{name}" for name, number in _CAPABILITIES.items() if _holds(number)]
+    flags += ["--cap-drop", "ALL", *(word for name in kept for word in ("--cap-add", name))]
     return flags if is_privileged() else [*flags, "--unshare-user"]
 
 
 def is_privileged() -> bool:
     """Say whether this process can make namespaces without one for users."""
+    return not os.geteuid() and _holds(_SYS_ADMIN)
+
+
+def _holds(capability: int) -> bool:
     held = re.findall(rb"CapEff:\s*(\w+)", Path("/proc/self/status").read_bytes())
-    return not os.geteuid() and bool(int(held[0], 16) & _CAP_SYS_ADMIN)
+    return bool(int(held[0], 16) >> capability & 1)
+
+
+def can_mount_proc() -> bool:
+    """Say whether a sandbox can have a /proc, and so process ids, of its own.
+
+    The kernel lets no user namespace uncover what is mounted over, unless that is always empty.
+    Containers cover parts of /proc, and NVIDIA's runtime does so even in a privileged one.
+    """
+    if is_privileged() and "4294967295" in Path("/proc/self/uid_map").read_text():
+        return True
+    covered = rb"(?m)^(\S+ ){4}/proc/(?!sys/fs/binfmt_misc |fs/nfsd )"
+    return not re.search(covered, Path("/proc/self/mountinfo").read_bytes())
 
 
 def _private_directories(private: Path) -> Iterator[Mount]:
@@ -162,7 +196,7 @@ def _fix() -> str:
     if any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv", "/run/secrets"))):
         return (
             "Start this container with --security-opt seccomp=unconfined --security-opt "
-            "apparmor=unconfined --security-opt systempaths=unconfined, or make the pod privileged"
+            "apparmor=unconfined, or make the pod privileged"
         )
     if restriction.exists() and restriction.read_text().strip() == "1":
         return "Run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"

@@ -16,6 +16,7 @@ from typing import Any
 import pytest  # pants: no-infer-dep
 
 _TORCH_HAS_CUDA = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+_GPU_RUNTIMES = {"gpu": "CUDA", "amdgpu": "ROCm"}  # `torch.cuda` serves both.
 _ONLY_LOOKING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
 _SHARED = ("ignored", "sharded")  # What `pytest_share.py` finds in a worker of pytest-xdist.
 
@@ -191,11 +192,12 @@ def _file_of(node: Any) -> str:
 def _fallbacks(kind: str) -> Iterator[str]:
     """Describe each framework that the test used and that has only the CPU."""
     jax, torch, torch_xla = map(sys.modules.get, ("jax", "torch", "torch_xla"))
+    is_gpu, runtime = kind in _GPU_RUNTIMES, _GPU_RUNTIMES.get(kind)
     if torch_xla and kind == "tpu":  # It imports JAX for its own ends.
         if torch_xla.runtime.device_type() != "TPU":
             yield "torch_xla fell back to the CPU"
     # Beside a framework that has the GPU, another is often there for data loading alone.
-    elif torch and kind == "gpu" and torch.cuda.is_initialized():
+    elif torch and is_gpu and torch.cuda.is_initialized():
         return
     elif jax:
         try:
@@ -203,10 +205,10 @@ def _fallbacks(kind: str) -> Iterator[str]:
                 yield "JAX fell back to the CPU"
         except Exception as error:
             yield f"JAX cannot use one: {error}"
-    elif torch and kind == "gpu" and not torch.cuda.is_available():
-        yield "torch cannot use CUDA and fell back to the CPU"
-    elif not torch and kind == "gpu" and importlib.util.find_spec("torch"):
+    elif torch and is_gpu and not torch.cuda.is_available():
+        yield f"torch cannot use {runtime} and fell back to the CPU"
+    elif not torch and is_gpu and importlib.util.find_spec("torch"):
         # It may have been used through torchrun. JAX is told its platform, and fails by itself.
         tried = subprocess.run([sys.executable, "-c", _TORCH_HAS_CUDA], capture_output=True)
         if tried.returncode and not importlib.util.find_spec("jax"):
-            yield "torch cannot use CUDA, so any process that imported it fell back to the CPU"
+            yield f"torch cannot use {runtime}, so any process that imported it used the CPU"

@@ -7,18 +7,17 @@ from pathlib import Path
 from gusset.execution.places import Places
 from gusset.model.sandboxes import REPOSITORY
 from gusset.reaper import Reaper
-from gusset.sandboxes import bubblewrap
-from gusset.sandboxes.bubblewrap import Bubblewrap, Devices
+from gusset.sandboxes.bubblewrap import Bubblewrap, Devices, can_mount_proc
 from gusset.testing.locations import Invocation, Location
 
 
 class Sandboxed(Location):
     has_the_hosts_system = False
     is_sandboxed = True
-    depth = bubblewrap.DEPTH
 
     def __init__(self, sandbox: Bubblewrap, devices: Devices, inner: Location) -> None:
         self._sandbox, self._devices, self._inner = sandbox, devices, inner
+        self.depth = 2 if can_mount_proc() else 1  # New process ids come with an init.
         self.system = sandbox.root.name
         self._places = Places()
         self._places.add(Path.cwd(), REPOSITORY, writable=True)

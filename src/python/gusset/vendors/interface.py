@@ -33,6 +33,7 @@ class Vendor:
     driver_libraries: ClassVar[tuple[str, ...]] = ()  # Patterns. They come from the host.
     driver_directory: ClassVar[str | None] = None  # Where some clusters mount them in a container.
     driver_state: ClassVar[tuple[str, ...]] = ()  # Directories for a sandbox, if they exist.
+    server_variable: ClassVar[str] = ""  # Tells a process of the `server_directory`.
     needs_network: ClassVar[bool] = False  # Even in a sandbox.
     image_packages: ClassVar[tuple[str, ...]] = ()  # Debian's, for a fast network.
     socket_fallback: ClassVar[str | None] = None  # A line that says the fast network is unused.
@@ -58,7 +59,11 @@ class Vendor:
 
     def variables(self, need: Need, leased: Sequence[str], model: str = "") -> dict[str, str]:
         """The variables that hold a process to the devices that it leased."""
-        return {self.visibility_variable: ",".join(leased)} if self.visibility_variable else {}
+        return self.visibility(leased)
+
+    def visibility(self, devices: Sequence[str]) -> dict[str, str]:
+        """The variables that hide all but these devices."""
+        return {self.visibility_variable: ",".join(devices)} if self.visibility_variable else {}
 
     def inherited_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
         """Those of this machine's variables without which a process cannot start its devices."""
@@ -69,8 +74,19 @@ class Vendor:
         return []
 
     def driver_files(self, environ: Mapping[str, str]) -> dict[str, str]:
-        """The driver's libraries and programs on this machine, by `lib/NAME` or `bin/NAME`."""
+        """The driver's libraries and programs on this machine, by `lib/NAME` or `bin/NAME`.
+
+        An absolute name is a place of its own in the sandbox.
+        """
         return {}
+
+    def server_directory(self, environ: Mapping[str, str]) -> str | None:
+        """The pipes of a running server, such as MPS, whose clients must share its memory."""
+        return None
+
+    def library_advice(self, library: str) -> str | None:
+        """How a test gets a missing shared library, if that is one of this vendor's."""
+        return None
 
     def create_device_nodes(self, environ: Mapping[str, str]) -> None:
         """Make the nodes that the driver makes on first use, which it cannot in a sandbox."""
@@ -101,7 +117,7 @@ class Vendor:
 
 
 def missing_runtimes(
-    lock: ResolvedLock, *, jax_runs: bool, torch_runs: bool, torch_fix: str
+    lock: ResolvedLock, *, jax_runs: bool, torch_runs: bool, torch_fix: str, jax_fix: str = ""
 ) -> Iterator[Problem]:
     """Report a framework that the lock has without the plugin for its accelerator.
 
@@ -110,6 +126,6 @@ def missing_runtimes(
     jax, torch, accelerator = lock.pins.get("jax"), lock.pins.get("torch"), lock.stack.accelerator
     cause = f"has no {accelerator} runtime, and would use the CPU"
     if jax and not jax_runs and (REQUIRED in jax.via or not torch_runs):
-        yield Problem(f"{jax} {cause}", f'Require "jax[{accelerator}]"')
+        yield Problem(f"{jax} {cause}", jax_fix or f'Require "jax[{accelerator}]"')
     elif torch and not torch_runs and not (jax and jax_runs):
         yield Problem(f"{torch} {cause}", torch_fix)

@@ -7,49 +7,58 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from gusset.errors import Problem
-from gusset.model.hardware import Device, Inventory, Need
+from gusset.model.hardware import Device, Inventory
 from gusset.model.platforms import version_tuple
 from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
 from gusset.model.stacks.pins import Package
 from gusset.vendors import nvidia_driver, nvidia_files, nvidia_smi
-from gusset.vendors.interface import Vendor, missing_runtimes
+from gusset.vendors.gpu import Gpu
+from gusset.vendors.interface import missing_runtimes
 
-# A CUDA context and its libraries take memory that the frameworks' allocators do not count.
-_USABLE_PART_OF_A_SHARE = 0.9
 # Stubs are no driver. The loader's own directories would put the host's NCCL before the stack's.
 _PASSED_OVER = re.compile(r".*/stubs/?|(/usr)?/lib(64)?(/\w+-linux-gnu)?/?")
-_LEAST_CAPABILITIES = {"cuda12": "5.0", "cuda13": "7.5"}
+_LEAST_CAPABILITIES = {"cuda11": "3.5", "cuda12": "5.0", "cuda13": "7.5"}
 
 
-class Nvidia(Vendor):
+class Nvidia(Gpu):
     kind = nvidia_smi.KIND
     device_name = "GPU"
     # The first driver of each CUDA major. Later minor releases of CUDA run on it too.
-    least_drivers = {"cuda12": 525, "cuda13": 580}
+    least_drivers = {"cuda11": 450, "cuda12": 525, "cuda13": 580}
     accelerators = tuple(least_drivers)
     platform_variables = {"JAX_PLATFORMS": "cuda,cpu"}
-    is_divisible = True
     has_compute_capability = True
     visibility_variable = "CUDA_VISIBLE_DEVICES"
     # Where NVIDIA's runtime is the default one, an image's own value would give it every GPU.
     container_hiding_variables = {"NVIDIA_VISIBLE_DEVICES": "void"}
     pod_resource = "nvidia.com/gpu"
-    slurm_option = "--gpus-per-node"
     apptainer_flags = ("--nv",)
     driver_name = "NVIDIA"
     driver_libraries = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*")
     driver_directory = "/usr/local/nvidia"  # GKE's device plugin does nothing but mount it.
     driver_state = (
-        *("/run/nvidia-persistenced", "/run/nvidia-fabricmanager", "/tmp/nvidia-mps"),
+        *("/run/nvidia-persistenced", "/run/nvidia-fabricmanager"),
         *("/usr/lib/wsl", "/usr/share/nvidia", "/usr/share/glvnd/egl_vendor.d"),
         *("/usr/share/vulkan/icd.d", "/etc/vulkan", "/etc/OpenCL/vendors"),
     )
-    image_packages = ("ibverbs-providers",)
-    # The second is AWS's plugin, which takes libfabric's TCP provider if there is no EFA.
-    socket_fallback = r"NCCL INFO (Using network Socket|NET/OFI Selected [Pp]rovider is (tcp|sock))"
+    server_variable = "CUDA_MPS_PIPE_DIRECTORY"
 
     def probe(self, environ: Mapping[str, str]) -> Inventory:
-        return nvidia_smi.probe(environ)
+        return nvidia_smi.probe(self._for_tools(environ))
+
+    def _for_tools(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Add the places where GKE and WSL keep the driver's programs, and what those load."""
+        programs = [environ.get("PATH"), f"{self.driver_directory}/bin", "/usr/lib/wsl/lib"]
+        libraries = [environ.get("LD_LIBRARY_PATH"), *self.driver_path(environ)]
+        paths = {"PATH": programs, "LD_LIBRARY_PATH": libraries}
+        return {**environ, **{name: ":".join(filter(None, path)) for name, path in paths.items()}}
+
+    def inherited_variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in environ.items() if name.startswith("CUDA_MPS_")}
+
+    def server_directory(self, environ: Mapping[str, str]) -> str | None:
+        directory = environ.get(self.server_variable) or "/tmp/nvidia-mps"
+        return os.path.abspath(directory) if os.path.exists(f"{directory}/control") else None
 
     def driver_problem(self, accelerator: str, driver: str) -> Problem | None:
         least = self.least_drivers
@@ -84,33 +93,13 @@ class Nvidia(Vendor):
         return [path for path in real if os.path.exists(f"{path}/libcuda.so.1")][:1]
 
     def driver_files(self, environ: Mapping[str, str]) -> dict[str, str]:
-        return nvidia_files.find(self.driver_path(environ), environ)
+        return nvidia_files.find(self.driver_path(environ), self._for_tools(environ))
 
     def create_device_nodes(self, environ: Mapping[str, str]) -> None:
-        nvidia_files.create_nodes(environ)
+        nvidia_files.create_nodes(self._for_tools(environ))
 
     def devices_seen(self) -> list[str]:
         return nvidia_driver.visible_devices()
-
-    def network_log_variables(self, declared: Mapping[str, str]) -> dict[str, str]:
-        if declared.get("NCCL_NET", "").lower() == "socket":
-            return {}
-        level = "TRACE" if declared.get("NCCL_DEBUG", "").upper() == "TRACE" else "INFO"
-        parts = declared.get("NCCL_DEBUG_SUBSYS", "")
-        parts = f"{parts},INIT" if parts and not parts.startswith("^") else "INIT"
-        return {"NCCL_DEBUG": level, "NCCL_DEBUG_SUBSYS": parts, "NCCL_DEBUG_FILE": ""}
-
-    def variables(self, need: Need, leased: Sequence[str], model: str = "") -> dict[str, str]:
-        variables = super().variables(need, leased)
-        if need.devices < 1:
-            fraction = f"{need.devices * _USABLE_PART_OF_A_SHARE:.4g}"
-            variables |= {
-                "XLA_PYTHON_CLIENT_MEM_FRACTION": fraction,
-                "XLA_CLIENT_MEM_FRACTION": "",  # Its newer name. JAX fails if both have values.
-                "GUSSET_MEMORY_FRACTION": fraction,  # The pytest plugin passes it to torch.
-                "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-            }
-        return variables
 
     def container_flags(self, devices: Sequence[str], *, podman: bool) -> list[str]:
         if podman:  # SELinux would deny the devices.

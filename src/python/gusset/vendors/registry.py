@@ -19,6 +19,7 @@ def _discover() -> Iterator[Vendor]:
 DEVICE_VENDORS = tuple(_discover())
 KINDS = {vendor.kind: vendor for vendor in (CPU, *DEVICE_VENDORS)}
 ACCELERATORS = {name: vendor for vendor in KINDS.values() for name in vendor.accelerators}
+HIDING = dict(pair for vendor in DEVICE_VENDORS for pair in vendor.visibility(()).items())
 
 
 def vendor_of(need: Need) -> Vendor:
@@ -28,7 +29,4 @@ def vendor_of(need: Need) -> Vendor:
 def variables(need: Need, leased: Sequence[str] = (), model: str = "") -> dict[str, str]:
     """The variables that point frameworks at a test's devices, and away from all others."""
     vendor = vendor_of(need)
-    hiding = {
-        other.visibility_variable: "" for other in DEVICE_VENDORS if other.visibility_variable
-    }
-    return {**hiding, **vendor.platform_variables, **vendor.variables(need, leased, model)}
+    return {**HIDING, **vendor.platform_variables, **vendor.variables(need, leased, model)}

@@ -24,7 +24,7 @@ from gusset.backend.targets import tests as fields
 from gusset.errors import GussetError
 from gusset.model.codec import Pairs
 from gusset.model.execution.secrets import credentials_among
-from gusset.vendors.registry import DEVICE_VENDORS
+from gusset.vendors.registry import HIDING
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ async def variables_of(test: Target, options: TestOptions, more: Pairs = ()) -> 
     variables = {**await _declared_variables(test, options), **dict(more)}
     declared = test[fields.SecretsField].value or ()
     # These get their values outside the key.
-    for name in (*declared, *filter(None, (each.visibility_variable for each in DEVICE_VENDORS))):
+    for name in (*declared, *HIDING):
         variables.pop(name, None)
     found = credentials_among(test.address.spec, variables, await engine.variables(variables))
     plain = (item for item in sorted(variables.items()) if item[0] not in found)

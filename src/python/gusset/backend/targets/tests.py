@@ -91,8 +91,8 @@ class DevicesField(Field):
         How many devices the test needs.
 
         With 0 it runs on the CPU whatever the stack, and is tagged `cpu`. Otherwise the stack
-        decides: it is tagged `gpu` or `tpu`, or on a CPU stack it gets that many virtual devices.
-        A fraction below 1, such as 0.25, asks for a share of one GPU.
+        decides: it is tagged `gpu`, `amdgpu` or `tpu`, or on a CPU stack it gets that many virtual
+        devices. A fraction below 1, such as 0.25, asks for a share of one GPU.
         """
     )
 

@@ -21,7 +21,7 @@ from gusset.backend.notices import post, post_now
 from gusset.backend.tests.records import Records, pending
 from gusset.backend.tests.running import Run
 from gusset.backend.tests.shares import files_of
-from gusset.inference.hints import Hint, git_hints, import_hints, sandbox_hints
+from gusset.inference.hints import Hint, git_hints, hub_hints, import_hints, sandbox_hints
 from gusset.model.execution import junit
 from gusset.model.sandboxes import REPOSITORY
 from gusset.model.tests.results import Outcome, Record, case_key, shortened
@@ -100,6 +100,7 @@ def _failure_hints(run: Run) -> Iterator[Hint]:
     if plan.stack:
         yield from import_hints(text, lookups, plan.stack)
     yield from git_hints(text, lookups)
+    yield from hub_hints(text)
     if plan.sandbox:
         yield from sandbox_hints(text, lookups, get_buildroot(), has_network=plan.sandbox.network)
 

@@ -11,6 +11,7 @@ from gusset.model.stacks.pins import REQUIRED, Package
 COMPANIONS = {
     "jax": ("jax-cuda*", "jax-rocm*", "libtpu*"),
     "jax-cuda*": ("nvidia-*",),
+    "jax-rocm*": ("rocm", "rocm-sdk-*"),
     "torch": ("numpy", "nvidia-*", "triton"),
     "torch-xla": ("libtpu*", "torch"),
     "transformer-engine": ("transformer-engine-*",),
