@@ -37,6 +37,7 @@ class Amd(Gpu):
     visibility_variable = _ROCR
     pod_resource = "amd.com/gpu"
     apptainer_flags = ("--rocm",)
+    driver_name = "AMD"
     driver_state = ("/usr/share/libdrm", "/opt/amdgpu/share")  # The models' names.
 
     def probe(self, environ: Mapping[str, str]) -> Inventory:
