@@ -5,8 +5,6 @@ from typing import Any
 from pants.option.option_types import DictOption, IntOption, StrListOption, StrOption
 from pants.option.subsystem import Subsystem
 
-from gusset.vendors.registry import DEVICE_VENDORS
-
 
 class CiOptions(Subsystem):
     options_scope = "gusset-ci"
@@ -15,7 +13,7 @@ class CiOptions(Subsystem):
     runners = DictOption[Any](
         default={
             "cpu": {"labels": ["ubuntu-24.04"]},
-            **{each.kind: {"labels": ["self-hosted", each.kind]} for each in DEVICE_VENDORS},
+            **{kind: {"labels": ["self-hosted", kind]} for kind in ("gpu", "tpu")},
         },
         help="Your kinds of runner, by name. Each has `labels`, and `hardware` (`cpu`, `gpu`, "
         "`amdgpu` or `tpu`) unless its name starts with that. With `devices`, `memory_gb` and "

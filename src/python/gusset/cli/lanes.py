@@ -14,6 +14,7 @@ from gusset.model.tests import timings
 from gusset.pants_program import pants_of
 from gusset.reports import lanes
 from gusset.vendors.cpu import CPU
+from gusset.vendors.registry import KINDS
 
 
 def declare_matrix(parser: ArgumentParser) -> None:
@@ -54,6 +55,9 @@ def _matrix(root: Path, options: Namespace) -> int:
     runners = lanes.parse_runners(json.loads(inputs.runners))
     if options.declared_runners and not inputs.runners_are_declared:
         runners = [runner for runner in runners if runner.hardware == CPU.kind]
+    elif not inputs.runners_are_declared:
+        others = sorted(KINDS.keys() - {runner.hardware for runner in runners})
+        runners += (lanes.Runner(kind, ("self-hosted", kind), kind) for kind in others)
     known = timings.read(dist_directory(root))
     needed, unsuited = lanes.divide(tests, runners, inputs.shard_size, inputs.max_shards, known)
     for test in unsuited:
