@@ -59,7 +59,8 @@ def test_a_rocm_stack_is_locked_sandboxed_checked_and_scheduled(repo, index, tmp
     assert "torch cannot use ROCm and fell back" in result.output
     install_rocm(tmp_path / "machine/opt/rocm", "7.2.1")
     assert repo.pants("--gusset-sandbox=strict", "test", hip).outcome(hip) == "ran"
-    assert "MI300X gfx942 with 304 CUs (206 GB)" in repo.gusset("doctor").stdout
+    findings = repo.gusset("doctor").stdout
+    assert "MI300X gfx942 with 304 CUs (206 GB)" in findings and "with ROCm 7.2.1" in findings
 
     (lane,) = json.loads(repo.gusset("matrix", "--tag=amdgpu", "toy:").stdout)["include"]
     assert (lane["runner"], len(lane["targets"])) == (["self-hosted", "amdgpu"], 3)

@@ -3,10 +3,12 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from gusset.adoption.accelerators import accelerator_of_extra, choose_accelerator, is_for_hardware
+from gusset.adoption.starter import stacks_for_tests
 from gusset.cli import first_contact
 from gusset.devices.placement import on_this_machine
 from gusset.errors import GussetError
@@ -202,3 +204,8 @@ def test_init_goes_by_the_build_that_is_asked_for(requirement, index, accelerato
 )
 def test_init_gives_an_extra_for_rocm_its_own_stack(extra, guessed, accelerator):
     assert is_for_hardware(extra) and accelerator_of_extra(extra, guessed) == accelerator
+
+
+def test_init_gives_marked_cases_the_rocm_stack():
+    stacks = [SimpleNamespace(accelerator=name) for name in ("cpu", "rocm7", "tpu")]
+    assert stacks_for_tests(SimpleNamespace(stacks=stacks), "gpu") == stacks[:2]

@@ -148,7 +148,7 @@ def _stack(unit: Unit, stack: NewStack, projects: list[str]) -> str:
 
 def stacks_for_tests(unit: Unit, marker: str) -> list[NewStack]:
     """Choose the first stack, and for marked cases those with their kind of device."""
-    kind = "tpu" if "tpu" in marker else "cuda"
+    kind = "tpu" if "tpu" in marker else ("cuda", "rocm")
     with_devices = [each for each in unit.stacks if marker and each.accelerator.startswith(kind)]
     first = unit.stacks[0]
     return [first, *with_devices] if first.accelerator == "cpu" else with_devices or [first]

@@ -96,7 +96,7 @@ def _devices(inventory: Inventory) -> Iterator[Finding]:
     for vendor in DEVICE_VENDORS:
         devices = inventory.of_kind(vendor.kind)
         absences = [absence for absence in inventory.absences if absence.kind == vendor.kind]
-        if vendor.least_drivers:
+        if vendor.driver_name:
             for driver in sorted({device.driver for device in devices}):
                 yield Finding("driver", Severity.OK, f"{vendor.driver_name} {driver}")
         for absence in absences:
