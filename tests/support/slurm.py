@@ -7,18 +7,22 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from gusset.model import codec
 from gusset.model.stacks.pins import Interpreter
 from gusset.store.install.interpreters import link_conda
 from tests.support.stores import OUTER, outer_context
 from tests.support.tools import free_port, require, unavailable, wait_for
 
-# Root may lack a capability that Apptainer takes for granted, and a container may lack FUSE.
-APPTAINER = {"container": "apptainer", "container_args": ["--userns", "--unsquash"]}
+# Root may lack a capability that Apptainer takes for granted. This runs it as for any other user.
+APPTAINER = {"container": "apptainer", "container_args": ["--userns"]}
 
 
 def apptainer():
     """The body of a shell script that starts it."""
+    if not os.access("/dev/fuse", os.W_OK):
+        pytest.skip("Apptainer needs FUSE")
     pins = codec.loads(Interpreter, Path(__file__).with_name("apptainer.json").read_text())
 
     def make(path):

@@ -74,8 +74,8 @@ class Reaper:
     def finish(self) -> list[str]:
         """Clean up now, and return a warning for each command that failed."""
         last_line = ""
-        if all(action is _kill_processes_with for action, _ in self._steps):
-            for action, arguments in self._steps:  # This is quicker than starting Python.
+        if all(action in (_kill_processes_with, _delete) for action, _ in self._steps):
+            for action, arguments in reversed(self._steps):  # This is quicker than starting Python.
                 action(*arguments)
             last_line = f"{_DISMISSED}\n"
         return list(json.loads(self._process.communicate(last_line)[0] or "[]"))

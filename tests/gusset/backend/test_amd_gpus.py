@@ -73,3 +73,4 @@ def test_a_rocm_stack_is_locked_sandboxed_checked_and_scheduled(repo, index, tmp
     script = submitted("slurm")
     for flag in ("--gpus-per-node=2", "--device=/dev/kfd", "--env=ROCR_VISIBLE_DEVICES "):
         assert flag in script
+    assert "--env=HIP_VISIBLE_DEVICES=0,1 " in script

@@ -192,3 +192,14 @@ def test_the_fork_server_is_restarted_and_does_not_outlive_pants(repo, tmp_path)
     assert restarted != server
     repo.pants("--no-pantsd", "test", "--force", "toy::")
     wait_for(lambda: servers() == {restarted}, "the server of a Pants that has ended")
+
+
+def test_a_cancelled_test_leaves_no_temporary_files(repo, tmp_path):
+    note = tmp_path / "home"
+    text = f"import os, time\ndef test():\n    os.symlink(os.environ['HOME'], {str(note)!r})\n"
+    project(repo, tmp_path / "log", {"test_it.py": f"{text}    time.sleep(600)\n"})
+    pants = repo.start("./pants", "test", "toy::")
+    wait_for(note.exists, "the test")
+    pants.send_signal(signal.SIGINT)
+    pants.communicate()
+    wait_for(lambda: not note.exists(), "its home to go", 20)

@@ -46,6 +46,11 @@ def test_a_module_that_the_stack_lacks_but_not_a_misspelt_one_of_the_repository(
     assert hint.text.startswith("tests/b.py:2 imports yaml, but the stack toy:cpu does not")
 
 
+def test_a_module_that_this_version_of_a_package_lacks():
+    (hint,) = import_hints("ModuleNotFoundError: No module named 'jax.gone'", Lookups(), STACK)
+    assert "It has jax. Add a version" in hint.text
+
+
 @pytest.mark.parametrize(
     ("text", "count"),
     [

@@ -37,9 +37,15 @@ def import_hints(text: str, lookups: Lookups, stack: Stack) -> Iterator[Hint]:
         if "." in module and any(f"/{path}".endswith(stem) for path in lookups.imports):
             continue
         origin = _TOP_OF_A_PATH.sub("", importers.get(module, "It"))
+        parent = module.rpartition(".")[0]
+        fix = (
+            f"It has {parent}. Add a version or a package that has the rest"
+            if parent
+            else "Add its package"
+        )
         yield Hint(
             f"{origin} imports {module}, but the stack {stack.address} does not provide {module}.\n"
-            f"Add its package to {stack.place_for_requirements}, then run {stack.lock_command}"
+            f"{fix} to {stack.place_for_requirements}, then run {stack.lock_command}"
         )
 
 

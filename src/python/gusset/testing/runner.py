@@ -160,6 +160,7 @@ class _Pytest:
 
         with tempfile.TemporaryDirectory(prefix="gusset-", ignore_cleanup_errors=True) as name:
             scratch, timeout = Path(name), self.run.expected.timeout or None
+            reaper.delete(scratch)
             invocation = self._invocation(scratch, reaper)
             status = self.location.execute(invocation, scratch, timeout, should_stop)
             try:

@@ -105,8 +105,17 @@ class Job:
         shape = self.workload.shape
         per_process = Need(shape.accelerator, shape.devices // shape.ranks_per_node)
         imposed = variables(per_process) if self.vendor is CPU else self.vendor.platform_variables
+        # Slurm lists a job's GPUs in several variables, of which AMD's runtime would apply each.
+        places = self.vendor.visibility(list(map(str, range(shape.devices))))
+        places.pop(self.vendor.visibility_variable or "", None)
         own = {"PYTHONUNBUFFERED": "1", "GUSSET_RUN": self.name}
-        return {**dict(self.workload.variables), **imposed, **own, **self.network_variables}
+        return {
+            **dict(self.workload.variables),
+            **places,
+            **imposed,
+            **own,
+            **self.network_variables,
+        }
 
     def agent(
         self, directory: str, node: Mapping[str, int], ports: list[int] | None = None
