@@ -80,7 +80,7 @@ def cluster(nodes="ab"):
                 f"NodeName={each} NodeHostname=localhost NodeAddr=127.0.0.1 Port={free_port()} "
                 "Gres=gpu:2"
             )
-        lines.append("PartitionName=all Nodes=ALL Default=YES MaxTime=4:00:00 PreemptMode=CANCEL")
+        lines.append("PartitionName=all Nodes=ALL Default=YES MaxTime=1:00:00 PreemptMode=CANCEL")
         lines.append("PartitionName=urgent Nodes=ALL PriorityTier=2")
         (directory / "slurm.conf").write_text("\n".join(lines) + "\n")
         # Any two devices will do for Slurm to hand out.

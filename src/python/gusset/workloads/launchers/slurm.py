@@ -115,6 +115,8 @@ class Slurm:
             with suppress(ValueError):  # It is being written.
                 self._exits.setdefault(int(path.stem.removeprefix("node-")), int(path.read_text()))
         state, exits = job["JobState"], dict(self._exits)
+        if job["Reason"] == "PartitionTimeLimit":
+            self._take_the_partitions_limit(job["Partition"])
         if state in _QUEUED:
             return RunStatus(queued=f"job {self._id} is {state} ({job['Reason']})")
         if state in _ACTIVE or (state == "FAILED" and any(exits.values())):
@@ -189,9 +191,17 @@ class Slurm:
     def _show(self) -> dict[str, str]:
         show = [*self._cluster_option, "--oneliner", "show", "job", self._id]
         text = self._client.retry(_POLL_SECONDS, "scontrol", *show, unless="Invalid job id")
-        job = dict(reversed(re.findall(r"\b(JobState|Reason|ExitCode)=(\S+)", text)))
+        job = dict(reversed(re.findall(r"\b(JobState|Reason|ExitCode|Partition)=(\S+)", text)))
         self._state = job["JobState"]
         return job
+
+    def _take_the_partitions_limit(self, partition: str) -> None:
+        """A job that asks for more time than that would wait for ever."""
+        call, cluster = self._client.call, self._cluster_option
+        with suppress(ClientError):  # Then the reason that it waits is shown.
+            shown = call("scontrol", *cluster, "show", "partition", partition.partition(",")[0])
+            for limit in re.findall(r"\bMaxTime=(\S+)", shown):
+                call("scontrol", *cluster, "update", f"JobId={self._id}", f"TimeLimit={limit}")
 
     def _copy_logs(self, *, to_the_end: bool = False) -> None:
         for node in self._log_offsets:
