@@ -30,7 +30,7 @@ OUTER = Store(Path(sys.prefix).parents[1])
 OWN_LOCK = Lock.read(Lockable("3rdparty", "gusset"), Path())
 PYTHON = OWN_LOCK.interpreter(AMD64)
 # The py-rattler with which the launcher unpacks its first interpreter. No lock has it.
-UNPACKER = Package("py-rattler", "", bootstrap.UNPACKER, bootstrap.UNPACKER_SHA256, ())
+UNPACKER = Package("py-rattler", "", *bootstrap.UNPACKERS[AMD64.slug], ())
 # Read once, since tests point these variables at their own servers.
 _MACHINE = Machine(
     network_variables(os.environ),

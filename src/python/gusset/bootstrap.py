@@ -30,8 +30,17 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 
 LIBRARIES = ("installer", "isal", "py-rattler", "pyyaml", "urllib3")
 # Python 3.9 has no zstd. This is the last py-rattler that it can load, to unpack conda packages.
-UNPACKER = "py_rattler-0.25.0-cp38-abi3-manylinux_2_17_x86_64.manylinux2014_x86_64.whl"
-UNPACKER_SHA256 = "b642304155f492c7dd3eb772df5e8e97942bff445ab8e343dc7a173e3efbfcf1"
+UNPACKERS = {
+    "linux-amd64": (
+        "py_rattler-0.25.0-cp38-abi3-manylinux_2_17_x86_64.manylinux2014_x86_64.whl",
+        "b642304155f492c7dd3eb772df5e8e97942bff445ab8e343dc7a173e3efbfcf1",
+    ),
+    "linux-arm64": (
+        "py_rattler-0.25.0-cp38-abi3-manylinux_2_28_aarch64.whl",
+        "4520a66fa8d27d07e544275f76a3eef04e58ba83c37e505f6c2a5511837480ff",
+    ),
+}
+PLATFORM = "linux-arm64" if os.uname().machine == "aarch64" else "linux-amd64"
 NEEDLESS = ("libpython", "ncurses", "readline", "tk", "tzdata")  # To the temporary Python.
 MOST_BYTES = 128_000_000
 MIRROR_SETTINGS = "pip's index, conda's channel_alias and the PANTS_GUSSET_ variables"
@@ -221,15 +230,15 @@ def install(locks: Path, store: Path, work: Path, runtime: str) -> int:
         filename, sha256 = wheels[name]
         shutil.unpack_archive(fetch(filename, sha256, from_indexes), site, "zip")
 
-    text = (locks / "linux-amd64.txt").read_text()
+    text = (locks / f"{PLATFORM}.txt").read_text()
     pins = re.findall(r"(?m)^(\S+)==.*\s+--hash=sha256:(\w+)\s+# file: (\S+)", text)
     wheels = {name: (filename, sha256) for name, sha256, filename in pins}
-    packages = json.loads((locks / "python-linux-amd64.json").read_bytes())["pins"]["packages"]
+    packages = json.loads((locks / f"python-{PLATFORM}.json").read_bytes())["pins"]["packages"]
     minor = next(pin["version"].rpartition(".")[0] for pin in packages if pin["name"] == "python")
     site, pool = work / f"python/lib/python{minor}/site-packages", ThreadPoolExecutor(8)
     site.mkdir(parents=True)
     # This goes first and alone, since a wrong password that is tried for each can lock an account.
-    shutil.unpack_archive(fetch(UNPACKER, UNPACKER_SHA256, from_indexes), work / "unpacker", "zip")
+    shutil.unpack_archive(fetch(*UNPACKERS[PLATFORM], from_indexes), work / "unpacker", "zip")
     libraries = {name: pool.submit(unpack, name) for name in LIBRARIES}
     libraries["pyyaml"].result()  # For conda's settings.
     sys.path[:0] = [str(work / "unpacker"), str(site)]

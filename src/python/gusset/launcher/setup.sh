@@ -5,15 +5,17 @@ launcher=$package/launcher
 locks=$package/3rdparty/locks
 [ -d "$locks" ] || locks=$package/../../../3rdparty/locks
 
-if [ "$(uname -s)" != Linux ]; then
-  echo "$0: Gusset runs on Linux. Use a Linux container or virtual machine." >&2
+system=$(uname -sm)
+if [ "$system" != "Linux x86_64" ] && [ "$system" != "Linux aarch64" ]; then
+  echo "$0: Gusset runs on Linux on amd64 or arm64, not on $system. Use a container or virtual machine." >&2
   exit 1
 fi
 
 GUSSET_CACHE=${GUSSET_CACHE:-${XDG_CACHE_HOME:-${HOME:-$(cd ~ && pwd)}/.cache}/gusset}
 case $GUSSET_CACHE in /*) ;; *) GUSSET_CACHE=$PWD/$GUSSET_CACHE ;; esac
-name=$(cat "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" "$package/model/stacks/own_locks.py" \
-  2>/dev/null | sha256sum)
+# Machines of both kinds may share a home directory, and so a store.
+name=$(echo "$system" | cat - "$locks"/pants/* "$locks"/gusset/* "$launcher/install.py" \
+  "$package/model/stacks/own_locks.py" 2>/dev/null | sha256sum)
 name=${name%% *}
 # A repository that has a Pants of its own needs none from Gusset.
 parts=gusset
@@ -52,11 +54,6 @@ daemon_lives() {
 if ! { unchanged gusset && { [ "$parts" = gusset ] || daemon_lives || unchanged pants; }; }; then
   if ! python3 -Ic 'import ssl, sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null; then
     echo "$0: the first run needs python3, 3.9 or later, on PATH. Install it." >&2
-    exit 1
-  fi
-  if [ "$(uname -m)" != x86_64 ]; then
-    echo "Gusset cannot set up: Gusset's Pants is locked for linux/amd64 only. Run it there: it" \
-      "builds linux/arm64 images without emulation." >&2
     exit 1
   fi
   intact || python3 -IB "$package/bootstrap.py" "$locks/gusset" "$GUSSET_RUNTIME"
