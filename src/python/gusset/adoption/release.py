@@ -14,7 +14,7 @@ from gusset.files import walk
 from gusset.git import git_paths
 from gusset.model import toolchains
 from gusset.model.bases import debian_pins_file
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import AMD64, PLATFORMS
 from gusset.model.sandboxes import BUBBLEWRAP_FILE
 from gusset.model.stacks import own_locks
 from gusset.model.stacks.lockfile import interpreter_file, packages_file
@@ -36,12 +36,13 @@ WORKFLOWS = (
 
 _MARK = b"# Written by `gusset init`."
 _SUFFIXES = (".py", ".sh", ".json", ".txt")
-# The other locks are those of stacks.
 _LOCK_FILES = {
-    "sandbox": (BUBBLEWRAP_FILE, debian_pins_file(AMD64)),
+    "sandbox": (BUBBLEWRAP_FILE, *map(debian_pins_file, PLATFORMS.values())),
     "valkey": (own_locks.PROGRAM_FILE,),
-    "build-tools": (toolchains.FILE,),
+    "build-tools": (toolchains.file_for(platform=AMD64), own_locks.DEBIANS_BUBBLEWRAP),
+    "buildgrid": (packages_file(AMD64), interpreter_file(AMD64)),
 }
+_OF_A_STACK = [name(p) for p in PLATFORMS.values() for name in (packages_file, interpreter_file)]
 
 
 def files() -> dict[str, bytes]:
@@ -74,7 +75,7 @@ def members() -> dict[str, Path]:
     }
     found |= {f"gusset/{path}": home / path for path in WORKFLOWS}
     for name, lock in own_locks.LOCKS.items():
-        for file in _LOCK_FILES.get(name, (packages_file(AMD64), interpreter_file(AMD64))):
+        for file in _LOCK_FILES.get(name, _OF_A_STACK):
             if f"gusset/{lock.lock_directory}/{file}" not in found:
                 raise GussetError(
                     f"This Gusset lacks {lock.lock_directory}/{file}, the lock of one of its own "

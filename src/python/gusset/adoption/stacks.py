@@ -15,7 +15,7 @@ from gusset.adoption.conflicts import conflict
 from gusset.adoption.members import Member
 from gusset.adoption.pythons import choose_python
 from gusset.errors import GussetError
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import host_platform
 from gusset.model.stacks.pins import name_of
 from gusset.stacks.reading import projects
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
@@ -82,7 +82,9 @@ class Unit:
         for member in self.members:
             if both := projects.declared_conflict(member, names):
                 return f"{member.declared.path} says that {both[0]!r} and {both[1]!r} conflict"
-        return conflict(self.lists(names, files), marker_environment(self.python or "3.12", AMD64))
+        return conflict(
+            self.lists(names, files), marker_environment(self.python or "3.12", host_platform())
+        )
 
 
 def units_of(
@@ -162,7 +164,7 @@ def _pins(unit: Unit, path: str) -> ForeignPins | None:
 
 
 def _torch_index(unit: Unit, extras: Collection[str]) -> str:
-    environment = marker_environment(unit.python, AMD64)
+    environment = marker_environment(unit.python, host_platform())
     sources = projects.chosen_sources(unit.members, extras, environment)
     name = sources["torch"][1].get("index") if "torch" in sources else None
     tables = (

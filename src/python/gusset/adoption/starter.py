@@ -11,6 +11,7 @@ from gusset.adoption.members import Member
 from gusset.adoption.places import Places
 from gusset.adoption.project import Found
 from gusset.adoption.stacks import NewStack, Unit
+from gusset.model.platforms import AMD64, PLATFORMS, host_platform
 from gusset.model.projects import Project
 from gusset.model.stacks.pins import name_of
 from gusset.vendors.cpu import CPU
@@ -61,6 +62,11 @@ def _literal(value: object) -> str:
     return json.dumps(value)
 
 
+def _on_arm64(*platforms: str) -> list[str]:
+    """Give the value of a `platforms` field, whose default serves on amd64."""
+    return [] if host_platform() == AMD64 else list(platforms)
+
+
 def is_blank(found: Found) -> bool:
     """Say whether there is nothing to follow, so that the stack gets an example's requirements."""
     stack = found.units[0].stacks[0]
@@ -84,7 +90,7 @@ def files(found: Found, places: Places, *, beside_pants: bool) -> dict[str, str]
         targets.setdefault(home, []).append(_project(member, home, python))
     addresses = {m.directory: f"{homes[m.directory] or '//'}:{m.target}" for m in found.members}
 
-    images = [_target("debian_base", name="base")]
+    images = [_target("debian_base", name="base", platforms=_on_arm64(*PLATFORMS))]
     for unit in found.units:
         projects = [addresses[member.directory] for member in unit.members]
         for stack in unit.stacks:
@@ -136,6 +142,7 @@ def _stack(unit: Unit, stack: NewStack, projects: list[str]) -> str:
         name=stack.name,
         accelerator=stack.accelerator,
         python=unit.python,
+        platforms=[] if stack.accelerator == "tpu" else _on_arm64(*PLATFORMS),
         projects=projects,
         requirements=stack.undeclared if projects else [example],
         extras=stack.extras,
@@ -166,6 +173,7 @@ def _image(name: str, stack: NewStack, projects: list[str]) -> str:
         name=name,
         stack=f"3rdparty:{stack.name}",
         base=":base",
+        platforms=[] if stack.accelerator == "tpu" else _on_arm64(host_platform().name),
         dependencies=projects,
         repository_files=True,
         system_packages=list(ACCELERATORS[stack.accelerator].image_packages),

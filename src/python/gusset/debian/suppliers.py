@@ -6,7 +6,7 @@ import re
 
 from gusset.debian import contents
 from gusset.model.codec import Pairs
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import host_platform
 from gusset.model.sandboxes import SuppliersRequest
 from gusset.store.context import Context
 
@@ -21,7 +21,7 @@ _ALTERNATIVES = {
 
 def find_suppliers(context: Context, request: SuppliersRequest) -> Pairs:
     found = {name: _ALTERNATIVES.get(posixpath.basename(name), "") for name in request.names}
-    for architecture in (AMD64.architecture, "all"):
+    for architecture in (host_platform().architecture, "all"):
         if not (wanted := {name: _pattern(name) for name in found if not found[name]}):
             break
         any_name = re.compile("|".join(re.escape(posixpath.basename(name)) for name in wanted))

@@ -82,7 +82,7 @@ class _Wheels:
         site, parents = base.site, base.files.parents
         self._parents = [*parents(f"{site.packages}/"), *parents(f"{site.prefix}/bin/")]
         directories = [(entry.path, entry.mode, entry.owner) for entry in self._parents]
-        self.site_key = (site.python, site.packages, directories, compiler.key)
+        self.site_key = (site.python, site.packages, directories, compiler.compiler_key)
         self._files = functools.cache(lambda pin: installed_files(cache.context, pin, compiler))
 
     def by_stage(self, environments: Sequence[Environment]) -> list[tuple[Layer, ...]]:

@@ -55,7 +55,7 @@ def interpreter_layers(
                 return cache.write(f"Python {interpreter.version}", [*hooks, *files])
 
     key = [(entry.path, entry.mode, entry.owner) for entry in hooks]
-    return cache.remembered(("interpreter", interpreter.key, compiler.key, key), make)
+    return cache.remembered(("interpreter", interpreter.key, compiler.compiler_key, key), make)
 
 
 def code_layers(
@@ -71,7 +71,7 @@ def code_layers(
         return cache.write("own code", [*parents, *_tree(app, tree), *_files(app, compiled)])
 
     place = (app, [(entry.mode, entry.owner) for entry in parents])
-    return cache.remembered(("code", key, compiler.key, place), make, shared=False)
+    return cache.remembered(("code", key, compiler.compiler_key, place), make, shared=False)
 
 
 def data_layers(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Optional
 
 from gusset.model.codec import Pairs
+from gusset.model.platforms import Platform, host_platform
 from gusset.model.requests import Request
 from gusset.model.sandboxes import Sandbox
 from gusset.model.stacks.pins import Environment, Package
@@ -17,9 +18,9 @@ OUTPUT = "wheel"
 PACKAGING_TOOLS = frozenset({"packaging", "pip", "setuptools", "wheel"})
 
 
-def requirements_file(package: str) -> str:
-    """The file in a lock that pins a package's build environment."""
-    return f"builds/{package}.txt"
+def requirements_file(package: str, platform: Optional[Platform] = None) -> str:
+    """The file in a lock that pins a package's build environment, by default on this machine."""
+    return (platform or host_platform()).lock_file(f"builds/{package}", ".txt")
 
 
 @dataclass(frozen=True)

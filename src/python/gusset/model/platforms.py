@@ -13,19 +13,27 @@ class Platform:
     architecture: str  # As OCI and Debian spell it.
     machine: str  # As the kernel and wheel tags spell it.
     conda_subdir: str
+    system: str = "linux"
 
     @property
     def name(self) -> str:
-        return f"linux/{self.architecture}"
+        return f"{self.system}/{self.architecture}"
 
     @property
     def slug(self) -> str:
-        return f"linux-{self.architecture}"
+        return f"{self.system}-{self.architecture}"
+
+    def lock_file(self, stem: str, suffix: str) -> str:
+        """Name a file of a build's pins. Those of amd64 do not say their platform."""
+        return f"{stem}{suffix}" if self == AMD64 else f"{stem}.{self.slug}{suffix}"
 
 
 AMD64 = Platform("amd64", "x86_64", "linux-64")
 ARM64 = Platform("arm64", "aarch64", "linux-aarch64")
 PLATFORMS = {platform.name: platform for platform in (AMD64, ARM64)}
+# A stack can also be locked and exported for this. Nothing is built for it, or run on it.
+MACOS = Platform("arm64", "arm64", "", "macos")
+OLDEST_MACOS = "14.0"
 
 
 def host_platform() -> Platform:

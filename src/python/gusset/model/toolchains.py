@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
+from typing import Optional
 
 from gusset.model.codec import Pairs
+from gusset.model.platforms import Platform, host_platform
 from gusset.model.stacks import own_locks
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import CondaPackage, Package
 
-FILE = "toolchain.json"  # In the lock of a project, and for projects in that of a stack.
 CUDA, RUST = "cuda", "rust"
+OWN_TOOLS = ("ccache", "cmake", "ninja", "sccache")
 # Compiled code that is built against one of these works only with that very build of it.
 FRAMEWORKS = ("jax", "jaxlib", "tensorflow", "torch")
 RUST_TOOLCHAIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
@@ -57,19 +59,22 @@ def compiles_at_run_time(packages: Iterable[str]) -> bool:
     return not _COMPILE_AT_RUN_TIME.isdisjoint(packages)
 
 
-def file_for(package: str) -> str:
-    """The file in a stack's lock that pins the tools of a package's build."""
-    return f"builds/{package}.json"
+def file_for(package: str = "", platform: Optional[Platform] = None) -> str:
+    """The file in a lock that pins the tools of a package's build, or else those of projects'."""
+    stem = f"builds/{package}" if package else "toolchain"
+    return (platform or host_platform()).lock_file(stem, ".json")
 
 
-def tools_in(lock: Lock, name: str = FILE) -> tuple[Tool, ...]:
+def tools_in(lock: Lock, name: str = "") -> tuple[Tool, ...]:
+    name = name or file_for()
     return lock.json(name, tuple[Tool, ...]) if name in lock.files else ()
 
 
 @cache
-def own_tools(gusset_home: str = "") -> tuple[Tool, ...]:
-    """Read the pins that come with Gusset: ccache, sccache, ninja and cmake."""
-    return tools_in(Lock.read(own_locks.LOCKS["build-tools"], own_locks.home(gusset_home)))
+def own_tools(gusset_home: str = "", platform: Optional[Platform] = None) -> tuple[Tool, ...]:
+    """Read the pins of OWN_TOOLS that come with Gusset. A build's lock has any that those lack."""
+    lock = Lock.read(own_locks.LOCKS["build-tools"], own_locks.home(gusset_home))
+    return tools_in(lock, file_for(platform=platform))
 
 
 def cuda_series(pins: Iterable[Package], accelerator: str = "") -> str:

@@ -11,7 +11,11 @@ from gusset.store.install.interpreters import ensure_program
 
 
 def ensure_bubblewrap(context: Context, pins: Sequence[CondaPackage]) -> Path:
-    return ensure_program(context, "bubblewrap", pins) / "bin/bwrap"
+    if pins:
+        return ensure_program(context, "bubblewrap", pins) / "bin/bwrap"
+    from gusset.debian.bubblewrap import ensure_debians  # At the top, it would slow amd64's tests.
+
+    return ensure_debians(context)
 
 
 def probe(context: Context, request: SandboxProbeRequest) -> tuple[Obstacle, ...]:

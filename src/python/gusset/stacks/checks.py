@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from packaging.version import Version
 
 from gusset.errors import GussetError, Problem
+from gusset.model.platforms import MACOS, OLDEST_MACOS
 from gusset.model.stacks.lock_rules import LockRule, ResolvedLock
 from gusset.model.stacks.pins import REQUIRED, Package
 from gusset.model.stacks.slices import Slicer
@@ -56,12 +57,13 @@ def _torch_versions(lock: ResolvedLock) -> Iterator[Problem]:
 def _platform_fallback(lock: ResolvedLock) -> Iterator[Problem]:
     frameworks = [pin for pin in lock.matching(*FRAMEWORKS) if not (pin.source or pin.url)]
     newest = lock.newest_possible(frameworks) if frameworks else {}
+    system = f"macOS {OLDEST_MACOS}" if lock.platform == MACOS.name else f"glibc {lock.stack.glibc}"
     for pin in frameworks:
         best = Version(newest.get(pin.name, pin.version))
         if best.release > Version(pin.version).release:
             yield Problem(
                 f"it fell back to {pin}, because {best} or a package that it needs has no wheel "
-                f"for {lock.platform} with glibc {lock.stack.glibc} and Python {lock.python}",
+                f"for {lock.platform} with {system} and Python {lock.python}",
                 "Raise `glibc` or `python`, drop the platform, or accept it by requiring "
                 f'"{pin.name}=={pin.version}"',
             )

@@ -14,11 +14,16 @@ from gusset.stacks.client_caches import client_cache, refuse_full_disk
 from gusset.store.context import Context
 
 
-def solve_interpreter(context: Context, stack: Stack, platform: Platform) -> Interpreter:
+def solve_interpreter(
+    context: Context, stack: Stack, platform: Platform, like: Interpreter | None = None
+) -> Interpreter:
+    """Choose one that writes the same bytecode as `like`, or else the newest."""
     # Wheels expect the system to have a C++ runtime; pin that too.
     wanted = [f"python {stack.python}.* {_build(stack)}", "libstdcxx"]
-    if pins := _solve(context, stack, wanted, platform, stack.glibc, stack.exclude_newer):
-        return Interpreter(pins)
+    same = [f"{name} =={version}" for name, version in like.compiler_versions] if like else []
+    for specs in ([*wanted, *same], wanted) if like else [wanted]:
+        if pins := _solve(context, stack, specs, platform, stack.glibc, stack.exclude_newer):
+            return Interpreter(pins)
     raise GussetError(
         f"{stack.address}: conda-forge has no Python {stack.python} for {platform.name} with "
         f'glibc {stack.glibc}. Set `python` to a released version, such as "3.12".'
@@ -32,10 +37,10 @@ def solve_program(context: Context, owner: Lockable, name: str) -> tuple[CondaPa
 
 
 def solve_tool(
-    context: Context, owner: Lockable, wanted: list[str], without: str = ""
+    context: Context, owner: Lockable, wanted: list[str], platform: Platform, without: str = ""
 ) -> tuple[CondaPackage, ...]:
     """Leave out the packages that `without` matches, with all that only they need."""
-    return _solve(context, owner, wanted, AMD64, "2.28", without=without)
+    return _solve(context, owner, wanted, platform, "2.28", without=without)
 
 
 def _solve(

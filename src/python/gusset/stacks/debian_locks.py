@@ -3,18 +3,19 @@
 import difflib
 from collections import deque
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from gusset.debian import control, mirror, releases
 from gusset.errors import GussetError
 from gusset.model.bases import DebianBase, DebianPackage, DebianPins, debian_pins_file
 from gusset.model.locking import Policy
-from gusset.model.platforms import PLATFORMS
+from gusset.model.platforms import AMD64, PLATFORMS, Platform
 from gusset.model.sandboxes import BUBBLEWRAP_FILE
 from gusset.model.stacks import lockfile
 from gusset.model.stacks.pins import CondaPackage
 from gusset.model.toolchains import COMPILER
 from gusset.stacks.conda import solve_program
-from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.stacks.lock_updates import GeneratedLock, for_each_host, merge, previous, report_changes
 from gusset.store.context import Context
 
 # With Debian's required packages, these are what the official slim Python image stands on.
@@ -49,12 +50,20 @@ def generate(
 def generate_sandbox(
     context: Context, base: DebianBase, old: lockfile.Lock, policy: Policy
 ) -> GeneratedLock:
-    pins = previous(policy, old.json, BUBBLEWRAP_FILE, tuple[CondaPackage, ...])
-    if not (pins and policy.keeps("bubblewrap")):
-        pins = solve_program(context, base, "bubblewrap >=0.8")
-    files = {BUBBLEWRAP_FILE: lockfile.render_json(base, pins)}
-    own = GeneratedLock(files, names=frozenset(["bubblewrap"]))
-    return merge([generate(context, base, old, policy), own])
+    """Each platform's files have their own digest, so that adding one makes no other stale."""
+
+    def lock(platform: Platform) -> GeneratedLock:
+        alone = replace(base, platforms=(platform.name,))
+        parts = [generate(context, alone, replace(old, owner=alone), policy)]
+        if platform == AMD64:  # On arm64, bubblewrap's pin comes with Gusset.
+            pins = previous(policy, old.json, BUBBLEWRAP_FILE, tuple[CondaPackage, ...])
+            if not (pins and policy.keeps("bubblewrap")):
+                pins = solve_program(context, base, "bubblewrap >=0.8")
+            files = {BUBBLEWRAP_FILE: lockfile.render_json(alone, pins)}
+            parts.append(GeneratedLock(files, names=frozenset(["bubblewrap"])))
+        return merge(parts)
+
+    return for_each_host(context, base.platforms, lock)
 
 
 def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPins:

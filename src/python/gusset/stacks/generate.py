@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from gusset.errors import GussetError, choices
 from gusset.model import toolchains
 from gusset.model.builds import LOCAL_SOURCES, requirements_file
 from gusset.model.locking import Policy
-from gusset.model.platforms import AMD64, PLATFORMS, Platform
+from gusset.model.platforms import AMD64, MACOS, PLATFORMS, Platform, host_platform, version_tuple
 from gusset.model.stacks import lockfile, project_pins
 from gusset.model.stacks.inheritance import binding_pins
 from gusset.model.stacks.lockfile import Lock
@@ -24,7 +25,7 @@ from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
 from gusset.stacks.cpu_torch import cpu_torch_note
 from gusset.stacks.listings import refuse_clashes
-from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes, title_suffix
 from gusset.stacks.reading.foreign_locks import ForeignPins, read_pins
 from gusset.stacks.reading.projects import ProjectFiles, list_files
 from gusset.stacks.resolver import NewestPossible, Resolver
@@ -79,15 +80,20 @@ class _Locker:
     preferred: Mapping[str, str]
 
     def lock(self) -> GeneratedLock:
-        stack = self.stack
+        stack, host = self.stack, host_platform()
+        if stack.macos and stack.accelerator != "cpu":
+            raise GussetError(
+                f"{stack.address} is for {stack.accelerator}, which no Mac has. Leave {MACOS.name} "
+                'out of its `platforms`, and give that to a stack with accelerator="cpu".'
+            )
         upgrade = tuple(name for name in self.policy.upgrade if name not in self.preferred)
-        # amd64 always gets an interpreter: it builds wheels and bytecode for the other platforms.
-        platforms = [PLATFORMS[name] for name in dict.fromkeys([AMD64.name, *stack.platforms])]
-        pythons = dict(zip(platforms, parallel.each(self._interpreter, platforms)))
+        # amd64 always gets an interpreter, so that it can write the bytecode of any image.
+        pythons = self._interpreters({AMD64, *map(PLATFORMS.__getitem__, stack.platforms)})
         files = {
             lockfile.interpreter_file(platform): lockfile.render_json(stack, python)
             for platform, python in pythons.items()
         }
+        pythons |= {MACOS: pythons[AMD64]} if stack.macos else {}  # Only its version counts.
         locked = {
             platform: self.uv_lock.pins(stack, self.projects, python.version, platform)
             if self.uv_lock
@@ -95,11 +101,11 @@ class _Locker:
             for platform, python in pythons.items()
         }
         sources = parallel.each(partial(self._pin, locked[AMD64].commits), stack.all_git_sources)
-        host = pythons[AMD64]
-        uv = Uv(self.context, stack, AMD64, host, host, self.scratch, self._flat_indexes())
+        python = pythons.get(host) or solve_interpreter(self.context, stack, host)
+        uv = Uv(self.context, stack, host, python, python, self.scratch, self._flat_indexes())
         if stack.followed:
             copy = partial(copy_for_uv, self.context, stack, self.projects, scratch=self.scratch)
-            copies = {each: copy(each, leaves_indexes_out=bool(self.uv_lock)) for each in platforms}
+            copies = {each: copy(each, leaves_indexes_out=bool(self.uv_lock)) for each in pythons}
             uv = replace(uv, copies=copies, indexes=copies[AMD64].indexes)
         tools = ToolLocker(self.context, stack, self.policy)
         tools.keep(self.old)
@@ -108,7 +114,7 @@ class _Locker:
         reader = MetadataReader(uv, self._trees(sources), self._old_build_pins(), upgrade, tools)
         newest = NewestPossible()
 
-        def resolve(platform: Platform) -> dict[str, Package]:
+        def resolve(platform: Platform, alike: Mapping[str, str] = {}) -> dict[str, Package]:
             inherited = binding_pins(stack, self.parent.packages(platform)) if self.parent else {}
             labels = {
                 name: uv.indexes.label_of(url) for name, url in locked[platform].indexes.items()
@@ -122,10 +128,13 @@ class _Locker:
                     name: label for name, label in labels.items() if label not in by_default
                 },
             )
-            preferred = {**self._preferences(platform), **self.preferred}
-            versions = locked[platform].versions
+            preferred = {**self._preferences(platform), **self.preferred, **alike}
+            versions, moving = (
+                locked[platform].versions,
+                tuple(n for n in upgrade if n not in alike),
+            )
             pins = Resolver(
-                on_platform, reader, newest, inherited, preferred, upgrade, versions
+                on_platform, reader, newest, inherited, preferred, moving, versions
             ).resolve()
             title, packages = (
                 f"{stack.address} ({platform.name})",
@@ -134,14 +143,22 @@ class _Locker:
             refuse_clashes(self.context, Environment(title, pythons[platform], tuple(packages)))
             return pins
 
-        # A source's metadata is read once, against amd64's pins, so amd64 has to go first.
+        # A source's metadata is read once, against this machine's pins, so those go first.
         wanted = [PLATFORMS[name] for name in stack.platforms]
+        order = sorted(wanted, key=lambda platform: platform != host)
         in_turn = stack.builds or stack.source_names
-        resolved = map(resolve, wanted) if in_turn else parallel.each(resolve, wanted)
-        pins = dict(zip(wanted, resolved))
+        pins = dict(zip(order, map(resolve, order) if in_turn else parallel.each(resolve, order)))
+        self._check_builds(pins.values())
         parts = [self._platform_part(each, pythons[each], pins[each]) for each in wanted]
-        parts += [self._sources_part(sources), *self._build_parts(reader, pins)]
-        parts.append(self._cuda_for_projects(tools, pins.get(AMD64, {})))
+        if stack.macos:  # At the versions that were chosen for Linux, whatever moved those.
+            alike = {pin.name: pin.version.partition("+")[0] for pin in pins[wanted[0]].values()}
+            pins[MACOS] = resolve(MACOS, alike)
+            parts.append(self._platform_part(MACOS, None, pins[MACOS]))
+        parts.append(self._sources_part(sources))
+        for each in order:
+            there = replace(uv, platform=each, interpreter=pythons[each])
+            parts += self._build_parts(reader, there, pins[each])
+            parts.append(self._cuda_for_projects(tools, each, pins[each]))
         everything = [pin for each in pins.values() for pin in each.values()]
         if stack.followed:
             of_projects = following.pins_of(self.context, stack, self.projects, everything)
@@ -150,14 +167,26 @@ class _Locker:
         note = cpu_torch_note(self.context, stack, pins[wanted[0]])
         return merge([GeneratedLock(files), *parts, GeneratedLock({}, note)])
 
-    def _interpreter(self, platform: Platform) -> Interpreter:
+    def _interpreters(self, platforms: Iterable[Platform]) -> dict[Platform, Interpreter]:
+        """Choose ones that write the same bytecode, so that any machine makes the same images."""
+        solve = partial(solve_interpreter, self.context, self.stack)
+        kept = {platform: self._kept_interpreter(platform) for platform in platforms}
+        chosen = dict(zip(kept, parallel.each(lambda each: kept[each] or solve(each), list(kept))))
+        model = min(
+            [*filter(None, kept.values())] or chosen.values(),
+            key=lambda python: (version_tuple(python.version), python.compiler_versions),
+        )
+        for platform, python in chosen.items():
+            if not kept[platform] and python.compiler_key != model.compiler_key:
+                chosen[platform] = solve(platform, like=model)
+        return chosen
+
+    def _kept_interpreter(self, platform: Platform) -> Interpreter | None:
         if self.parent:
             return self.parent.interpreter(platform)
         old = previous(self.policy, self.old.interpreter, platform)
         fits = old and f"{old.version}.".startswith(f"{self.stack.python}.")
-        if old and fits and self.policy.keeps("python"):
-            return old
-        return solve_interpreter(self.context, self.stack, platform)
+        return old if fits and self.policy.keeps("python") else None
 
     def _flat_indexes(self) -> frozenset[str]:
         context, stack = self.context, self.stack
@@ -206,7 +235,8 @@ class _Locker:
         inherited = self.stack.parent.all_git_sources if self.stack.parent else ()
         if self.parent and source in (*inherited, *dict(self.parent.of_projects().git_sources)):
             lock, policy = self.parent, Policy(keep_pins=True)
-        packages = [pin.name for pin in self._old_packages(AMD64) if pin.source == source.name]
+        before = self._old_packages(PLATFORMS[self.stack.platforms[0]])
+        packages = [pin.name for pin in before if pin.source == source.name]
         old = self._git_pins(lock).get(source.name)
         own_name = canonical_name(source.name)
         names = {own_name, *packages}
@@ -223,8 +253,9 @@ class _Locker:
             )
         return trees
 
-    def _build_versions(self, lock: Lock, package: str) -> dict[str, str]:
-        return _versions(previous(self.policy, lock.pins, requirements_file(package)) or ())
+    def _build_versions(self, lock: Lock, package: str, platform: Platform) -> dict[str, str]:
+        name = requirements_file(package, platform)
+        return _versions(previous(self.policy, lock.pins, name) or ())
 
     def _old_build_pins(self) -> dict[str, dict[str, str]]:
         """Collect the build pins to keep. The parent's win, so that one build serves both."""
@@ -232,15 +263,15 @@ class _Locker:
         if self.parent:
             locks.append(self.parent)
         return {
-            canonical_name(name): self._build_versions(lock, pin.name)
-            for lock in locks
-            for pin in previous(self.policy, lock.packages, AMD64) or ()
-            if pin.needs_build
+            canonical_name(name): versions
+            for lock, platform in product(locks, reversed(PLATFORMS.values()))
+            for pin in previous(self.policy, lock.packages, platform) or ()
+            if pin.needs_build and (versions := self._build_versions(lock, pin.name, platform))
             for name in (pin.name, pin.source)
         }
 
     def _platform_part(
-        self, platform: Platform, python: Interpreter, pins: Mapping[str, Package]
+        self, platform: Platform, python: Interpreter | None, pins: Mapping[str, Package]
     ) -> GeneratedLock:
         old_python = previous(self.policy, self.old.interpreter, platform)
         before = _versions(self._old_packages(platform), old_python)
@@ -270,53 +301,45 @@ class _Locker:
         return GeneratedLock(files, "\n".join([report, *notes]), names)
 
     def _build_parts(
-        self, reader: MetadataReader, pins: Mapping[Platform, Mapping[str, Package]]
+        self, reader: MetadataReader, uv: Uv, pins: Mapping[str, Package]
     ) -> list[GeneratedLock]:
-        host = pins.get(AMD64, {})
-        self._check_builds(host, pins)
+        platform, where = uv.platform, title_suffix(uv.platform)
 
         def part(package: Package) -> GeneratedLock:
-            environment = reader.build_environment(package, host)
-            before, after = self._build_versions(self.old, package.name), _versions(environment)
+            environment, tools = reader.pin_build(package, pins, uv)
+            before = self._build_versions(self.old, package.name, platform)
+            after = _versions(environment)
             # The stack's own report has its pins, and a build may have a hundred of them.
-            before.update(after.items() & _versions(host.values()).items())
-            title = f"{self.stack.address} (to build {package.name} from source)"
+            before.update(after.items() & _versions(pins.values()).items())
+            title = f"{self.stack.address} (to build {package.name} from source{where})"
             report = report_changes(title, before, after) if before != after else ""
             content = lockfile.render_packages(self.stack, environment)
-            files = {requirements_file(package.name): content}
+            files = {requirements_file(package.name, platform): content}
             parts = [GeneratedLock(files, report, frozenset(after))]
-            if tools := reader.build_tools(package, host):
-                name = toolchains.file_for(package.name)
-                title = f"{self.stack.address} (the toolchain of {package.name})"
+            if tools:
+                name = toolchains.file_for(package.name, platform)
+                title = f"{self.stack.address} (the toolchain of {package.name}{where})"
                 parts.append(reader.tools.part(name, tools, self.old, title))
             return merge(parts)
 
-        return parallel.each(part, [pin for pin in host.values() if pin.needs_build])
+        return parallel.each(part, [pin for pin in pins.values() if pin.needs_build])
 
-    def _cuda_for_projects(self, tools: ToolLocker, pins: Mapping[str, Package]) -> GeneratedLock:
+    def _cuda_for_projects(
+        self, tools: ToolLocker, platform: Platform, pins: Mapping[str, Package]
+    ) -> GeneratedLock:
         """Pin nvcc if any project may need it. It is downloaded only for one that does."""
         machine = self.context.machine
         series = toolchains.cuda_series(pins.values(), self.stack.accelerator)
         files = list_files(Path(machine.build_root), machine.client_environ()) if series else ()
         if not any(map(toolchains.is_compiled, files)):
             return GeneratedLock({})
-        title = f"{self.stack.address} (to build projects)"
-        return tools.part(toolchains.FILE, tools.pin({toolchains.CUDA: series}), self.old, title)
+        title = f"{self.stack.address} (to build projects{title_suffix(platform)})"
+        pinned = tools.pin({toolchains.CUDA: series}, platform)
+        return tools.part(toolchains.file_for(platform=platform), pinned, self.old, title)
 
-    def _check_builds(
-        self, host: Mapping[str, Package], pins: Mapping[Platform, Mapping[str, Package]]
-    ) -> None:
-        stack = self.stack
-        names = {*host, *(canonical_name(pin.source) for pin in host.values() if pin.source)}
-        for platform, packages in pins.items():
-            for pin in packages.values():
-                ours = host.get(pin.name)
-                if pin.needs_build and not (ours and replace(ours, via=()) == replace(pin, via=())):
-                    raise GussetError(
-                        f"{stack.address}: {pin} has no wheel for {platform.name}, and Gusset "
-                        "builds only what linux/amd64 builds too. Require a version that has a "
-                        "wheel, or drop the platform."
-                    )
+    def _check_builds(self, locks: Iterable[Mapping[str, Package]]) -> None:
+        stack, pins = self.stack, [pin for lock in locks for pin in lock.values()]
+        names = {canonical_name(name) for pin in pins for name in (pin.name, pin.source) if name}
         for build in stack.builds:
             if unknown := {build.package, *(build.against or ())} - names - set(stack.excludes):
                 name = min(unknown)

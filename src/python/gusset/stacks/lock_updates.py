@@ -1,11 +1,13 @@
 """Steps shared by the locking of stacks and bases: reading the old lock, and reporting changes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from gusset.errors import GussetError
 from gusset.model.locking import Policy
+from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
 from gusset.model.stacks.lockfile import MissingError, NewerFormatError
+from gusset.store.context import Context
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,27 @@ def merge(parts: list[GeneratedLock]) -> GeneratedLock:
         "\n".join(part.report for part in parts if part.report),
         frozenset(name for part in parts for name in part.names),
     )
+
+
+def for_each_host(
+    context: Context, others: Iterable[str], lock: Callable[[Platform], GeneratedLock]
+) -> GeneratedLock:
+    """Lock for this machine, and then for the other platforms, which its user can do without."""
+    parts = [lock(host_platform())]
+    for name in sorted(set(others) - {host_platform().name}):
+        try:
+            parts.append(lock(PLATFORMS[name]))
+        except NewerFormatError:
+            raise
+        except GussetError as error:
+            context.progress.warn(
+                f"{error}\nIt is locked without {name}, so it cannot be used there."
+            )
+    return merge(parts)
+
+
+def title_suffix(platform: Platform) -> str:
+    return "" if platform == AMD64 else f" on {platform.name}"
 
 
 def previous[**P, T](

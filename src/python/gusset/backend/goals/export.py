@@ -1,6 +1,8 @@
 """`./pants export`."""
 
 import os
+from dataclasses import replace
+from typing import Union
 
 from pants.base.build_root import BuildRoot
 from pants.core.goals.export import (
@@ -11,6 +13,7 @@ from pants.core.goals.export import (
     PostProcessingCommand,
 )
 from pants.core.util_rules.distdir import DistDir
+from pants.engine.fs import Digest
 from pants.engine.rules import rule
 from pants.engine.target import AllTargets
 from pants.engine.unions import UnionRule
@@ -25,18 +28,21 @@ from gusset.backend.inputs.projects import all_projects
 from gusset.backend.inputs.shadows import announce, shadows_of
 from gusset.backend.notices import post
 from gusset.backend.session import Installation
-from gusset.backend.stacks.builds import installable_of
-from gusset.backend.stacks.locks import host_lock
+from gusset.backend.stacks.builds import Installable, installable_of
+from gusset.backend.stacks.locks import LockedStack, host_lock, read_lock
 from gusset.backend.targets.stacks import AcceleratorStack
 from gusset.errors import GussetError
 from gusset.model import codec, environments
-from gusset.model.platforms import host_platform
+from gusset.model.platforms import MACOS, host_platform
 from gusset.model.requests import BUILT_WHEELS
 from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.pylocks import PylockRequest
 from gusset.model.stacks.stack import Stack
 
 _NOT_EDITABLE = "Warning: the virtualenv has the code of these projects, but not their metadata:"
 _KEPT = "A build rewrites these tracked files. As after `pip install -e`, the virtualenv has yours:"
+_FILE = environments.ExportRequest.FILE
+_Export = Union[environments.ExportRequest, PylockRequest]
 
 
 class ExportStacks(ExportRequest):
@@ -59,6 +65,14 @@ async def _editable_projects(environment: Environment, stack: Stack) -> list[Bui
     return found
 
 
+async def _for_macos(locked: LockedStack) -> Installable:
+    """Build the packages that are on no index. An sdist is left for the Mac to build."""
+    pins = (await read_lock(locked.stack))[0].packages(MACOS)
+    made = await installable_of(replace(locked, platform=MACOS), (p for p in pins if p.source))
+    packages = (*(pin for pin in pins if not pin.source), *made.environment.packages)
+    return replace(made, environment=replace(made.environment, packages=packages))
+
+
 @rule
 async def export_stacks(
     _: ExportStacks,
@@ -70,7 +84,7 @@ async def export_stacks(
     dist: DistDir,
 ) -> ExportResults:
     known = by_resolve_name(targets)
-    results = []
+    results, exported = [], os.path.join(root.path, dist.relpath, "export")
     for name in filter(known.__contains__, dict.fromkeys(options.resolve)):
         if not isinstance(known[name], AcceleratorStack):
             raise GussetError(f"{known[name].address} is no stack, so it has no virtualenv.")
@@ -85,9 +99,9 @@ async def export_stacks(
         for path in generated.tracked:
             await post(_KEPT, f"- {path}")
         relative = f"python/virtualenvs/{name}"
-        request = environments.ExportRequest(
+        request: _Export = environments.ExportRequest(
             installable.environment,
-            os.path.join(root.path, dist.relpath, "export", relative),
+            os.path.join(exported, relative),
             tuple(
                 os.path.normpath(os.path.join(root.path, top))
                 for top in (*generated.first_roots, *await roots_on(locked.stack, source_roots))
@@ -95,26 +109,33 @@ async def export_stacks(
             tuple((editable.pin.name, editable.project.directory) for editable in projects),
             generated.obsolete,
         )
-        argv = (
-            *(installation.python, "-I", "-X", "utf8"),
-            *(installation.code / processes.MAIN, f"gusset.{request.handler}"),
-            *(installation.handoff, os.path.join(request.directory, request.FILE)),
-        )
-        # Pants passes each argument through str.format.
-        command = PostProcessingCommand(str(a).replace("{", "{{").replace("}", "}}") for a in argv)
-        results.append(
-            ExportResult(
-                f"a virtualenv of {locked.stack.address} (Python {locked.interpreter.version})",
-                relative,
-                digest=await engine.merged(
-                    await engine.created({request.FILE: codec.dumps(request).encode()}),
-                    await engine.prefixed(installable.wheels, BUILT_WHEELS),
-                    generated.new,
-                ),
-                post_processing_cmds=[command],
-                resolve=name,
+        title = f"a virtualenv of {locked.stack.address} (Python {locked.interpreter.version})"
+        wheels = await engine.prefixed(installable.wheels, BUILT_WHEELS)
+        exports: list[tuple[str, str, _Export, tuple[Digest, ...]]]
+        exports = [(title, relative, request, (wheels, generated.new))]
+        if locked.stack.macos:
+            title = f"a pylock.toml of {locked.stack.address} for {MACOS.name}"
+            relative, for_macos = f"python/{MACOS.slug}/{name}", await _for_macos(locked)
+            pylock = PylockRequest(for_macos.environment, os.path.join(exported, relative))
+            wheels = await engine.prefixed(for_macos.wheels, BUILT_WHEELS)
+            exports.append((title, relative, pylock, (wheels,)))
+        for title, relative, request, digests in exports:
+            argv = (
+                *(installation.python, "-I", "-X", "utf8"),
+                *(installation.code / processes.MAIN, f"gusset.{request.handler}"),
+                *(installation.handoff, os.path.join(request.directory, _FILE)),
             )
-        )
+            # Pants passes each argument through str.format.
+            command = PostProcessingCommand(
+                str(argument).replace("{", "{{").replace("}", "}}") for argument in argv
+            )
+            file = await engine.created({_FILE: codec.dumps(request).encode()})
+            digest = await engine.merged(file, *digests)
+            results.append(
+                ExportResult(
+                    title, relative, digest=digest, post_processing_cmds=[command], resolve=name
+                )
+            )
     return ExportResults(results)
 
 

@@ -38,8 +38,10 @@ from gusset.backend.targets.projects import BuildField, PythonProject
 from gusset.backend.targets.stacks import AcceleratorStack, ExtendsField, ProjectsField
 from gusset.errors import GussetError, explained_os_errors
 from gusset.model.locking import NEW_LOCKS, LockRequest, Policy
+from gusset.model.platforms import host_platform
 from gusset.model.sandboxes import LOCK_NAME
 from gusset.model.stacks.lock_directories import replace_locks
+from gusset.model.stacks.lockfile import packages_file
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Lockable, Stack
 
@@ -129,7 +131,8 @@ async def generate_locks(
     for project in (each.spec for each in (await all_projects()).built):
         # A stack's tests are of no use until their projects are locked too. This asks the disk,
         # since a rule that had read the lock through Pants would run again once it is written.
-        is_new = stacks and not Path(root.path, project.lock_directory).is_dir()
+        pins = Path(root.path, project.lock_directory, packages_file(host_platform()))
+        is_new = stacks and not pins.exists()
         if is_new or project.name in requested:
             trees.append(await tree_of(project))
         elif project.directory in listed:

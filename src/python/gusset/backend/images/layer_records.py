@@ -29,7 +29,7 @@ def keys_of(image: ImageRequest, destination: Reference) -> tuple[str, ...]:
     common = (destination.name, image.builder_digest, image.max_layer_size, image.compression)
     added = [(stage.system_packages, stage.downloads) for stage in image.stages]
     parts = [
-        codec.digest(common, image.compiler.key, variant.base, part)
+        codec.digest(common, image.compiler.compiler_key, variant.base, part)
         for variant in image.variants
         for part in (added, *(pin.key for pin in variant.environments[-1].packages))
     ]

@@ -16,11 +16,11 @@ from gusset.backend.inputs.project_builds import with_metadata
 from gusset.backend.inputs.shadows import Shadow, announce, shadows_of
 from gusset.backend.stacks.builds import installable_of
 from gusset.backend.stacks.declarations import stack_of
-from gusset.backend.stacks.locks import locked_stack, read_lock
+from gusset.backend.stacks.locks import host_interpreter, locked_stack
 from gusset.backend.targets import pexes as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField
 from gusset.model.images.pexes import CODE_DIRECTORY, PexLayout, PexRequest
-from gusset.model.platforms import PLATFORMS, host_platform
+from gusset.model.platforms import PLATFORMS
 from gusset.model.stacks.pins import Environment
 
 
@@ -66,7 +66,7 @@ async def build_pex(pex: PexFields, place: DistPaths) -> tuple[PexRequest, Diges
         environment=installable.environment,
         platform=platform.name,
         entry_point=pex.entry_point.value or "",
-        host_python=(await read_lock(stack))[0].interpreter(host_platform()),
+        host_python=await host_interpreter(stack),
         destination=place.absolute(".pex"),
         summary=f"{place.stem}.json",
         layout=PexLayout(pex.layout.value),

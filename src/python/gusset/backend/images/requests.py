@@ -28,7 +28,7 @@ from gusset.backend.references import address_in, referenced
 from gusset.backend.stacks.builds import git_tree, installable_of
 from gusset.backend.stacks.declarations import stack_of
 from gusset.backend.stacks.downloads import downloads_of
-from gusset.backend.stacks.locks import locked_stack, read_lock
+from gusset.backend.stacks.locks import host_interpreter, locked_stack, read_lock
 from gusset.backend.targets import images as fields
 from gusset.backend.targets.fields import ExcludeDataField, StackField, invalid
 from gusset.backend.versions import Get, MultiGet
@@ -46,7 +46,7 @@ from gusset.model.images.image import (
     Stage,
     Variant,
 )
-from gusset.model.platforms import PLATFORMS, Platform, host_platform
+from gusset.model.platforms import PLATFORMS, Platform
 from gusset.model.stacks.pins import Package, canonical_name
 from gusset.model.stacks.sources import GitCommit, patch_bytes
 from gusset.model.stacks.stack import Stack
@@ -279,7 +279,7 @@ async def gather_image(wanted: _ImageAt, options: GussetOptions) -> PreparedImag
         accelerator=stack.accelerator,
         stages=stages,
         variants=tuple(variants),
-        compiler=(await read_lock(stack))[0].interpreter(host_platform()),
+        compiler=await host_interpreter(stack),
         builder_digest=key("gusset.images.build"),
         max_layer_size=image[fields.MaxLayerSizeField].value,
         compression=image[fields.CompressionField].value,

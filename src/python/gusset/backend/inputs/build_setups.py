@@ -23,7 +23,7 @@ from gusset.backend.targets.tests import SandboxField
 from gusset.backend.versions import Get, MultiGet
 from gusset.model import toolchains
 from gusset.model.builds import PACKAGING_TOOLS, ToolchainRequest
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import host_platform
 from gusset.model.projects import Project
 from gusset.model.sandboxes import BUILD_PACKAGES, Sandbox
 from gusset.model.stacks.pins import REQUIRED, Environment, Package
@@ -89,15 +89,15 @@ async def _cuda_of(locked: LockedStack, own: Tool, against: list[str]) -> tuple[
     if not toolchains.cuda_series(locked.slicer.packages.values(), locked.stack.accelerator):
         return () if "torch" in against else (own,)  # A torch for the CPU compiles no CUDA.
     lock, _ = await read_lock(locked.stack)
-    return lock.json(toolchains.FILE, tuple[Tool, ...])
+    return lock.json(toolchains.file_for(), tuple[Tool, ...])
 
 
 @rule
 async def find_setup(request: SetupRequest) -> Setup:
     project, tree = request.project, await tree_of(request.project)
     lock, _ = await read_lock(project)
-    name = f"the build of {project.address}"
-    setup = Setup(Environment(name, lock.interpreter(AMD64), lock.packages(AMD64)))
+    name, host = f"the build of {project.address}", host_platform()
+    setup = Setup(Environment(name, lock.interpreter(host), lock.packages(host)))
     pins = setup.environment.packages
     against = [pin.name for pin in pins if pin.name in FRAMEWORKS and REQUIRED in pin.via]
     compiles = any(map(toolchains.is_compiled, tree.paths))
@@ -107,16 +107,16 @@ async def find_setup(request: SetupRequest) -> Setup:
     tools = toolchains.tools_in(lock)
     cuda = next((tool for tool in tools if tool.name == CUDA), None)
     has_cuda_sources = any(map(toolchains.is_cuda_source, tree.own_paths))
-    if has_cuda_sources and not cuda and toolchains.FILE in lock.files:
-        raise lock.unusable(toolchains.FILE, "is stale: the project now has CUDA sources")
+    if has_cuda_sources and not cuda and toolchains.file_for() in lock.files:
+        raise lock.unusable(toolchains.file_for(), "is stale: the project now has CUDA sources")
     target = await engine.target(await engine.root_address(project.address), project.address)
     stack = None
     if request.stack:
         stack = await stack_at(await engine.root_address(request.stack))
     elif against or cuda or target[BuildStackField].value:
         stack = await _build_stack(target, project)
-    if stack and AMD64.name in stack.platforms:
-        locked = await locked_stack(stack, AMD64)
+    if stack and host.name in stack.platforms:
+        locked = await locked_stack(stack, host)
         against = [name for name in against if name in locked.slicer.packages]
         setup = await _on_stack(setup.environment, locked, against)
         if cuda:

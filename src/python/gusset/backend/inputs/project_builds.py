@@ -35,7 +35,7 @@ from gusset.inference.paths import ancestors, is_within, within
 from gusset.inference.projects import DECLARATIONS
 from gusset.model import codec
 from gusset.model.codec import Pairs
-from gusset.model.platforms import AMD64, Platform
+from gusset.model.platforms import Platform, host_platform
 from gusset.model.projects import (
     GENERATED,
     HISTORY,
@@ -299,10 +299,10 @@ async def fallback_version(project: BuiltProject) -> str:
 def check_fit(project: BuiltProject, environment: Environment, platform: Platform) -> None:
     """Raise if a project has code that was compiled for another Python or processor."""
     filename, python = project.pin.filename, environment.interpreter.minor_version
-    if platform != AMD64 and not filename.endswith("-any.whl"):
+    if platform != host_platform() and not filename.endswith("-any.whl"):
         raise GussetError(
             f"{project.project.address} has compiled code, and Gusset cannot compile for "
-            f"{platform.name}. Build {AMD64.name} alone."
+            f"{platform.name} on {host_platform().name}. Build each platform on its own machine."
         )
     if (abi := filename.split("-")[-2]).startswith("cp") and abi != f"cp{python.replace('.', '')}":
         raise GussetError(
@@ -330,7 +330,7 @@ def _check_requirements(project: BuiltProject, locked: LockedStack) -> None:
 
 
 async def with_metadata(
-    installable: Installable, projects: Iterable[BuiltProject], platform: Platform = AMD64
+    installable: Installable, projects: Iterable[BuiltProject], platform: Platform | None = None
 ) -> Installable:
     """Add projects to an environment, each in the place of any package of its name."""
     environment, wheels = installable.environment, [installable.wheels]
@@ -340,7 +340,7 @@ async def with_metadata(
         if error := shared_module_error(one.project, one.members, other.project, other.members):
             raise error
     for project in projects:
-        check_fit(project, environment, platform)
+        check_fit(project, environment, platform or host_platform())
         if installable.locked:
             _check_requirements(project, installable.locked)
         pins[project.pin.name] = project.pin

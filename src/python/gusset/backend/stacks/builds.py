@@ -28,7 +28,7 @@ from gusset.model.builds import (
     ToolchainRequest,
     requirements_file,
 )
-from gusset.model.platforms import AMD64, Platform
+from gusset.model.platforms import MACOS, Platform, host_platform
 from gusset.model.sandboxes import BUILD_PACKAGES
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment, Interpreter, Package
@@ -142,23 +142,34 @@ def toolchain_for(stack: Optional[Stack], locked: tuple[Tool, ...]) -> Toolchain
     return Toolchain(tools, stack.cuda_architectures, "cuda" in stack.accelerator)
 
 
+def _cannot_build(request: InstallableRequest, cause: str) -> GussetError:
+    name = request.platform.name
+    other_fix = "drop that platform" if request.platform == MACOS else "run this on such a machine"
+    return GussetError(
+        f"{request.stack.address}: {cause}, and Gusset cannot compile for {name} on "
+        f"{host_platform().name}.\nPut a wheel for {name} on an index and name it in "
+        f"`package_indexes`, or {other_fix}."
+    )
+
+
 @rule
 async def make_installable(request: InstallableRequest, options: GussetOptions) -> Installable:
     """Build whatever in a slice has no wheel, and pin the wheels that result."""
     await _check_overrides(request.stack, options)
     stack, platform = request.stack, request.platform
-    wanted = [pin for pin in request.packages if pin.needs_build]
+    wanted, host = [pin for pin in request.packages if pin.needs_build], host_platform()
+    if wanted and platform != host:
+        here = (await read_lock(stack))[0].packages(host) if host.name in stack.platforms else ()
+        for pin in wanted:
+            if (pin.sha256, pin.source) not in {(each.sha256, each.source) for each in here}:
+                raise _cannot_build(request, f"{pin} has no wheel")
     built = await MultiGet(
         Get(BuiltWheel, WheelRequest(stack, replace(pin, via=()))) for pin in wanted
     )
     pins = {pin.name: pin for pin in request.packages}
     for pin, wheel in zip(wanted, built):
-        if platform != AMD64 and not wheel.filename.endswith("-any.whl"):
-            raise GussetError(
-                f"{stack.address}: {pin} has compiled code, and Gusset cannot compile for "
-                f"{platform.name} on {AMD64.name}. Build {AMD64.name} alone, or put a wheel for "
-                f"{platform.name} on an index and name it in `package_indexes`."
-            )
+        if platform != host and not wheel.filename.endswith("-any.whl"):
+            raise _cannot_build(request, f"{pin} has compiled code")
         version = wheel.filename.split("-")[1]
         pins[pin.name] = replace(
             pin, version=version, filename=wheel.filename, sha256=wheel.sha256, source="", index=""
@@ -178,8 +189,8 @@ async def build_wheel(request: WheelRequest, options: GussetOptions) -> BuiltWhe
     stack, package = request.stack, request.package
     lock, _ = await read_lock(stack)
     settings = stack.build_settings(package.name, package.source)
-    pins = lock.pins(requirements_file(package.name))
-    needs = await Get(Installable, InstallableRequest(stack, AMD64, lock.interpreter(AMD64), pins))
+    pins, host = lock.pins(requirements_file(package.name)), host_platform()
+    needs = await Get(Installable, InstallableRequest(stack, host, lock.interpreter(host), pins))
 
     trees = {}
     for source in stack.all_git_sources:

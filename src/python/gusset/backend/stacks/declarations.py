@@ -29,6 +29,7 @@ from gusset.files import decode_leniently, decode_text
 from gusset.inference.paths import ancestors
 from gusset.model import codec
 from gusset.model.environments import PyprojectRequest
+from gusset.model.platforms import MACOS, PLATFORMS
 from gusset.model.stacks.inheritance import inherit
 from gusset.model.stacks.pins import canonical_name, name_of
 from gusset.model.stacks.project_pins import FollowRequest
@@ -102,7 +103,8 @@ async def _declared(target: AcceleratorStack, parent: Stack | None) -> Stack:
         name=address.target_name,
         accelerator=target[fields.AcceleratorField].value or "",
         python=target[fields.PythonField].value or "",
-        platforms=listed(fields.StackPlatformsField),
+        platforms=tuple(name for name in listed(fields.StackPlatformsField) if name in PLATFORMS),
+        macos=MACOS.name in listed(fields.StackPlatformsField),
         glibc=target[fields.GlibcField].value or "",
         requirements=tuple(sorted(set(requirements))),
         test_runner=for_tests,

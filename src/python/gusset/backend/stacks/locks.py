@@ -12,7 +12,7 @@ from gusset.backend import engine
 from gusset.backend.stacks.declarations import stack_at
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
-from gusset.model.platforms import Platform, host_platform
+from gusset.model.platforms import AMD64, Platform, host_platform
 from gusset.model.stacks.inheritance import check_pins
 from gusset.model.stacks.lock_directories import is_lock_name
 from gusset.model.stacks.lockfile import Lock, check_size
@@ -64,6 +64,12 @@ async def read_lock(owner: Lockable) -> tuple[Lock, Digest]:
 async def is_an_unlocked_tpu_stack(stack: Stack) -> bool:
     """Say whether locking has left a stack out. That stops only what asks for it by name."""
     return stack.accelerator == "tpu" and not (await read_lock(stack))[0].files
+
+
+async def host_interpreter(stack: Stack) -> Interpreter:
+    """Read the stack's Python for this machine, which writes the bytecode of any platform."""
+    require_platform(stack, (AMD64.name, *stack.platforms), host_platform())
+    return (await read_lock(stack))[0].interpreter(host_platform())
 
 
 def require_platform(owner: Lockable, platforms: Iterable[str], platform: Platform) -> None:

@@ -16,18 +16,19 @@ from gusset.backend.options import GussetOptions, SandboxMode
 from gusset.backend.stacks.locks import read_lock
 from gusset.backend.targets.bases import DebianBaseTarget
 from gusset.backend.targets.builds import BuildsField
+from gusset.backend.targets.stacks import StackPlatformsField
 from gusset.backend.targets.tests import NetworkField, SandboxField, TestSystemPackagesField
 from gusset.backend.versions import Get
 from gusset.errors import GussetError
 from gusset.model import sandboxes
 from gusset.model.bases import DebianBase, DebianPins, debian_pins_file
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import AMD64, PLATFORMS, host_platform
 from gusset.model.sandboxes import BUBBLEWRAP_FILE, Obstacle, Sandbox, SandboxProbeRequest
 from gusset.model.stacks import own_locks
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import CondaPackage
 
-_PINS_FILE = debian_pins_file(AMD64)
+_PINS_FILE = debian_pins_file(host_platform())
 _FORBIDDEN = (
     "This machine allows no sandbox, so tests and builds ran without one. Their results are kept "
     "apart from those of sandboxes."
@@ -65,9 +66,10 @@ async def find_sandbox_base(options: GussetOptions, targets: AllTargets) -> Sand
                 f"[gusset].sandbox_base is {options.sandbox_base}, which is no `debian_base`. "
                 "Give the address of one."
             )
-    if len(bases) != 1:
-        return SandboxBase(sandboxes.lockable())
-    return SandboxBase(sandboxes.lockable(bases[0].spec().suite, bases[0].spec().packages))
+    spec = sandboxes.lockable()
+    if len(bases) == 1:
+        spec = sandboxes.lockable(bases[0].spec().suite, bases[0].spec().packages)
+    return SandboxBase(replace(spec, platforms=(host_platform().name,)))
 
 
 def wanted_packages(targets: Iterable[Target]) -> set[str]:
@@ -89,16 +91,23 @@ async def sandbox_to_lock(
     written.
     """
     spec = (await Get(SandboxBase)).spec
-    spec = sandboxes.lockable(spec.suite, spec.packages, tuple(wanted_packages(targets)))
+    spec = replace(spec, optional=tuple(sorted({*spec.optional, *wanted_packages(targets)})))
+    named = {name for target in targets for name in target.get(StackPlatformsField).value or ()}
+    to_lock = replace(spec, platforms=(AMD64.name, *sorted(named & PLATFORMS.keys())))
     own = Lock.read(spec, root)
     if own.files and asked:
-        return spec
+        return to_lock
     lock = own if own.files else Lock.read(spec, own_locks.home())
     try:
         _sandbox_from(replace(lock, must_be_fresh=True), SandboxRequest(spec.optional))
     except GussetError:
-        return spec
+        return to_lock
     return None
+
+
+def _bubblewrap(lock: Lock) -> tuple[CondaPackage, ...]:
+    """On arm64 there are none, since Gusset brings Debian's."""
+    return lock.json(BUBBLEWRAP_FILE, tuple[CondaPackage, ...]) if host_platform() == AMD64 else ()
 
 
 def _sandbox_from(lock: Lock, request: SandboxRequest) -> Sandbox:
@@ -106,7 +115,7 @@ def _sandbox_from(lock: Lock, request: SandboxRequest) -> Sandbox:
     for name in sorted(set(request.packages) - dict(pins.choices).keys()):
         raise lock.unusable(_PINS_FILE, f"lacks {name}, which is in `system_packages`")
     return Sandbox(
-        lock.json(BUBBLEWRAP_FILE, tuple[CondaPackage, ...]),
+        _bubblewrap(lock),
         pins.packages,
         pins.added_by(request.packages),
         code.key("gusset.sandboxes.roots"),
@@ -123,7 +132,7 @@ async def _lock() -> Lock:
 @rule(desc="Try the sandbox")
 async def try_sandbox() -> Probed:
     lock = replace(await _lock(), must_be_fresh=False)
-    request = SandboxProbeRequest(lock.json(BUBBLEWRAP_FILE, tuple[CondaPackage, ...]))
+    request = SandboxProbeRequest(_bubblewrap(lock))
     scope = ProcessCacheScope.PER_RESTART_SUCCESSFUL
     call = await processes.prepare(request, "Try the sandbox", cache_scope=scope)
     obstacles, _ = await processes.run_for_any_result(call)

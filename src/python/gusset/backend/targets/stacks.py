@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import Optional
+from typing import Any, Optional
 
 from pants.build_graph.address import Address
 from pants.engine.target import (
@@ -20,10 +20,10 @@ from gusset.backend.targets.fields import (
     ListField,
     LockSourcesField,
     PatternField,
-    PlatformsField,
     invalid,
 )
 from gusset.errors import choices
+from gusset.model.platforms import MACOS, PLATFORMS
 from gusset.model.stacks.lock_rules import COMMON_RULES
 from gusset.model.toolchains import ARCHITECTURE
 from gusset.vendors.registry import ACCELERATORS, DEVICE_VENDORS
@@ -61,9 +61,21 @@ class GlibcField(PatternField):
     )
 
 
-class StackPlatformsField(PlatformsField):
-    default = None
-    help = "The platforms to lock for: `linux/amd64` (the default), `linux/arm64` or both."
+class StackPlatformsField(ListField):
+    alias = "platforms"
+    help = (
+        "The platforms to lock for: `linux/amd64` (the default), `linux/arm64` or both. A CPU "
+        "stack may add `macos/arm64`, for which `./pants export` then writes a pylock.toml."
+    )
+
+    @classmethod
+    def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
+        value, known = super().compute_value(raw_value, address), (*PLATFORMS, MACOS.name)
+        if name := min(set(value or ()).difference(known), default=""):
+            raise invalid(cls.alias, address, f"has {name!r}. {choices(name, known)}")
+        if value is not None and PLATFORMS.keys().isdisjoint(value):
+            raise invalid(cls.alias, address, f"needs {' or '.join(PLATFORMS)}, where Gusset runs.")
+        return value and tuple(sorted(set(value)))
 
 
 class RequirementsField(ListField):

@@ -6,6 +6,7 @@ from operator import attrgetter, itemgetter
 from typing import TypeVar
 
 from gusset.errors import GussetError
+from gusset.model.platforms import MACOS
 from gusset.model.stacks.pins import Package, canonical_name, name_of
 from gusset.model.stacks.stack import Choice, GitSource, LocalSource, Stack
 
@@ -16,7 +17,8 @@ def inherit(parent: Stack, child: Stack) -> Stack:
     """Fill in the fields of `child`, which has only what it declares itself, from its parent."""
     if child.python not in ("", parent.python):
         raise _refusal(child, parent, f"keeps its Python {parent.python}. Remove `python`")
-    if added := set(child.platforms) - set(parent.platforms):
+    added = set(child.platforms) - set(parent.platforms)
+    if added := added | ({MACOS.name} if child.macos and not parent.macos else set()):
         problem = f"cannot add {min(added)}. Add it to the parent's `platforms`"
         raise _refusal(child, parent, problem)
     by_name = attrgetter("name")
@@ -25,6 +27,7 @@ def inherit(parent: Stack, child: Stack) -> Stack:
         accelerator=child.accelerator or parent.accelerator,
         python=parent.python,
         platforms=child.platforms or parent.platforms,
+        macos=child.macos if child.platforms else parent.macos,
         glibc=child.glibc or parent.glibc,
         cuda_architectures=child.cuda_architectures or parent.cuda_architectures,
         exclude_newer=child.exclude_newer or parent.exclude_newer,

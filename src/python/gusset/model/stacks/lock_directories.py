@@ -7,8 +7,10 @@ from pathlib import Path
 from gusset.files import STAGED, Files, walk, write_atomically
 
 _NAME = re.compile(
-    r"linux-(amd|arm)64\.txt|(bubblewrap|conda|debian|image|python)-linux-(amd|arm)64\.json"
-    r"|(files|projects|sources|toolchain)\.json|builds/[a-z0-9-]+\.(txt|json)"
+    r"(linux-amd|linux-arm|macos-arm)64\.txt"
+    r"|(bubblewrap|conda|debian|image|python)-linux-(amd|arm)64\.json"
+    r"|(files|projects|sources|toolchain(\.linux-arm64)?)\.json"
+    r"|builds/[a-z0-9-]+(\.linux-arm64)?\.(txt|json)"
     r"|patches/[^/]+/\d\d+-[A-Za-z0-9.-]*\.patch"
     rf"|(.*/)?{STAGED}"
 )

@@ -86,7 +86,8 @@ def render_pylock(environment: Environment, wheels: str) -> str:
     for package in environment.packages:
         path = json.dumps(f"{wheels}/{package.filename}")
         lines += ["", "[[packages]]", f'name = "{package.name}"', f'version = "{package.version}"']
-        lines.append(f'wheels = [{{ path = {path}, hashes = {{ sha256 = "{package.sha256}" }} }}]')
+        file = f'{{ path = {path}, hashes = {{ sha256 = "{package.sha256}" }} }}'
+        lines.append(f"sdist = {file}" if package.needs_build else f"wheels = [{file}]")
     return "\n".join(lines) + "\n"
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Optional
 
 from gusset.errors import GussetError
-from gusset.model.platforms import host_platform
+from gusset.model.platforms import AMD64, Platform, host_platform
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment
 from gusset.model.stacks.slices import Slicer
@@ -23,6 +24,7 @@ LOCKS = {
     "build-tools": Lockable("3rdparty", "gusset-build-tools"),
 }
 PROGRAM_FILE = "conda-linux-amd64.json"  # In the lock of a program from conda-forge.
+DEBIANS_BUBBLEWRAP = "bubblewrap-linux-arm64.json"  # In the lock of the build tools.
 # The modules that Gusset's processes import, and the packages of the `gusset` stack they are in.
 LIBRARIES = {
     "backports": "backports-zstd",
@@ -51,9 +53,13 @@ def home(told: str = "") -> Path:
     return PACKAGE if (PACKAGE / "3rdparty/locks").is_dir() else PACKAGE.parents[2]
 
 
-def environment(name: str, roots: Iterable[str], gusset_home: str = "") -> Environment:
+def environment(
+    name: str, roots: Iterable[str], gusset_home: str = "", platform: Optional[Platform] = None
+) -> Environment:
     """Return the packages of one lock that `roots` need."""
-    owner, platform = LOCKS[name], host_platform()
+    owner, platform = LOCKS[name], platform or host_platform()
+    if name == "buildgrid" and platform != AMD64:
+        raise GussetError(f"The cache server is locked only for {AMD64.name}. Run it there.")
     lock = Lock.read(owner, home(gusset_home))
     try:
         packages = Slicer(lock.packages(platform)).of(roots)

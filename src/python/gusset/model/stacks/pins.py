@@ -87,6 +87,15 @@ class Interpreter:
         return ".".join(self.version.split(".")[:2])
 
     @property
+    def compiler_versions(self) -> tuple[tuple[str, str], ...]:
+        """All that decides the deflated bytecode that it writes, on any processor."""
+        return tuple((p.name, p.version) for p in self.packages if p.name in ("libzlib", "python"))
+
+    @property
+    def compiler_key(self) -> str:
+        return codec.digest(self.compiler_versions, BYTECODE_VERSION)
+
+    @property
     def stdlib(self) -> str:
         return f"lib/python{self.minor_version}"
 

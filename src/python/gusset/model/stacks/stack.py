@@ -193,7 +193,7 @@ class Stack(Lockable):
     accelerator: str
     python: str
     requirements: tuple[str, ...]
-    platforms: tuple[str, ...] = ("linux/amd64",)
+    platforms: tuple[str, ...] = ("linux/amd64",)  # Those of Linux.
     glibc: str = "2.34"
     test_runner: tuple[str, ...] = ("pytest",)  # pytest and the `test_requirements`.
     constraints: tuple[str, ...] = ()
@@ -212,6 +212,7 @@ class Stack(Lockable):
     parent: Optional[Stack] = None  # The stack that it extends.
     choice: Choice = Choice()
     followed: Optional[Followed] = None  # If it has projects.
+    macos: bool = False  # Whether the target's `platforms` has that too.
 
     @property
     def lock_command(self) -> str:
@@ -267,6 +268,7 @@ class Stack(Lockable):
             python=self.python,
             requirements=self.requirements,
             platforms=self.platforms,
+            macos=self.macos,
             glibc=self.glibc,
             test_runner=self.test_runner,
             constraints=self.constraints,

@@ -11,7 +11,7 @@ from gusset.model.stacks.pins import REQUIRED, Environment, Package, canonical_n
 from gusset.model.stacks.slices import COMPANIONS, Slicer
 from gusset.model.stacks.sources import Archive, SourceTree
 from gusset.model.stacks.stack import BuildSettings
-from gusset.model.toolchains import CUDA, RUST, Tool, Toolchain, cuda_series, own_tools
+from gusset.model.toolchains import CUDA, RUST, Tool, Toolchain, cuda_series, is_compiled, own_tools
 from gusset.stacks.builds.directory import BuildError, build_system
 from gusset.stacks.builds.needs import frameworks, needs_cuda, rust_series
 from gusset.stacks.builds.tool_locks import ToolLocker
@@ -25,16 +25,22 @@ from gusset.stacks.sources.trees import check_out
 
 
 @dataclass(frozen=True)
+class _Needs:
+    cuda: bool
+    rust: str | None
+    compiles: bool
+
+
+@dataclass(frozen=True)
 class _Requirements:
     metadata: Metadata
     build_requirements: tuple[str, ...]
-    needs_cuda: bool
-    rust: str | None
+    needs: _Needs
 
 
 @dataclass
 class MetadataReader:
-    uv: Uv  # For this machine's platform, where builds happen.
+    uv: Uv  # For this machine's platform, where backends are asked.
     trees: Mapping[str, SourceTree]  # Every git and local source, by its target's name.
     old_environments: Mapping[str, Mapping[str, str]]  # The build pins to keep, by package.
     upgrade: tuple[str, ...]
@@ -47,24 +53,30 @@ class MetadataReader:
     def of_sdist(self, sdist: Package, pins: Mapping[str, Package]) -> Metadata:
         return replace(self._read(self._tree(sdist), pins).metadata, version=sdist.version)
 
-    def build_environment(self, package: Package, pins: Mapping[str, Package]) -> list[Package]:
-        """Pin the packages that are installed while this one is built."""
+    def pin_build(
+        self, package: Package, pins: Mapping[str, Package], uv: Uv
+    ) -> tuple[list[Package], tuple[Tool, ...]]:
+        """Pin the packages and tools with which this one is built on the platform of `uv`."""
         settings = self.uv.stack.build_settings(package.name, package.source)
-        requirements = self._read(self._tree(package), pins).build_requirements
+        here = pins
+        if uv.platform != self.uv.platform:  # Its wheels are chosen again.
+            here = {n: p if p.needs_build else replace(p, filename="") for n, p in pins.items()}
+        found = self._read(self._tree(package), here)
         needs = [name for name in pins if package.name in pins[name].via]
         if settings.against is not None:
             needs = []
         elif not settings.is_isolated:
             needs = [pin.name for pin in Slicer(pins.values()).shipped()]
-        return self._environment(package.name, requirements, settings, pins, needs)
+        there = replace(self, uv=uv)
+        return (
+            there._environment(package.name, found.build_requirements, settings, pins, needs),
+            there._tools(found.needs, pins.values()),
+        )
 
-    def build_tools(self, package: Package, pins: Mapping[str, Package]) -> tuple[Tool, ...]:
-        found = self._read(self._tree(package), pins)
-        return self._tools(found.needs_cuda, found.rust, pins.values())
-
-    def _tools(self, has_cuda: bool, rust: str | None, pins: Iterable[Package]) -> tuple[Tool, ...]:
-        series = cuda_series(pins, self.uv.stack.accelerator) if has_cuda else ""
-        return self.tools.pin({CUDA: series or None, RUST: rust})
+    def _tools(self, needs: _Needs, pins: Iterable[Package]) -> tuple[Tool, ...]:
+        series = cuda_series(pins, self.uv.stack.accelerator) if needs.cuda else ""
+        wanted = {CUDA: series or None, RUST: needs.rust}
+        return self.tools.pin(wanted, self.uv.platform, compiles=needs.compiles)
 
     def _tree(self, package: Package) -> SourceTree:
         if package.source:
@@ -90,11 +102,12 @@ class MetadataReader:
             if not (settings.command and settings.version):
                 requirements = tuple(build_system(project)["requires"])
             paths = [str(file.relative_to(project)) for file in files_in(project)]
-            has_cuda, imported = needs_cuda(project, paths), frameworks(project, paths)
+            imported = frameworks(project, paths)
             rust = rust_series(project, scratch, (*requirements, *settings.requires))
+            needs = _Needs(needs_cuda(project, paths), rust, any(map(is_compiled, paths)))
         if settings.version:
             metadata = Metadata(canonical_name(tree.name), settings.version, settings.dependencies)
-            return _Requirements(metadata, requirements, has_cuda, rust)
+            return _Requirements(metadata, requirements, needs)
         if not is_project:
             raise GussetError(
                 f"{self.uv.stack.address}: the source {tree.name} has no pyproject.toml or "
@@ -107,7 +120,7 @@ class MetadataReader:
             wheels = tuple(package for package in packages if not package.needs_build)
             environment = Environment(f"the build of {tree.name}", self.uv.interpreter, wheels)
             others = tuple(self.trees[source.name] for source in settings.sources)
-            tools = self._tools(has_cuda, rust, (*packages, *pins.values()))
+            tools = self._tools(needs, (*packages, *pins.values()))
             toolchain = Toolchain(
                 () if settings.unsandboxed else (*own_tools(context.machine.gusset_home), *tools)
             )
@@ -128,7 +141,7 @@ class MetadataReader:
                 further = sorted(imported.intersection(pins) - {*requirements})
                 further = further or [_undeclared_import(error, pins, requirements)]
             requirements += tuple(further)
-        return _Requirements(self._parse(tree.name, text), requirements, has_cuda, rust)
+        return _Requirements(self._parse(tree.name, text), requirements, needs)
 
     def _parse(self, source: str, content: str) -> Metadata:
         """Parse the METADATA file that a source's build backend wrote."""

@@ -46,12 +46,13 @@ def equip(
 ) -> BuildDirectory:
     """Give a build the tools that its source, whose files are in place, may need."""
     pinned = {tool.name: tool for tool in toolchain.tools if tool.packages}
-    if not pinned or not (pinned.keys() & {CUDA, RUST} or any(is_compiled(f.name) for f in files)):
+    compiles = pinned.keys() & {CUDA, RUST} or any(is_compiled(file.name) for file in files)
+    if not (compiles and "ccache" in pinned):
         return build
     if not any(file.name == "CMakeLists.txt" for file in files):
-        del pinned["cmake"]
+        pinned.pop("cmake", None)
     if not (RUST in pinned and build.sandbox):  # Elsewhere its paths differ, and it never hits.
-        del pinned["sccache"]
+        pinned.pop("sccache", None)
     tools, programs = build.scratch / "tools", build.scratch / "tools/bin"
     programs.mkdir(parents=True)
     for name, tool in pinned.items():

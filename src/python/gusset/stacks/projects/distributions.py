@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from gusset.errors import GussetError
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import host_platform
 from gusset.model.projects import WHEEL, Distributions, DistributionsRequest, Project
 from gusset.model.stacks.pins import Environment, canonical_name
 from gusset.model.toolchains import RUST, Toolchain
@@ -48,7 +48,7 @@ def check_lock(
 ) -> None:
     """Raise if the project now has a build requirement that its lock does not meet."""
     versions = {pin.name: pin.version for pin in environment.packages}
-    markers = marker_environment(environment.interpreter.version, AMD64)
+    markers = marker_environment(environment.interpreter.version, host_platform())
     # What a stack brings is at the stack's versions, whatever the project asks for.
     of_stack = {pin.name for pin in environment.packages if not pin.via}
     unmet = []

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from gusset.errors import GussetError
 from gusset.model import toolchains
 from gusset.model.locking import Policy
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
 from gusset.model.projects import Project, ProjectTree
 from gusset.model.stacks import lockfile, own_locks
 from gusset.model.stacks.lockfile import Lock
@@ -23,7 +23,14 @@ from gusset.stacks.builds.directory import BuildDirectory, BuildError, build_sys
 from gusset.stacks.builds.tool_locks import ToolLocker
 from gusset.stacks.client_caches import client_cache
 from gusset.stacks.conda import solve_interpreter
-from gusset.stacks.lock_updates import GeneratedLock, merge, previous, report_changes
+from gusset.stacks.lock_updates import (
+    GeneratedLock,
+    for_each_host,
+    merge,
+    previous,
+    report_changes,
+    title_suffix,
+)
 from gusset.stacks.projects.checkouts import working_copy
 from gusset.stacks.reading.projects import ProjectFiles, list_files, workspace_root
 from gusset.stacks.reading.requirements import normalise
@@ -36,41 +43,68 @@ _metadata: dict[tuple[Path, str], email.message.Message] = {}
 _asking = threading.Lock()
 
 
-def generate(context: Context, tree: ProjectTree, old: Lock, policy: Policy) -> GeneratedLock:
-    project, root = tree.project, Path(context.machine.build_root)
-    before = {pin.name: pin.version for pin in previous(policy, old.packages, AMD64) or ()}
-    python = previous(policy, old.interpreter, AMD64)
-    if not (python and _fits(python, project) and policy.keeps("python")):
-        python = _interpreter(context, root, tree)
-    preferred = {name: version for name, version in before.items() if policy.keeps(name)}
+def generate(
+    context: Context, tree: ProjectTree, old: Lock, policy: Policy, stacks: Iterable[Stack] = ()
+) -> GeneratedLock:
+    """Lock for amd64, this machine, and the platforms of `stacks` and of the old lock."""
+    project, root, host = tree.project, Path(context.machine.build_root), host_platform()
     locker = ToolLocker(context, project, policy)
     locker.keep(old)
-    environment, tools = _ask_backend(context, root, tree, python, preferred, locker)
-    after = {pin.name: pin.version for pin in environment.packages}
-    files = {
-        lockfile.interpreter_file(AMD64): lockfile.render_json(project, python),
-        lockfile.packages_file(AMD64): lockfile.render_packages(project, environment.packages),
-    }
-    report = report_changes(f"{project.address} (its build backend)", before, after)
-    parts = [GeneratedLock(files, report, frozenset({*after, "python"}))]
-    if tools or any(map(toolchains.is_compiled, tree.own_paths)):
-        parts.append(locker.part(toolchains.FILE, tools, old, f"{project.address} (its toolchain)"))
-    return merge(parts)
+    wanted, on_host = _wanted(root, tree), dict[str, str]()
+
+    def versions(platform: Platform) -> dict[str, str]:
+        return {pin.name: pin.version for pin in previous(policy, old.packages, platform) or ()}
+
+    def lock(platform: Platform) -> GeneratedLock:
+        before = versions(platform)
+        python = previous(policy, old.interpreter, platform)
+        if not (python and _fits(python, project) and policy.keeps("python")):
+            python = _interpreter(context, root, tree, platform)
+        kept = {n: v for n, v in (before or versions(AMD64)).items() if policy.keeps(n)}
+        preferred = on_host | kept  # So that all build the same wheel of plain Python.
+        if platform == host:
+            environment, tools = _ask_backend(
+                context, root, tree, python, wanted, preferred, locker
+            )
+            on_host.update((pin.name, pin.version) for pin in environment.packages)
+        else:
+            environment, tools = _pin(
+                context, root, tree, platform, python, wanted, preferred, locker
+            )
+        after = {pin.name: pin.version for pin in environment.packages}
+        files = {
+            lockfile.interpreter_file(platform): lockfile.render_json(project, python),
+            lockfile.packages_file(platform): lockfile.render_packages(
+                project, environment.packages
+            ),
+        }
+        where = title_suffix(platform)
+        report = report_changes(f"{project.address} (its build backend{where})", before, after)
+        parts = [GeneratedLock(files, report, frozenset({*after, "python"}))]
+        if tools or any(map(toolchains.is_compiled, tree.own_paths)):
+            name = toolchains.file_for(platform=platform)
+            parts.append(locker.part(name, tools, old, f"{project.address} (its toolchain{where})"))
+        return merge(parts)
+
+    names = {AMD64.name, *(name for stack in stacks for name in stack.platforms)}
+    names.update(name for name, p in PLATFORMS.items() if lockfile.packages_file(p) in old.files)
+    return for_each_host(context, names, lock)
 
 
 def core_metadata(context: Context, root: Path, project: Project) -> email.message.Message:
     """Ask a project's backend for its METADATA file, at the versions in its lock if it has one."""
     with _asking:
         if (root, project.directory) not in _metadata:
-            old = Lock.read(project, root)
-            preferred = {p.name: p.version for p in previous(Policy(), old.packages, AMD64) or ()}
+            old, host = Lock.read(project, root), host_platform()
+            preferred = {p.name: p.version for p in previous(Policy(), old.packages, host) or ()}
             tree = ProjectTree(project, tuple(list_files(root, context.machine.client_environ())))
-            python = previous(Policy(), old.interpreter, AMD64)
+            python = previous(Policy(), old.interpreter, host)
             if not (python and _fits(python, project)):
-                python = _interpreter(context, root, tree)
+                python = _interpreter(context, root, tree, host)
             locker = ToolLocker(context, project)
             locker.keep(old, always=True)
-            _ask_backend(context, root, tree, python, preferred, locker, describes=True)
+            wanted = _wanted(root, tree)
+            _ask_backend(context, root, tree, python, wanted, preferred, locker, describes=True)
     return _metadata[root, project.directory]
 
 
@@ -87,16 +121,18 @@ def _as_a_stack(project: Project) -> Stack:
     return Stack(project.directory, project.name, "cpu", project.python, ())
 
 
-def _interpreter(context: Context, root: Path, tree: ProjectTree) -> Interpreter:
+def _interpreter(
+    context: Context, root: Path, tree: ProjectTree, platform: Platform
+) -> Interpreter:
     """Prefer the interpreter that Gusset runs on, which every machine has already.
 
     A framework's gigabytes are unpacked for each interpreter, so with one, choose as a stack does.
     """
     project = tree.project
-    own = own_locks.environment("gusset", [], context.machine.gusset_home).interpreter
+    own = own_locks.environment("gusset", [], context.machine.gusset_home, platform).interpreter
     if _fits(own, project) and set(FRAMEWORKS).isdisjoint(map(name_of, _wanted(root, tree))):
         return own
-    return solve_interpreter(context, _as_a_stack(project), AMD64)
+    return solve_interpreter(context, _as_a_stack(project), platform)
 
 
 def _wanted(root: Path, tree: ProjectTree) -> set[str]:
@@ -110,20 +146,17 @@ def _ask_backend(
     root: Path,
     tree: ProjectTree,
     python: Interpreter,
+    wanted: set[str],
     preferred: Mapping[str, str],
     locker: ToolLocker,
     *,
     describes: bool = False,
 ) -> tuple[Environment, tuple[Tool, ...]]:
-    """Pin a project's build requirements, and then any more that its backend names or imports."""
-    project, directory, wanted = tree.project, root / tree.project.directory, _wanted(root, tree)
+    """Pin the `wanted` build requirements, and add to them what the backend names or imports."""
+    project, host = tree.project, host_platform()
     files = ProjectFiles.read(root, project.directory)
-    has_cuda = needs.needs_cuda(directory, tree.own_paths)
     while True:
-        limits = _limits(files, set(map(name_of, wanted)).intersection(FRAMEWORKS))
-        environment = _resolve(context, project, python, wanted | limits, preferred)
-        series = toolchains.cuda_series(environment.packages) if has_cuda else None
-        tools = locker.pin({CUDA: series, RUST: needs.rust_series(directory, root, wanted)})
+        environment, tools = _pin(context, root, tree, host, python, wanted, preferred, locker)
         toolchain = Toolchain((*toolchains.own_tools(context.machine.gusset_home), *tools))
         try:
             with working_copy(context, root, tree, environment, toolchain) as copy:
@@ -143,6 +176,30 @@ def _ask_backend(
         wanted |= asked
 
 
+def _pin(
+    context: Context,
+    root: Path,
+    tree: ProjectTree,
+    platform: Platform,
+    python: Interpreter,
+    wanted: set[str],
+    preferred: Mapping[str, str],
+    locker: ToolLocker,
+) -> tuple[Environment, tuple[Tool, ...]]:
+    project, directory, paths = tree.project, root / tree.project.directory, tree.own_paths
+    files = ProjectFiles.read(root, project.directory)
+    limits = _limits(files, set(map(name_of, wanted)).intersection(FRAMEWORKS))
+    environment = _resolve(context, project, platform, python, wanted | limits, preferred)
+    series = toolchains.cuda_series(environment.packages)
+    tools = {
+        CUDA: series if needs.needs_cuda(directory, paths) else None,
+        RUST: needs.rust_series(directory, root, wanted),
+    }
+    return environment, locker.pin(
+        tools, platform, compiles=any(map(toolchains.is_compiled, paths))
+    )
+
+
 def _limits(files: ProjectFiles, frameworks: set[str]) -> set[str]:
     """Keep frameworks to the versions that the project runs with, which its stacks will have."""
     texts = (text for text in files.declared.dependencies or () if name_of(text) in frameworks)
@@ -153,6 +210,7 @@ def _limits(files: ProjectFiles, frameworks: set[str]) -> set[str]:
 def _resolve(
     context: Context,
     project: Project,
+    platform: Platform,
     python: Interpreter,
     requirements: Iterable[str],
     preferred: Mapping[str, str],
@@ -163,7 +221,9 @@ def _resolve(
     top = workspace_root(Path(context.machine.build_root), project.directory)
     indexes = Indexes.of(context, [top])
     with client_cache() as scratch:
-        uv = Uv(context, _as_a_stack(project), AMD64, python, python, scratch, indexes=indexes)
+        # uv builds nothing here, so any Python of this machine serves it.
+        own = own_locks.environment("gusset", [], context.machine.gusset_home).interpreter
+        uv = Uv(context, _as_a_stack(project), platform, python, own, scratch, indexes=indexes)
         try:
             pins = uv.with_files(given, uv.solve(given))
         except UvError as error:

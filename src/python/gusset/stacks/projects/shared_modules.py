@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from gusset.model.platforms import AMD64
+from gusset.model.platforms import host_platform
 from gusset.model.projects import ProjectTree, overlapping, shared_module_error
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import Environment
@@ -24,10 +24,8 @@ def refuse_shared_modules(
 
     @cache
     def modules(tree: ProjectTree) -> list[str]:
-        lock = locked[tree]
-        environment = Environment(
-            tree.project.address, lock.interpreter(AMD64), lock.packages(AMD64)
-        )
+        lock, host = locked[tree], host_platform()
+        environment = Environment(tree.project.address, lock.interpreter(host), lock.packages(host))
         toolchain = Toolchain((*own_tools(context.machine.gusset_home), *tools_in(lock)))
         root = Path(context.machine.build_root)
         with working_copy(context, root, tree, environment, toolchain) as copy:

@@ -13,7 +13,7 @@ from packaging.markers import Marker
 
 from gusset.errors import GussetError
 from gusset.files import decode_text
-from gusset.model.platforms import Platform
+from gusset.model.platforms import MACOS, Platform
 from gusset.stacks.reading.requirements import declared_requirement
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*(.+)")
@@ -78,8 +78,8 @@ def marker_environment(python: str, platform: Platform) -> dict[str, str]:
         "python_version": ".".join(python.split(".")[:2]),
         "python_full_version": python if python.count(".") > 1 else f"{python}.99",
         "platform_machine": platform.machine,
-        "platform_system": "Linux",
-        "sys_platform": "linux",
+        "platform_system": "Darwin" if platform == MACOS else "Linux",
+        "sys_platform": "darwin" if platform == MACOS else "linux",
         "extra": "",
     }
 

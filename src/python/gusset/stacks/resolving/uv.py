@@ -20,7 +20,7 @@ from uv import find_uv_bin
 from gusset import urls
 from gusset.errors import GussetError
 from gusset.files import write_atomically
-from gusset.model.platforms import Platform
+from gusset.model.platforms import MACOS, OLDEST_MACOS, Platform
 from gusset.model.stacks.pins import (
     FOR_TESTS,
     REQUIRED,
@@ -331,14 +331,16 @@ class Uv:
             where = f"--config-file={directory}/uv/uv.toml"
             settings["index"] = self.indexes.tables()
         write_atomically({directory / "uv/uv.toml": to_toml(settings).encode()})
-        manylinux = f"manylinux_{stack.glibc.replace('.', '_')}"
+        target = f"{self.platform.machine}-manylinux_{stack.glibc.replace('.', '_')}"
+        if self.platform == MACOS:
+            target, environ["MACOSX_DEPLOYMENT_TARGET"] = "aarch64-apple-darwin", OLDEST_MACOS
         result = subprocess.run(
             [
                 *(find_uv_bin(), "pip", "compile", "--no-progress", *_PLAIN_OUTPUT, where),
                 f"--cache-dir={self.scratch / 'cache'}",
                 f"--python={self._python()}",
                 f"--python-version={self.interpreter.version}",
-                f"--python-platform={self.platform.machine}-{manylinux}",
+                f"--python-platform={target}",
                 *([f"--exclude-newer={stack.exclude_newer}"] if stack.exclude_newer else ()),
                 *(["--only-binary=:all:"] if given.wheels_only else ()),
                 *(f"--no-binary={name}" for name in given.from_sdist),

@@ -15,7 +15,7 @@ from uv import find_uv_bin
 from gusset import git, urls
 from gusset.errors import GussetError
 from gusset.files import decode_text
-from gusset.model.platforms import AMD64, Platform
+from gusset.model.platforms import Platform, host_platform
 from gusset.model.stacks.lockfile import Lock
 from gusset.model.stacks.pins import canonical_name
 from gusset.model.stacks.stack import Stack
@@ -134,10 +134,10 @@ class UvLock:
         if stack.python == "{}.{}".format(*sys.version_info):
             return sys.executable
         with suppress(GussetError):
-            locked = Lock.read(stack, Path(context.machine.build_root)).interpreter(AMD64)
+            locked = Lock.read(stack, Path(context.machine.build_root)).interpreter(host_platform())
             if f"{locked.version}.".startswith(f"{stack.python}."):
                 return ensure_interpreter(context, locked)
-        return ensure_interpreter(context, solve_interpreter(context, stack, AMD64))
+        return ensure_interpreter(context, solve_interpreter(context, stack, host_platform()))
 
     def _environ(self, *, only_checks: bool) -> dict[str, str]:
         """Keep to the indexes that the lock was made with. A mirror's address must not get in."""

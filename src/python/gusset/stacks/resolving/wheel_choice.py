@@ -6,14 +6,14 @@ from functools import cache
 from packaging import tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gusset.model.platforms import Platform, version_tuple
+from gusset.model.platforms import MACOS, OLDEST_MACOS, Platform, version_tuple
 
 _OLD_MANYLINUX_NAMES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def best_wheel(filenames: Iterable[str], python: str, platform: Platform, glibc: str) -> str | None:
     """Choose by the order of tags, with manylinux before a wheel that is only for `linux`."""
-    ranks = _ranks(python, platform.machine, glibc)
+    ranks = _ranks(python, platform, glibc)
     candidates = []
     for filename in filenames:
         try:
@@ -25,15 +25,22 @@ def best_wheel(filenames: Iterable[str], python: str, platform: Platform, glibc:
     return max(candidates)[2] if candidates else None
 
 
-@cache
-def _ranks(python: str, machine: str, glibc: str) -> dict[tags.Tag, int]:
-    platforms = []
+def _platform_tags(platform: Platform, glibc: str) -> list[str]:
+    machine, platforms = platform.machine, []
+    if platform == MACOS:  # The oldest first, so that an export installs on the most Macs.
+        major, minor = version_tuple(OLDEST_MACOS)
+        known = tags.mac_platforms((major, minor), machine)
+        return sorted(known, key=lambda tag: (machine not in tag, tag))
     for minor in range(version_tuple(glibc)[1], 4, -1):
         platforms.append(f"manylinux_2_{minor}_{machine}")
         if minor in _OLD_MANYLINUX_NAMES:
             platforms.append(f"{_OLD_MANYLINUX_NAMES[minor]}_{machine}")
-    platforms.append(f"linux_{machine}")
-    version = version_tuple(python)
+    return [*platforms, f"linux_{machine}"]
+
+
+@cache
+def _ranks(python: str, platform: Platform, glibc: str) -> dict[tags.Tag, int]:
+    version, platforms = version_tuple(python), _platform_tags(platform, glibc)
     abi = f"cp{version[0]}{version[1]}"
     best_first = [
         *tags.cpython_tags(version, [abi], platforms),
