@@ -1,5 +1,7 @@
 """What `gusset init` takes from the files that a project has."""
 
+import os
+
 import pytest
 import tomllib
 
@@ -39,6 +41,17 @@ def stacks(tmp_path):
 
 def settings(root):
     return tomllib.loads((root / "pants.toml").read_text())
+
+
+def test_on_arm64_stacks_serve_both_platforms_and_images_that_one(
+    init, stack, tmp_path, monkeypatch
+):
+    uname = os.uname_result((*os.uname()[:4], "aarch64"))
+    monkeypatch.setattr(os, "uname", lambda: uname)
+    init()
+    images, both = targets(tmp_path / "images/BUILD"), ["linux/amd64", "linux/arm64"]
+    assert stack()["platforms"] == images["debian_base"]["platforms"] == both
+    assert images["accelerator_image"]["platforms"] == ["linux/arm64"]
 
 
 def test_a_uv_workspace_has_a_stack_and_an_image_for_each_accelerator(init, stacks, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import uuid
@@ -213,14 +214,39 @@ def test_libraries_that_a_wheel_leaves_to_the_system_come_from_the_stack(repo, i
     assert observed(repo) == [7, 1]
 
 
-def test_compiled_code_for_another_platform_is_refused(repo, index):
-    index.add(sdist("ext", setup="TAG = 'cp312-cp312-linux_x86_64'"))
+@pytest.mark.parametrize(
+    ("wheels", "cause"),
+    [((), "has compiled code"), ([wheel("ext", tag="py3-none-manylinux1_x86_64")], "has no wheel")],
+)
+def test_compiled_code_for_another_platform_is_refused(repo, index, wheels, cause):
+    index.add(sdist("ext", setup="TAG = 'cp312-cp312-linux_x86_64'"), *wheels)
     repo.copy_base_lock()
     arm = '["linux/amd64", "linux/arm64"]'
     images = f'debian_base(name="base", platforms={arm}); '
     images += 'accelerator_image(name="arm", stack=":cpu", base=":base", platforms=["linux/arm64"])'
     declare(repo, images, f'requirements=["ext"], platforms={arm}')
-    assert "cannot compile for linux/arm64" in repo.pants("package", "toy:arm", fails=True).output
+    output = repo.pants("package", "toy:arm", fails=True).output
+    assert f"ext 1.0 {cause}, and Gusset cannot compile for linux/arm64 on linux/amd64" in output
+
+
+def test_uv_installs_the_export_for_macos(repo, index, tmp_path):
+    tags = ("py3-none-manylinux1_x86_64", "py3-none-macosx_11_0_arm64")
+    requires = ["metal; sys_platform == 'darwin'", "nccl; sys_platform == 'linux'", "old"]
+    index.add(*(wheel("lib", files={"lib.py": tag}, tag=tag, requires=requires) for tag in tags))
+    index.add(wheel("metal"), wheel("nccl"), sdist("old"))
+    files = {**project("ext", requires=["lib"]), "BUILD": "local_source()"}
+    repo.write({f"toy/ext/{name}": text for name, text in files.items()})
+    declare(repo, "", 'local_sources=["toy/ext"], platforms=["linux/amd64", "macos/arm64"]')
+    repo.pants("export", "--resolve=cpu")
+
+    # It must serve from any place, with no index.
+    moved = shutil.move(repo.root / "dist/export/python/macos-arm64/cpu", tmp_path / "moved")
+    install = [find_uv_bin(), "pip", "install", "--offline", "--no-cache", f"--target={tmp_path}"]
+    install += [f"--python={sys.executable}", "--python-platform=aarch64-apple-darwin"]
+    subprocess.run([*install, "-r", moved / "pylock.toml"], check=True)
+    assert (tmp_path / "lib.py").read_text() == tags[1]
+    installed = {path.name.partition("-")[0] for path in tmp_path.glob("*.dist-info")}
+    assert installed & {"ext", "metal", "nccl", "old"} == {"ext", "metal", "old"}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from gusset.images.layouts import write_layout
 from gusset.layers.layer import Entry
 from gusset.model.images.image import Base, ImageRequest, PackageOrigin, Settings, Stage, Variant
 from gusset.model.references import Reference
-from gusset.model.stacks.pins import Environment
+from gusset.model.stacks.pins import Environment, Interpreter
 from tests.support import images
 from tests.support.stores import PYTHON
 from tests.support.toy_images import glibc, installed, system_python, toy_layout
@@ -32,7 +32,7 @@ class Builder:
     def __init__(self, client, registry, index, tmp_path):
         self.context = client(index_url=index.url)
         self.registry, self.index, self.directory = registry, index, tmp_path
-        self.bases = 0
+        self.bases, self.compiler = 0, PYTHON
 
     def base(self, *layers, python="python3", options=(), **settings):
         self.bases += 1
@@ -56,7 +56,9 @@ class Builder:
         stages = stages or tuple(Stage("toy:image") for _ in stacks)
         stages = (*stages[:-1], replace(stages[-1], settings=fields.pop("settings", Settings())))
         variants = (Variant("linux/amd64", base, stacks, sources),)
-        request = ImageRequest("image", accelerator, stages, variants, PYTHON, "tests", **fields)
+        request = ImageRequest(
+            "image", accelerator, stages, variants, self.compiler, "tests", **fields
+        )
         self.built = build(self.context, request, self.directory / "inputs")
         (self.image,) = self.built.images
         layout = write_layout(self.context.store, [self.image], "image", self.directory / "image")
@@ -85,6 +87,15 @@ def test_a_deep_chain_stays_within_the_layer_limit():
     sizes = [dict(zip(wheels[: 100 * depth], cycle([10**8, 10**3]))) for depth in range(1, 7)]
     groups = [group for stage in group_chain(sizes, base_layers=12) for group in stage]
     assert 12 + len(groups) < MAX_LAYERS and sum(map(len, groups)) == 600
+
+
+def test_another_build_of_the_same_python_gives_the_same_image(builder, plain):
+    """That is what a machine of another kind compiles the bytecode with."""
+    stack = builder.stack(wheel("lib"))
+    before = builder.build(plain, stack).joinpath("index.json").read_bytes()
+    builder.compiler = Interpreter(tuple(pin for pin in PYTHON.packages if pin.name != "tk"))
+    assert builder.compiler.key != PYTHON.key
+    assert builder.build(plain, stack).joinpath("index.json").read_bytes() == before
 
 
 def test_a_child_shares_layers_and_hides_no_version(builder, plain):

@@ -1,9 +1,9 @@
 """Gusset replaces its own files in a lock's directory, and no others."""
 
 from gusset.files import read_directory, write_atomically
-from gusset.model import bases, sandboxes
+from gusset.model import bases, sandboxes, toolchains
 from gusset.model.builds import requirements_file
-from gusset.model.platforms import PLATFORMS
+from gusset.model.platforms import ARM64, MACOS, PLATFORMS
 from gusset.model.stacks import download_locks, lockfile, own_locks, sources
 from gusset.model.stacks.lock_directories import replace_locks
 from tests.support.locking import stack
@@ -19,6 +19,8 @@ OWN = (
     *(name(platform) for name in BY_PLATFORM for platform in PLATFORMS.values()),
     *(sources.PINS_FILE, download_locks.PINS_FILE, sandboxes.BUBBLEWRAP_FILE),
     *(own_locks.PROGRAM_FILE, requirements_file("flash-attn"), "patches/jax/01-pull-1-head.patch"),
+    *(requirements_file("flash-attn", ARM64), toolchains.file_for(platform=ARM64)),
+    *(toolchains.file_for("flash-attn", ARM64), lockfile.packages_file(MACOS)),
 )
 FOREIGN = (
     *("NOTES.md", "notes.txt", "notes.json", ".gitattributes", "draft.tmp", "linux-amd64.txt.orig"),

@@ -179,6 +179,12 @@ class _Locker:
         for platform, python in chosen.items():
             if not kept[platform] and python.compiler_key != model.compiler_key:
                 chosen[platform] = solve(platform, like=model)
+        if len({python.compiler_key for python in chosen.values()}) > 1:
+            self.context.progress.warn(
+                f"{self.stack.address} has another release of Python or zlib on each platform, so "
+                "an image's digest depends on which kind of machine packages it. To match them, "
+                f"run {self.stack.fresh_lock_command} --gusset-upgrade=python"
+            )
         return chosen
 
     def _kept_interpreter(self, platform: Platform) -> Interpreter | None:
