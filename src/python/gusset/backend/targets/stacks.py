@@ -70,9 +70,11 @@ class StackPlatformsField(ListField):
 
     @classmethod
     def compute_value(cls, raw_value: Any, address: Address) -> Optional[tuple[str, ...]]:
-        value, known = super().compute_value(raw_value, address), (*PLATFORMS, MACOS.name)
-        if name := min(set(value or ()).difference(known), default=""):
-            raise invalid(cls.alias, address, f"has {name!r}. {choices(name, known)}")
+        value = super().compute_value(raw_value, address)
+        if unknown := set(value or ()) - {*PLATFORMS, MACOS.name}:
+            name = min(unknown)
+            fix = f"{choices(name, PLATFORMS)} A CPU stack may add {MACOS.name}."
+            raise invalid(cls.alias, address, f"has {name!r}. {fix}")
         if value is not None and PLATFORMS.keys().isdisjoint(value):
             raise invalid(cls.alias, address, f"needs {' or '.join(PLATFORMS)}, where Gusset runs.")
         return value and tuple(sorted(set(value)))
