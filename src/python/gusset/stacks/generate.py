@@ -129,10 +129,8 @@ class _Locker:
                 },
             )
             preferred = {**self._preferences(platform), **self.preferred, **alike}
-            versions, moving = (
-                locked[platform].versions,
-                tuple(n for n in upgrade if n not in alike),
-            )
+            versions = locked[platform].versions
+            moving = tuple(name for name in upgrade if name not in alike)
             pins = Resolver(
                 on_platform, reader, newest, inherited, preferred, moving, versions
             ).resolve()
@@ -179,7 +177,7 @@ class _Locker:
         for platform, python in chosen.items():
             if not kept[platform] and python.compiler_key != model.compiler_key:
                 chosen[platform] = solve(platform, like=model)
-        if len({python.compiler_key for python in chosen.values()}) > 1:
+        if not self.parent and len({python.compiler_key for python in chosen.values()}) > 1:
             self.context.progress.warn(
                 f"{self.stack.address} has another release of Python or zlib on each platform, so "
                 "an image's digest depends on which kind of machine packages it. To match them, "
