@@ -10,7 +10,7 @@ runs:
       if: runner.environment == 'github-hosted'
       uses: actions/cache/restore@5a3ec84eff668545956fd18022155c47e93e2684 # v4.2.3
       with:
-        key: gusset-${{ hashFiles('pants', '3rdparty/locks/pants/*', '3rdparty/locks/gusset/*', 'src/python/gusset/launcher/install.py', 'src/python/gusset/model/stacks/own_locks.py') }}
+        key: gusset-${{ runner.arch }}-${{ hashFiles('pants', '3rdparty/locks/pants/*', '3rdparty/locks/gusset/*', 'src/python/gusset/launcher/install.py', 'src/python/gusset/model/stacks/own_locks.py') }}
         path: |
           ~/.cache/gusset/v1/*
           !~/.cache/gusset/v1/blobs

@@ -1,5 +1,6 @@
 """What the cache key of each kind of process holds of Gusset."""
 
+import os
 import posixpath
 import re
 
@@ -104,3 +105,10 @@ def test_a_library_that_only_another_library_imports_is_in_the_key(monkeypatch):
 
     monkeypatch.setattr(own_locks.Lock, "read", with_a_bump)
     assert code.key.__wrapped__("gusset.toy") != before
+
+
+def test_a_key_is_the_same_on_arm64(monkeypatch):
+    here = code.key("gusset.images.build")
+    uname = os.uname_result((*os.uname()[:4], "aarch64"))
+    monkeypatch.setattr(os, "uname", lambda: uname)
+    assert code.key.__wrapped__("gusset.images.build") == here

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 
 from gusset.model import codec
+from gusset.model.platforms import PLATFORMS
 from gusset.model.stacks import own_locks
 
 # A key holds every module that its handler can import, except these clients of HTTP and what only
@@ -35,7 +36,9 @@ def key(module: str) -> str:
     files, imported = reachable(sources(), module)
     roots = [package for name, package in own_locks.LIBRARIES.items() if name in imported]
     texts = {path: content.decode() for path, content in files.items()}
-    return codec.digest(texts, own_locks.environment("gusset", roots).key)
+    # An image's record holds such keys, so they must be the same on every machine.
+    libraries = (own_locks.environment("gusset", roots, platform=p) for p in PLATFORMS.values())
+    return codec.digest(texts, [environment.key for environment in libraries])
 
 
 def reachable(files: Mapping[str, bytes], module: str) -> tuple[dict[str, bytes], set[str]]:

@@ -59,7 +59,8 @@ def lock(context: Context, request: LockRequest) -> str:
     root, policy = Path(context.machine.build_root), request.policy
 
     def lock_project(tree: ProjectTree) -> GeneratedLock:
-        return projects.generate(context, tree, Lock.read(tree.project, root), policy)
+        old = Lock.read(tree.project, root)
+        return projects.generate(context, tree, old, policy, request.stacks)
 
     def lock_base(base: DebianBase | RegistryBase) -> GeneratedLock:
         if isinstance(base, DebianBase):
