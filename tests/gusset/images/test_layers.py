@@ -88,6 +88,12 @@ def test_contents_are_split_to_fit_the_cap(store, tmp_path):
     assert found == {f"opt/{name}": body for name, body in files.items()}
 
 
+def test_a_pinned_file_over_the_cap_has_a_layer_of_its_own(store, tmp_path):
+    files = {"huge": random.Random(0).randbytes(2_000_000), "small": b"x"}
+    layers = write_layers(store, "toy", entries_of(tmp_path, files), 1_000_000, fits_any_file=True)
+    assert [list(files_in(store, layer)) for layer in layers] == [["opt/huge"], ["opt/small"]]
+
+
 def test_a_file_over_the_cap_is_refused(store, tmp_path):
     entries = entries_of(tmp_path, {"huge": random.Random(0).randbytes(2_000_000)})
     with pytest.raises(GussetError, match=r"/opt/huge.*max_layer_size"):

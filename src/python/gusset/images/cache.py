@@ -88,9 +88,16 @@ class LayerCache:
     def remembers(self, inputs: object) -> bool:
         return self._has_its_blobs(self.context.store.path("layers", self._key(inputs)))
 
-    def write(self, contents: str, entries: Iterable[Entry]) -> tuple[Layer, ...]:
+    def write(
+        self, contents: str, entries: Iterable[Entry], *, fits_any_file: bool = False
+    ) -> tuple[Layer, ...]:
         layers = write_layers(
-            self.context.store, contents, entries, self.max_size, self.compression
+            self.context.store,
+            contents,
+            entries,
+            self.max_size,
+            self.compression,
+            fits_any_file=fits_any_file,
         )
         self.written.update(layer.digest for layer in layers)
         return layers

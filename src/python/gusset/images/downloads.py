@@ -32,4 +32,4 @@ def layers(cache: LayerCache, base: PreparedBase, download: Download) -> tuple[L
     title = download.snapshot.repo if download.snapshot else download.files[0][0]
     directories = [(parent.path, parent.mode, parent.owner) for parent in parents]
     inputs = ("download", files, refs, directories)
-    return cache.remembered(inputs, lambda: cache.write(title, entries()))
+    return cache.remembered(inputs, lambda: cache.write(title, entries(), fits_any_file=True))

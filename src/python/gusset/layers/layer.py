@@ -101,11 +101,18 @@ class Entry:
 
 
 def write_layers(
-    store: Store, contents: str, entries: Iterable[Entry], max_size: int, compression: str = "gzip"
+    store: Store,
+    contents: str,
+    entries: Iterable[Entry],
+    max_size: int,
+    compression: str = "gzip",
+    *,
+    fits_any_file: bool = False,
 ) -> tuple[Layer, ...]:
     """Write entries to blobs, starting a new layer whenever `max_size` would be passed.
 
-    Of several entries with one path, the first is kept.
+    Of several entries with one path, the first is kept. With `fits_any_file`, a file that is larger
+    than that gets a layer of its own.
     """
     layers = []
     seen: set[str] = set()
@@ -121,12 +128,12 @@ def write_layers(
                     f"/{entry.path} (from {contents}) cannot go in an image, where a name that "
                     f"starts with {_WHITEOUT} deletes a file. Rename it, or use `omit_files`."
                 )
-            if writer.bound(entry) > max_size:
+            if writer.bound(entry) > max_size and not fits_any_file:
                 raise GussetError(
                     f"/{entry.path} ({size_text(entry.size)}, from {contents}) does not fit in a "
                     f"layer of {size_text(max_size)}. Raise the image's `max_layer_size`."
                 )
-            if writer.size + writer.bound(entry) > max_size:
+            if writer.size + writer.bound(entry) > max_size and len(seen) > 1:
                 layers.append(writer.finish(store, contents))
                 writer = kind(scratch / "layer", writer.directories)
             writer.add(entry)

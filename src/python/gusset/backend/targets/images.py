@@ -80,7 +80,10 @@ class MaxLayerSizeField(IntField):
     default = 2_000_000_000
     value: int
     valid_numbers = ValidNumbers.positive_only
-    help = "The most bytes that a compressed layer may have. Larger contents are split by file."
+    help = (
+        "The most bytes that a compressed layer may have. Larger contents are split by file. Only "
+        "a file of a `huggingface_repo` or `remote_file` may be larger, and then has its own layer."
+    )
 
 
 class CompressionField(StringField):
