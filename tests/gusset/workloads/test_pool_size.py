@@ -56,6 +56,22 @@ def test_the_last_node_stays_longer_unless_another_kind_needs_its_place():
     assert [node.kind for node in pool.nodes] == ["b"]
 
 
+def test_a_test_waits_for_a_node_that_meets_its_minimums_and_asks_for_none():
+    pool, need = pool_with(9, 2, size=1), Need("cuda13", 1, min_memory_gb=70)
+    small, large = pool.nodes
+    small.is_ready, small.suits = True, lambda _: False
+    pool.remove(0)
+    pool.remove(1)
+    pool.add(2, "a", 1, 1, need)
+    pool.resize(1)
+    assert not list(pool.grant()) and len(pool.nodes) == 2
+    large.is_ready = True
+    assert list(pool.grant()) == [(2, large)]
+    pool.drop(large)
+    pool.add(3, "a", 1, 1, need)
+    assert list(pool.grant()) == [(3, small)]  # Where it finds that it cannot run.
+
+
 def test_without_a_maximum_each_kind_has_one_node():
     pool = pool_with(0, 9)
     pool.add(9, "b", 2, 1)

@@ -217,6 +217,9 @@ class OnAnyCluster:
             result = repo.pants(THERE, "test", "toy:t")
             assert [result.outcome(address(name)) for name in ("a", "big")] == [outcome, "not run"]
             assert "at least 90 GB, but a node of toy:c has 1 x NVIDIA H100" in result.output
+        self.having(repo, [{**gpus.gpus("H100")[0], "memory.total": "95830 MiB"}])
+        result = repo.pants(THERE, "test", "toy:t")
+        assert result.outcome(address("big")) == "ran" and "not run" not in result.output
 
     @pytest.mark.parametrize("flags", [(), ("--no-pantsd",)])
     def test_nodes_come_as_tests_wait_and_go_when_idle(self, repo, flags):
@@ -326,12 +329,13 @@ class TestKubernetes(OnAnyCluster):
             ((), {"context": "gone"}, "Cannot reach toy:c"),
             (("--gusset-registry=",), {}, "toy:c has no registry"),
             (("--test-debug",), {}, "--debug needs a terminal"),
-            ((), {"name": "d"}, "--gusset-test-cluster names 'c'"),
+            (("--no-pantsd",), {"name": "d"}, "--gusset-test-cluster names 'c'"),
         ],
     )
     def test_bad_input(self, repo, flags, settings, message):
         declare(repo, self.CLUSTER, WAITS, **settings)
-        assert message in repo.pants(THERE, *flags, "test", "toy:t", fails=True).output
+        output = repo.pants(THERE, *flags, "test", "toy:t", fails=True).output
+        assert message in output and "Traceback" not in output
 
 
 class TestSlurm(OnAnyCluster):
@@ -385,6 +389,22 @@ class TestSlurm(OnAnyCluster):
         result = repo.pants(THERE, "test", "toy:t", fails=True)
         assert [result.outcome(address(name)) for name in ("a", "ends")] == ["ran", "failed"]
         assert "It lost 5 nodes of toy:c" in result.output
+
+    def test_a_worker_that_cannot_start_is_not_asked_for_again(self, repo):
+        repo.program("srun", 'echo >>"$0.calls"; echo "no such image" >&2; exit 1')
+        declare(repo, self.CLUSTER, WAITS, max_nodes=4)
+        try:
+            assert "no such image" in repo.pants(THERE, "test", "toy:t", fails=True).output
+            assert (repo.bin / "srun.calls").read_text() == "\n"
+        finally:
+            (repo.bin / "srun").unlink()
+
+    def test_a_node_may_be_preempted_before_its_worker_has_started(self, repo):
+        real, preempt = shutil.which("srun"), "--partition=urgent --nodes=4 --exclusive true"
+        repo.program("srun", f'rm "$0"; {real} {preempt}; exec {real} "$@"')
+        declare(repo, self.CLUSTER, {"test_a.py": "def test(): pass"})
+        assert repo.pants(THERE, "test", "toy:t").outcome(address("a")) == "ran"
+        assert not (repo.bin / "srun").exists()
 
     def test_in_a_container(self, repo, cluster):
         files = {"test_a.py": "import app, sys\ndef test(): assert sys.prefix == '/opt/venv'"}

@@ -32,7 +32,6 @@ from pants.backend.python.util_rules.python_sources import (
 from pants.build_graph.address import Address, AddressInput
 from pants.core.goals.repl import ReplRequest
 from pants.core.goals.run import RunDebugAdapterRequest, RunInSandboxRequest, RunRequest
-from pants.core.goals.tailor import AllOwnedSources
 from pants.core.util_rules.config_files import ConfigFiles, ConfigFilesRequest
 from pants.core.util_rules.stripped_source_files import StrippedFileName, StrippedFileNameRequest
 from pants.engine.addresses import Addresses
@@ -132,10 +131,6 @@ async def dependents(addresses: Iterable[Address]) -> Dependents:
 
 async def changed_addresses(paths: tuple[str, ...], reach: DependentsOption) -> ChangedAddresses:
     return await Get(ChangedAddresses, ChangedRequest, versions.changed_request(paths, reach))
-
-
-async def owned_files() -> set[str]:
-    return set(await Get(AllOwnedSources))
 
 
 async def source_paths(field: MultipleSourcesField) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import re
 from gusset.devices import placement
 from gusset.errors import GussetError
 from gusset.model.hardware import Device, Inventory, Need
-from gusset.model.workloads.workload import Cluster
+from gusset.model.workloads.workload import Cluster, SlurmCluster
 
 _MOST_SPARE_MEMORY = 1.15  # An "80GB" card has 85 or 86.
 
@@ -20,16 +20,17 @@ def suitable_devices(cluster: Cluster, need: Need, count: int, found: Inventory)
     if placed.shortfall:
         raise GussetError(f"A test {placed.shortfall}. Check how the cluster gives out devices.")
     if placed.problem:
-        raise GussetError(placed.problem)
+        raise GussetError(placed.problem.removeprefix(f"{cluster.address}: "))
     devices = placement.candidates(need, found)
     has = f"A node has {len(devices)} x {placement.describe(devices[0])}"
     if len(devices) < count:
         raise GussetError(f"{has}, but {count} were asked for. Check the cluster's `test_devices`.")
     if missing := contradiction(cluster.hardware, devices[0]):
+        field = "sbatch_args" if isinstance(cluster, SlurmCluster) else "node_selector"
         raise GussetError(
             f"{has} with driver {devices[0].driver or 'unknown'}, but {cluster.address} declares "
             f'hardware="{cluster.hardware}", under which passes are cached. Put "{missing}" in '
-            "that name, or keep tests off such nodes with `node_selector` or `sbatch_args`."
+            f"that name, or keep tests off such nodes with `{field}`."
         )
     return devices[:count]
 

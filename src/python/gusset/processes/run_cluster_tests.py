@@ -92,9 +92,7 @@ class OnACluster(Location):
                 self._waiting()
 
         kind, pool = self._kind(size, venv), PoolRequest(int(environ[MAX_NODES]))
-        self._node = Connection(
-            kind.parent, kind, size if self._alone else wanted, pool, in_the_queue
-        )
+        self._node = Connection(kind, size if self._alone else wanted, need, pool, in_the_queue)
         self._host.devices.extend(self._node.grant.devices[: math.ceil(wanted)])
         if shortfall := placement.on_a_node(
             need, self._host.inventory(), self._place.cluster

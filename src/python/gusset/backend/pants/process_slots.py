@@ -7,12 +7,14 @@ the cluster's target. So a run that finds too few starts a new one before it beg
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pants.bin.local_pants_runner import LocalPantsRunner
 from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.environment import EnvironmentName
+from pants.engine.internals.scheduler import ExecutionError
 from pants.engine.rules import QueryRule, rule
 from pants.option.global_options import ExecutionOptions, GlobalOptions
 from pants.pantsd.pants_daemon_core import PantsDaemonCore
@@ -73,7 +75,9 @@ def _needs_other_slots(runner: LocalPantsRunner) -> bool:
         return False
     cluster = _TestCluster()
     if runner.options.for_scope("gusset").test_cluster:
-        cluster = ask(runner.graph_session.scheduler_session, _TestCluster, _TestClusterRequest())
+        with suppress(ExecutionError):  # The run itself will report it.
+            scheduler = runner.graph_session.scheduler_session
+            cluster = ask(scheduler, _TestCluster, _TestClusterRequest())
     session.max_nodes = cluster.max_nodes
     if 0 <= _cluster_slots - cluster.slots <= _MOST_WAITING_FOR_A_CLUSTER:
         return False
@@ -94,7 +98,7 @@ def _initialize_repeatably(core: PantsDaemonCore, *arguments: Any) -> None:
 
 def _create_in_the_daemon(*arguments: Any, **named: Any) -> LocalPantsRunner:
     runner = _create(*arguments, **named)
-    if not _needs_other_slots(runner):
+    if not (runner.is_pantsd_run and _needs_other_slots(runner)):
         return runner
     second = _create(*arguments, **{**named, "scheduler": _new_scheduler()})
     vars(second)["first"] = runner  # The end of its session would cancel the client's run.

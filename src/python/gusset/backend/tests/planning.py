@@ -24,7 +24,7 @@ from gusset.backend.inputs.pytest_config import pytest_config_for
 from gusset.backend.inputs.shadows import announce
 from gusset.backend.inputs.shared_modules import refuse_shared_modules
 from gusset.backend.inputs.widening import TestFiles, files_for
-from gusset.backend.notices import post
+from gusset.backend.notices import post, post_now
 from gusset.backend.options import MissingHardware
 from gusset.backend.stacks.builds import git_tree, installable_of
 from gusset.backend.stacks.declarations import stack_of
@@ -81,11 +81,17 @@ async def coverage_config(options: CoverageSubsystem) -> tuple[str, Digest]:
     return options.config or next((name for name in _COVERAGE_CONFIGS if name in found), ""), digest
 
 
-async def lacking_hardware(tests: list[Target], shortfall: str, options: TestOptions) -> NoPlan:
+async def lacking_hardware(
+    tests: list[Target], shortfall: str, options: TestOptions, *, on_a_node: bool = False
+) -> NoPlan:
     if options.gusset.missing_hardware != MissingHardware.SKIP:
         return NoPlan(f"It {shortfall}, and [gusset].missing_hardware is `fail`.")
     for test in tests:
-        await post(_NOT_RUN, f"- {test.address} not run: it {shortfall}.")
+        line = f"- {test.address} not run: it {shortfall}."
+        if on_a_node:  # The next run may get another.
+            await post_now(_NOT_RUN, line)
+        else:
+            await post(_NOT_RUN, line)
     return NoPlan(excuse=f"it {shortfall}")
 
 

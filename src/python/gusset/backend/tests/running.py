@@ -100,7 +100,7 @@ async def _widened_run(tests: list[Target], first: Scope, options: TestOptions) 
             continue
         findings = await processes.result_of(plan.call.request, result)
         if findings and findings.shortfall:
-            plan = await lacking_hardware(tests, findings.shortfall, options)
+            plan = await lacking_hardware(tests, findings.shortfall, options, on_a_node=True)
             break
         if not (findings and plan.reach):
             return Run(plan, result, findings, so_far)

@@ -24,7 +24,6 @@ _INFERENCE, _RUN = f"{_PYTHON}.dependency_inference", f"{_PYTHON}.goals.run_pyth
 # Pants's own rules, by the name of their output, and of their input where that leaves a choice.
 _OF_PANTS = {
     "Address": "engine.internals.build_files:resolve_address",
-    "AllOwnedSources": "core.goals.tailor:determine_all_owned_sources",
     "AllTargets": f"{_GRAPH}:find_all_targets",
     "ChangedAddresses": "vcs.changed:find_changed_owners",
     "ConfigFiles": f"{_CORE}.config_files:find_config_file",

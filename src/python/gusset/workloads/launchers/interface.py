@@ -173,7 +173,8 @@ class Client:
         if done.returncode:
             # kubectl repeats itself in log lines that start with a date.
             lines = [line for line in done.stderr.splitlines() if not line[1:5].isdigit()]
-            raise ClientError(f"{program}: {redact(' '.join(lines[-5:] or [done.stderr]))}")
+            said = redact(" ".join(lines[-5:] or [done.stderr])).removeprefix(f"{program}: ")
+            raise ClientError(f"{program}: {said}")
         return done.stdout
 
     def retry(self, pause: float, program: str, *arguments: str, unless: str | None = None) -> str:

@@ -117,6 +117,8 @@ class Slurm:
         state, exits = job["JobState"], dict(self._exits)
         if job["Reason"] == "PartitionTimeLimit":
             self._take_the_partitions_limit(job["Partition"])
+        if self._job.only_holds and job.get("PreemptTime", "None") != "None":
+            return RunStatus(failure=f"Slurm preempted job {self._id}.", is_preempted=True)
         if state in _QUEUED:
             return RunStatus(queued=f"job {self._id} is {state} ({job['Reason']})")
         if state in _ACTIVE or (state == "FAILED" and any(exits.values())):
@@ -191,7 +193,9 @@ class Slurm:
     def _show(self) -> dict[str, str]:
         show = [*self._cluster_option, "--oneliner", "show", "job", self._id]
         text = self._client.retry(_POLL_SECONDS, "scontrol", *show, unless="Invalid job id")
-        job = dict(reversed(re.findall(r"\b(JobState|Reason|ExitCode|Partition)=(\S+)", text)))
+        job = dict(
+            reversed(re.findall(r"\b(JobState|Reason|ExitCode|Partition|PreemptTime)=(\S+)", text))
+        )
         self._state = job["JobState"]
         return job
 

@@ -19,6 +19,7 @@ _APPTAINER = (
     "--no-mount=home,cwd",  # Packages in the user's ~/.local would hide the image's.
     "--writable-tmpfs",
 )
+_IN_SCRATCH = 'mkdir -m 700 "$0" && APPTAINER_TMPDIR=$0 exec "$@"'
 _APPTAINERS_DRIVER = "/.singularity.d/libs"
 
 
@@ -50,7 +51,17 @@ def in_container(
         variables["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         flags = [f"--pwd={image.workdir}", *(f"--bind={mount}" for mount in mounts)]
         flags += [*job.vendor.apptainer_flags, *cluster.container_args]
-        return [], [*_APPTAINER, *flags, image.path, "env", *assignments(variables), *command]
+        # A node's main program deletes what Apptainer is given no time to.
+        start = ("sh", "-c", _IN_SCRATCH, f"/tmp/{job.name}.image") if job.only_holds else ()
+        return [], [
+            *start,
+            *_APPTAINER,
+            *flags,
+            image.path,
+            "env",
+            *assignments(variables),
+            *command,
+        ]
     command = ["env", *(f"--unset={name}" for name in hidden), *assignments(variables), *command]
     # It has no --container-name, since pyxis leaves a named container on the node.
     return [

@@ -9,12 +9,14 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gusset.errors import GussetError
 from gusset.files import file_lock
 from gusset.model import codec, handoff
+from gusset.model.hardware import Need
 from gusset.model.stacks import own_locks
 from gusset.model.workloads.pools import Grant, PoolRequest
 
@@ -29,17 +31,18 @@ class NodeLost(GussetError):
 class Connection:
     def __init__(
         self,
-        directory: Path,
         kind: Path,
         devices: float,
+        need: Need,
         pool: PoolRequest,
         waiting: Callable[[], None],
     ) -> None:
         """Wait for a place on a node. The file `kind` has a `NodeKind`. `waiting` may raise."""
-        self._directory = directory
+        self._directory = kind.parent
         self._socket = self._connect(pool)
         self._lines = self._socket.makefile("rb")
-        self._send(kind=kind.name, devices=devices)
+        has_minimums = need.min_memory_gb or need.min_compute_capability
+        self._send(kind=kind.name, devices=devices, minimums=asdict(need) if has_minimums else None)
         while not (answer := self._answer()):
             waiting()
         self.grant = codec.decode(Grant, answer)

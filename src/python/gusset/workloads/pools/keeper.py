@@ -16,6 +16,7 @@ from threading import Event, Lock, Thread
 
 from gusset.errors import GussetError
 from gusset.model import codec
+from gusset.model.hardware import Need
 from gusset.model.workloads.pools import NodeKind, PoolRequest
 from gusset.store.context import Context
 from gusset.workloads.pools.connection import SOCKET, line_of
@@ -77,8 +78,9 @@ class _Keeper:
         with test, test.makefile("rb") as lines, suppress(OSError, ValueError):
             asked = json.loads(lines.readline())
             size = codec.loads(NodeKind, Path(asked["kind"]).read_text()).size
+            minimums = asked["minimums"] and codec.decode(Need, asked["minimums"])
             with self._lock:
-                self._pool.add(number, asked["kind"], size, asked["devices"])
+                self._pool.add(number, asked["kind"], size, asked["devices"], minimums)
             self._changed.set()
             answer = None
             while not answer:

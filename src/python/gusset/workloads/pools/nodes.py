@@ -16,10 +16,11 @@ from threading import Lock, Semaphore, Thread, Timer
 from typing import IO, cast
 
 from gusset.devices.declared import suitable_devices
+from gusset.devices.placement import candidates
 from gusset.errors import GussetError
 from gusset.execution.secrets import Masker
 from gusset.model import codec
-from gusset.model.hardware import Device, Inventory
+from gusset.model.hardware import Device, Inventory, Need
 from gusset.model.stacks import own_locks
 from gusset.model.workloads.checks import Checks
 from gusset.model.workloads.pools import Grant, NodeKind
@@ -49,10 +50,12 @@ _HOLD_A_POD = (
     "while os.path.exists(sys.argv[1]): time.sleep(1)"
 )
 _HOLD_AN_ALLOCATION = (
-    f"trap 'sleep 1; rm -rf \"$0\"' EXIT; trap 'exit 1' TERM; sleep {_SILENCE_SECONDS} & wait; "
+    'trap \'sleep 1; chmod -fR u+rwX "$0"*; rm -rf "$0"*\' EXIT; '
+    f"trap 'exit 1' TERM; sleep {_SILENCE_SECONDS} & wait; "
     'while squeue --noheader --steps --jobs="$SLURM_JOB_ID" --format=%i | grep -q "[.][0-9]"; '
     "do sleep 30 & wait; done"
 )
+_UNSQUASH = '\nIf the nodes deny you FUSE, give the cluster container_args=["--unsquash"].'
 _WORKERS_CODE = ("errors.py", "model/**/*.py", "vendors/*.py", "execution/supervise.py")
 _START_THE_WORKER = """
 import base64, os, shutil, sys
@@ -80,6 +83,7 @@ class HeldNode(Node):
         self._sending, self._heard_at, self._loss = Lock(), 0.0, ""
         self._inventory: Inventory | None = None
         self._devices: list[Device] = []
+        self._has_served = False
 
     def hold(self, queued: Callable[[], Sequence[Node]]) -> None:
         """Return once the node is given back or lost. Raise if it is no good, or never came."""
@@ -87,7 +91,7 @@ class HeldNode(Node):
         is_slurm = isinstance(cluster, SlurmCluster)
         hold = ("sh", "-c", _HOLD_AN_ALLOCATION) if is_slurm else ("python", "-ISc", _HOLD_A_POD)
         workload = Workload(
-            "A node for tests",
+            "the tests' node",
             Shape(kind.need.accelerator, 1, kind.size if kind.need.devices else 0),
             (*hold, self._root),
             Checks(),
@@ -127,12 +131,16 @@ class HeldNode(Node):
                 arguments = (self._root, job.vendor.kind, str(_SILENCE_SECONDS))
                 said = self._work(*launcher.beside([python, "-ISc", _START_THE_WORKER, *arguments]))
                 status = launcher.poll() if said else status
-            if not self.is_wanted and not self._loss:
-                return
-            cause = status.failure or said
-            if not (self.is_ready or status.is_preempted):
-                raise GussetError(cause)
-            progress.say(f"Lost {self.name}, so its tests run on another node. {cause}")
+            if self._has_served and self._loss:
+                progress.say(
+                    f"Lost {self.name}, so its tests run on another node. {status.failure or said}"
+                )
+            elif self.is_wanted and not status.is_preempted:
+                hint = _UNSQUASH if "/dev/fuse" in said else ""
+                raise GussetError(status.failure or said + hint)
+
+    def suits(self, need: Need) -> bool:
+        return not need.devices or bool(candidates(need, Inventory(tuple(self._devices))))
 
     def relay(self, number: int, test: socket.socket, lines: Iterable[bytes]) -> None:
         """Pass a test's messages to the worker, until the test or the node has gone."""
@@ -179,7 +187,7 @@ class HeldNode(Node):
                 worker.wait()
             said.seek(0)
             words = redact(said.read().decode(errors="replace").strip()[-1000:])
-        self.is_wanted, self._loss = False, words or f"Its worker ended with {worker.returncode}."
+        self.is_ready, self._loss = False, words or f"Its worker ended with {worker.returncode}."
         for test in list(self._sockets.values()):
             with suppress(OSError):
                 test.sendall(line_of(lost=self._loss))
@@ -191,7 +199,7 @@ class HeldNode(Node):
         self._devices = suitable_devices(kind.cluster, kind.need, kind.size, inventory)
         found = f", on {len(self._devices)} x {self._devices[0].hardware}" if self._devices else ""
         self._context.progress.say(f"Tests run on {kind.cluster.address} in {self.name}{found}")
-        self.is_ready = True
+        self.is_ready = self._has_served = True
 
     def _send(self, line: bytes) -> None:
         with self._sending, suppress(OSError, ValueError):  # The loss of the worker shows anyway.

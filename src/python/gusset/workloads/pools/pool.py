@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from gusset.devices.scheduling import Ticket, schedule
+from gusset.model.hardware import Need
 
 _IDLE_SECONDS = 5
 _IDLE_SECONDS_OF_THE_LAST = 30  # More tests may come, and a node takes long to get again.
@@ -22,6 +23,10 @@ class Node:
     def load(self) -> float:
         return sum(ticket.count * ticket.share for ticket in self.tests.values())
 
+    def suits(self, need: Need) -> bool:
+        """Say whether its devices, once it is ready, meet a test's minimums."""
+        return True
+
 
 @dataclass
 class Kind:
@@ -36,8 +41,13 @@ class Pool[N: Node]:
         self.nodes: list[N] = []
         self.kinds: dict[str, Kind] = {}
         self._max_nodes, self._ask_for = max_nodes, ask_for
+        self._minimums: dict[int, Need] = {}
 
-    def add(self, test: int, kind: str, size: int, devices: float) -> None:
+    def add(
+        self, test: int, kind: str, size: int, devices: float, minimums: Need | None = None
+    ) -> None:
+        if minimums:
+            self._minimums[test] = minimums
         places = tuple(map(str, range(size)))
         ticket = Ticket(places, math.ceil(devices), min(devices, 1))
         self.kinds.setdefault(kind, Kind(size, self._max_nodes or 1)).waiting[test] = ticket
@@ -45,6 +55,7 @@ class Pool[N: Node]:
     def remove(self, test: int) -> None:
         for tickets in (*(k.waiting for k in self.kinds.values()), *(n.tests for n in self.nodes)):
             tickets.pop(test, None)
+        self._minimums.pop(test, None)
 
     def drop(self, node: N, *, was_refused: bool = False) -> None:
         """Forget a node. After a refusal, ask for no more of its kind than the pool has now."""
@@ -57,7 +68,11 @@ class Pool[N: Node]:
         for node in self.nodes:
             kind = self.kinds[node.kind]
             if node.is_ready and node.is_wanted and kind.waiting and node.load < kind.size:
-                queue = node.tests | kind.waiting
+                queue = node.tests | {
+                    test: ticket
+                    for test, ticket in kind.waiting.items()
+                    if self._may_take(node, test)
+                }
                 for test, ticket in zip(queue, schedule(list(queue.values()))):
                     if not ticket.granted:
                         kind.waiting[test] = ticket
@@ -83,12 +98,26 @@ class Pool[N: Node]:
     def _lacking(self, name: str, now: float) -> int:
         """Note which nodes of a kind are in use or awaited, and count how many more would be."""
         kind, nodes = self.kinds[name], self._wanted(name)
-        asked = sum(ticket.count * ticket.share for ticket in kind.waiting.values())
+        tickets = (each for test, each in kind.waiting.items() if not self._suits_none(name, test))
+        asked = sum(ticket.count * ticket.share for ticket in tickets)
         needed = math.ceil(round(asked / kind.size, 6))
         queued = [node for node in nodes if not node.is_ready]
         for node in (*queued[:needed], *(node for node in nodes if node.tests)):
             node.wanted_at = now
         return min(needed - len(queued), kind.limit - len(nodes))
+
+    def _may_take(self, node: N, test: int) -> bool:
+        """A test that no node suits gets any, once no more are coming, and is then not run."""
+        if test not in self._minimums or node.suits(self._minimums[test]):
+            return True
+        all_came = all(other.is_ready for other in self._wanted(node.kind))
+        return all_came and self._suits_none(node.kind, test)
+
+    def _suits_none(self, kind: str, test: int) -> bool:
+        ready = (
+            (node for node in self._wanted(kind) if node.is_ready) if test in self._minimums else ()
+        )
+        return {node.suits(self._minimums[test]) for node in ready} == {False}
 
     def _wanted(self, kind: str) -> list[N]:
         return [node for node in self.nodes if node.kind == kind and node.is_wanted]
