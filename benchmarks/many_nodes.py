@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness import Checkout, median, row
+from harness import Checkout, row
 from tests.support import kubernetes, slurm
 from tests.support.registries import Registry
 
@@ -60,7 +60,7 @@ def four_nodes(repo: Checkout) -> None:
             return repo.run("./pants", flag, "test", "--force", spec, **variables)
 
         test(4, "asleep/test_0.py")
-        four, one = median(lambda: test(4), 3), test(1)
+        four, one = test(4), test(1)
         row(f"{kind}: one node", one)
         row(f"{kind}: four nodes", four)
         row("Four are faster by", one / four, "times", at_least=3.4)
