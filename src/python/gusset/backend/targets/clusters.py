@@ -76,7 +76,8 @@ class TestDevicesField(IntField):
 
     @classmethod
     def compute_value(cls, raw_value: Optional[int], address: Address) -> int:
-        return super().compute_value(raw_value, address) or 0 if raw_value is not None else 0
+        super().compute_value(raw_value, address)  # It refuses a wrong value.
+        return raw_value or 0  # What the default is depends on the cluster's `accelerator`.
 
 
 class MaxNodesField(IntField):
