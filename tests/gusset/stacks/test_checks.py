@@ -8,6 +8,7 @@ from gusset.model.stacks.lock_rules import COMMON_RULES, ResolvedLock
 from gusset.model.stacks.pins import Interpreter, Package
 from gusset.stacks import checks
 from gusset.stacks.resolver import NewestPossible
+from gusset.stacks.resolving import solving
 from gusset.stacks.resolving.uv import ResolverInput, Uv
 from tests.support.locking import lock, stack, versions
 from tests.support.stores import PYTHON, context_for
@@ -118,8 +119,10 @@ def test_platforms_with_different_pythons_share_one_unrestricted_resolution(
     amd64 = Uv(context_for(store, index.url), stack("jax"), AMD64, PYTHON, PYTHON, tmp_path)
     older = Interpreter(tuple(replace(pin, version="3.12.0") for pin in PYTHON.packages))
     arm64 = replace(amd64, platform=ARM64, interpreter=older)
-    solved, solve = [], Uv.solve
-    monkeypatch.setattr(Uv, "solve", lambda uv, asked: solved.append(asked) or solve(uv, asked))
+    solved, solve = [], solving.solve
+    monkeypatch.setattr(
+        solving, "solve", lambda uv, asked: solved.append(asked) or solve(uv, asked)
+    )
     possible, pins = NewestPossible(), [Package("jax", "0.7.0", "jax.whl", "")]
 
     def newest(uv, requirement):

@@ -16,7 +16,8 @@ from gusset.model.stacks.slices import Slicer
 from gusset.model.stacks.stack import Stack
 from gusset.stacks import checks
 from gusset.stacks.builds.metadata import MetadataReader
-from gusset.stacks.resolving import substitutes
+from gusset.stacks.resolving import solving, substitutes
+from gusset.stacks.resolving.pin_files import with_files
 from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
 from gusset.stacks.resolving.uv_output import UvError
 
@@ -39,7 +40,7 @@ class NewestPossible:
         try:
             # A whole resolution is needed only to learn why a pin is not the newest.
             versions = {pin.name: pin.version for pin in pins}
-            if versions.items() <= uv.newest(versions).items():
+            if versions.items() <= solving.newest(uv, versions).items():
                 return versions
             with self._locks.setdefault(key := repr(given), threading.Lock()):
                 if key not in self._solved:
@@ -68,7 +69,7 @@ class Resolver:
                 pins = self._without_extras_for_tests(given, pins)
             if given.with_projects and "twins" not in self.uv.stack.waive:
                 pins = self._without_twins_for_tests(pins)
-            pins = self.uv.with_files(given, pins)
+            pins = with_files(self.uv, given, pins)
         except UvError as error:
             raise self._explained(error) from None
         newest = partial(self.newest_possible.versions, self.uv, given)
@@ -141,7 +142,7 @@ class Resolver:
             }
             if not unknown:
                 return given, pins
-            sdists = self.uv.with_files(given, unknown).values()
+            sdists = with_files(self.uv, given, unknown).values()
             found = (self.reader.of_sdist(pin, pins) for pin in sdists)
             given = replace(given, metadata=(*found, *given.metadata))
 

@@ -19,6 +19,7 @@ from gusset.stacks.builds.tools import files_in
 from gusset.stacks.builds.wheel import build_directory
 from gusset.stacks.reading.requirements import normalise, refuse_urls
 from gusset.stacks.resolving import substitutes
+from gusset.stacks.resolving.pin_files import with_files
 from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
 from gusset.stacks.resolving.uv_output import UvError
 from gusset.stacks.sources.trees import check_out
@@ -195,7 +196,7 @@ class MetadataReader:
         try:
             merged = from_stack | substitutes.solve(self.uv, given)
             fileless = (pin for pin in merged.values() if not (pin.filename or pin.name in built))
-            merged |= self.uv.with_files(given, {pin.name: pin for pin in fileless})
+            merged |= with_files(self.uv, given, {pin.name: pin for pin in fileless})
         except UvError as error:
             raise GussetError(
                 f"{stack.address}: the build requirements of {name} do not fit the stack's pins:\n"

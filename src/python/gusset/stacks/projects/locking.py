@@ -35,6 +35,8 @@ from gusset.stacks.projects.checkouts import working_copy
 from gusset.stacks.reading.projects import ProjectFiles, list_files, workspace_root
 from gusset.stacks.reading.requirements import normalise
 from gusset.stacks.resolving.indexes import Indexes
+from gusset.stacks.resolving.pin_files import with_files
+from gusset.stacks.resolving.solving import solve
 from gusset.stacks.resolving.uv import ResolverInput, Uv
 from gusset.stacks.resolving.uv_output import UvError
 from gusset.store.context import Context
@@ -225,7 +227,7 @@ def _resolve(
         own = own_locks.environment("gusset", [], context.machine.gusset_home).interpreter
         uv = Uv(context, _as_a_stack(project), platform, python, own, scratch, indexes=indexes)
         try:
-            pins = uv.with_files(given, uv.solve(given))
+            pins = with_files(uv, given, solve(uv, given))
         except UvError as error:
             raise GussetError(
                 f"{origin} cannot be met with wheels from the index:\n{error}\nCorrect them, or "

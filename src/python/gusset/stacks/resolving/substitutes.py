@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from gusset.model.stacks.pins import Package, name_of
+from gusset.stacks.resolving import solving
 from gusset.stacks.resolving.uv import Metadata, ResolverInput, Uv
 from gusset.stacks.resolving.uv_output import UvError
 
@@ -15,13 +16,13 @@ Pins = dict[str, Package]
 
 
 def solve(uv: Uv, given: ResolverInput) -> Pins:
-    """Resolve as `uv.solve` does, with the stack's substitutes in the place of their originals."""
+    """Resolve with the stack's substitutes in the place of their originals."""
     substitutes, preferred = uv.stack.substitutes, dict(given.preferred)
     names = {original: name_of(substitute) for original, substitute in substitutes}
     preferred |= {old: preferred[new] for old, new in names.items() if new in preferred}
     stand_ins = (Metadata(original, requires=(substitute,)) for original, substitute in substitutes)
     given = replace(given, metadata=(*given.metadata, *stand_ins), preferred=preferred)
-    pins = uv.solve(given)
+    pins = solving.solve(uv, given)
     for original, substitute in substitutes:
         # A substitute that the user gave a version is more than a name, so it is not in `pins`.
         if original in pins and substitute in pins:
@@ -40,7 +41,7 @@ def _aligned(
         both = (f"{original}=={version}", f"{substitute}=={version}")
         narrowed = replace(given, constraints=(*given.constraints, *both))
         try:
-            return narrowed, uv.solve(narrowed)
+            return narrowed, solving.solve(uv, narrowed)
         except UvError as error:
             if not error.unsatisfiable:
                 raise

@@ -2,9 +2,11 @@
 
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from gusset.errors import GussetError
@@ -99,3 +101,7 @@ def git_source(name: str, url: str) -> GitSource | None:
     return GitSource(
         name, repository, unquote(match[2] or "HEAD"), options.get("subdirectory", [""])[0]
     )
+
+
+def releases_by_name(pylock: str) -> dict[str, Any]:
+    return {table["name"]: table for table in tomllib.loads(pylock).get("packages", ())}
