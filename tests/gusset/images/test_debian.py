@@ -88,7 +88,8 @@ def test_a_missing_index_is_named_without_the_mirrors_token(serve, store):
         indexes.download(context_for(store), url, "", "main/Contents-amd64.gz", mirror.SETTING)
 
 
-def test_the_mirrors_signature_is_checked(serve, store, tmp_path):
+@pytest.fixture
+def signing(tmp_path):
     gpg = [require("gpg"), "--batch", "--quiet", f"--homedir={tmp_path}", "--passphrase="]
 
     def run(*arguments, stdin=b""):
@@ -99,13 +100,39 @@ def test_the_mirrors_signature_is_checked(serve, store, tmp_path):
     run("--quick-generate-key", "mirror@example.com", "ed25519")
     keyring = tmp_path / "trusted.gpg"
     keyring.write_bytes(run("--export"))
-    server = serve(plain=True)
-    publish(server, sign=lambda release: run("--clearsign", stdin=release))
-    assert "dash" in generate(store, server, keyring=str(keyring))[1]
+    return lambda release: run("--clearsign", stdin=release), str(keyring)
 
-    publish(server, sign=lambda text: run("--clearsign", stdin=text).replace(b"main/", b"mein/"))
+
+def test_the_mirrors_signature_is_checked(serve, store, signing):
+    sign, keyring = signing
+    server = serve(plain=True)
+    publish(server, sign=sign)
+    assert "dash" in generate(store, server, keyring=keyring)[1]
+
+    publish(server, sign=lambda text: sign(text).replace(b"main/", b"mein/"))
     with pytest.raises(GussetError, match="not signed by a key"):
-        generate(store, server, keyring=str(keyring))
+        generate(store, server, keyring=keyring)
+
+
+def test_an_expired_list_is_refused_as_by_apt(serve, store, signing, tmp_path, monkeypatch):
+    require("apt-config")
+    sign, keyring = signing
+    server, settings = serve(plain=True), tmp_path / "apt.conf"
+    settings.write_text('Dir::Etc::Parts "/dev/null"; Dir::Etc::Main "/dev/null";\n')
+    monkeypatch.setenv("APT_CONFIG", str(settings))
+
+    def valid_until(year):
+        date = f"Valid-Until: Sat, 01 Jan {year} 00:00:00 UTC\n".encode()
+        publish(server, sign=lambda release: sign(date + release))
+
+    valid_until(2400)
+    assert "dash" in generate(store, server, keyring=keyring)[1]
+    valid_until(2000)
+    with pytest.raises(GussetError, match=r"(?s)expired on Sat, 01 Jan 2000.*debian_mirror"):
+        generate(store, server, keyring=keyring)
+    assert "dash" in generate(store, server, keyring="none")[1]
+    settings.write_text(settings.read_text() + 'Acquire::Check-Valid-Until "no";\n')
+    assert "dash" in generate(store, server, keyring=keyring)[1]
 
 
 def test_a_mirror_with_its_own_key_is_refused_on_any_host(serve, store):

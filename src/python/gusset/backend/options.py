@@ -70,7 +70,7 @@ class GussetOptions(Subsystem):
         default="",
         advanced=True,
         help="The absolute path of the keyring that must have signed the Debian mirror's lists, "
-        "or `none`. By default, Debian's own keys.",
+        "or `none` to check neither their signatures nor their dates. By default, Debian's keys.",
     )
     upgrade = StrListOption(
         help="For `generate-lockfiles`: move these packages to their newest versions, and others "

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import subprocess
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -25,6 +26,7 @@ SETTING = "[gusset].debian_mirror"
 SECURITY_SETTING = "[gusset].debian_security_mirror"
 
 _APT = Path("/etc/apt")
+_APT_CONFIG = Path("/usr/bin/apt-config")
 _DISABLED = ("no", "false", "off", "without", "disable", "0")
 _RELEASES = ("buster", "bullseye", "bookworm", "trixie", "forky", "duke", "sid")
 _SECURITY_POOL = "pool/updates/"
@@ -59,6 +61,14 @@ def security_url(machine: Machine, apt: Path = _APT) -> str:
     if listed and not machine.debian_mirror_option:
         return listed[0]
     return f"{mirror_url(machine, apt).rstrip('/')}-security"
+
+
+def apt_checks_expiry() -> bool:
+    """Ask apt whether it refuses an expired list. Those who use a snapshot turn that off."""
+    if not _APT_CONFIG.exists():
+        return True
+    command = [str(_APT_CONFIG), "shell", "CHECKS", "Acquire::Check-Valid-Until/b"]
+    return b"false" not in subprocess.run(command, capture_output=True).stdout
 
 
 def download(context: Context, package: DebianPackage) -> Path:

@@ -71,7 +71,7 @@ class _Suite:
             ) from None
 
     def release(self, keys: list[Cert] | None) -> str:
-        """Check the release file's signature, since mirrors often use plain HTTP."""
+        """Check the release file's signature and date, since mirrors often use plain HTTP."""
         try:
             text = self.signed if keys is None else verify(self.signed, lambda _: keys).bytes
         except RuntimeError:
@@ -82,10 +82,13 @@ class _Suite:
             ) from None
         release = (text or b"").decode(errors="replace")
         until = re.search(r"(?m)^Valid-Until: (.+)$", release)
-        if until and parsedate_to_datetime(until[1]) < datetime.now(UTC):
-            self._context.progress.warn(
+        is_expired = until and parsedate_to_datetime(until[1]) < datetime.now(UTC)
+        if until and is_expired and keys is not None and mirror.apt_checks_expiry():
+            raise GussetError(
                 f"The list of Debian {self._name} on {urls.origin(self._url)} expired on "
-                f"{until[1]}, so newer updates may be missing. Check {self._setting}."
+                f"{until[1]}, so it may lack updates.\nCheck this machine's clock, and "
+                f"{self._setting}. For a mirror that is frozen on purpose, set apt's "
+                'Acquire::Check-Valid-Until to false, or [gusset].debian_keyring to "none".'
             )
         return release
 
