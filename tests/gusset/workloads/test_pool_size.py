@@ -142,6 +142,9 @@ def test_a_name_must_have_the_model_and_may_have_the_memory_and_driver(
 def test_a_part_of_a_gpu_is_not_that_gpu():
     part = Device("gpu", "0", f"{H100.model} MIG 1g.10gb", H100.driver, 10, partition=True)
     assert contradiction("H100", part) == "MIG" and not contradiction("H100 MIG 10GB", part)
+    eighth = Device("amdgpu", "0", "AMD Instinct MI300X gfx942 with 38 CUs", "6.16.6", 25.8)
+    assert contradiction("MI300X", eighth) == contradiction("MI300X 192GB", eighth) == "24GB"
+    assert not contradiction("MI300X 24GB", eighth)
 
 
 @pytest.mark.parametrize(

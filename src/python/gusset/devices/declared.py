@@ -8,6 +8,7 @@ from gusset.devices import placement
 from gusset.errors import GussetError
 from gusset.model.hardware import Device, Inventory, Need
 from gusset.model.workloads.workload import Cluster, SlurmCluster
+from gusset.vendors.registry import KINDS
 
 _MOST_SPARE_MEMORY = 1.15  # An "80GB" card has 85 or 86.
 
@@ -47,7 +48,7 @@ def contradiction(name: str, device: Device) -> str | None:
         size <= device.memory_gb < size * _MOST_SPARE_MEMORY or f"{size}GB" in words
         for size in sizes
     )
-    if sizes and device.memory_gb and not any(fits):
+    if (sizes or not KINDS[device.kind].marks_partitions) and device.memory_gb and not any(fits):
         return f"{int(device.memory_gb * 1e9 / 2**30 + 0.5)}GB"
     drivers = re.findall(r"(?i)driver[ -]?(\d+(?:\.\d+)*)", name)
     if drivers and not any(f"{device.driver}.".startswith(f"{driver}.") for driver in drivers):

@@ -34,6 +34,7 @@ class Amd(Gpu):
     device_name = "AMD GPU"
     accelerators = ("rocm6", "rocm7", "rocm10")
     platform_variables = {"JAX_PLATFORMS": "rocm,cpu"}
+    marks_partitions = False
     visibility_variable = _ROCR
     pod_resource = "amd.com/gpu"
     apptainer_flags = ("--rocm",)

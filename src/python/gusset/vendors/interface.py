@@ -23,6 +23,7 @@ class Vendor:
     # Whether several processes can use a host's devices, or shares of one, at the same time.
     is_divisible: ClassVar[bool] = False
     has_compute_capability: ClassVar[bool] = False
+    marks_partitions: ClassVar[bool] = True  # If not, only its memory tells one from the whole.
     has_slices: ClassVar[bool] = False  # Whether workloads on several hosts take a `tpu_type`.
     visibility_variable: ClassVar[str | None] = None  # Lists the devices that a process may see.
     container_hiding_variables: ClassVar[Mapping[str, str]] = {}  # For containers without them.
