@@ -16,13 +16,14 @@ from pants.engine.env_vars import CompleteEnvironmentVars
 from pants.engine.environment import EnvironmentName
 from pants.engine.internals.scheduler import ExecutionError
 from pants.engine.rules import QueryRule, rule
-from pants.option.global_options import ExecutionOptions, GlobalOptions
+from pants.option.global_options import GlobalOptions
 from pants.pantsd.pants_daemon_core import PantsDaemonCore
 
 from gusset.backend import session
 from gusset.backend.options import GussetOptions
 from gusset.backend.pants.specs import ask
 from gusset.backend.targets.clusters import MaxNodesField
+from gusset.backend.versions import ExecutionOptions
 from gusset.backend.workloads.rows import cluster_target
 from gusset.vendors.registry import DEVICE_VENDORS
 

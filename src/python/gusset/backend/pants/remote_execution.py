@@ -5,8 +5,9 @@ No rule can: with `remote_execution`, Pants asks the server even for the user's 
 
 from typing import Any
 
-from pants.bin.local_pants_runner import DynamicRemoteOptions  # type: ignore[attr-defined]
 from pants.option.errors import OptionsError
+
+from gusset.backend.versions import DynamicRemoteOptions
 
 _from_options = DynamicRemoteOptions.from_options
 

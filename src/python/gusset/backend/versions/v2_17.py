@@ -16,12 +16,19 @@ from pants.engine.internals.scheduler import SchedulerSession
 from pants.engine.internals.selectors import Params
 from pants.engine.process import FallibleProcessResult
 from pants.engine.rules import Get, MultiGet
-from pants.option.global_options import GlobalOptions, UnmatchedBuildFileGlobs
+from pants.option.global_options import (
+    DynamicRemoteOptions,
+    ExecutionOptions,
+    GlobalOptions,
+    UnmatchedBuildFileGlobs,
+)
 from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.vcs.changed import ChangedRequest, DependentsOption
 
 __all__ = [
     "KEEPS_THE_ORDER_OF_TABLES",
+    "DynamicRemoteOptions",
+    "ExecutionOptions",
     "Get",
     "MultiGet",
     "UnmatchedBuildFileGlobs",

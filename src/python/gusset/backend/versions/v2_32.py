@@ -25,7 +25,11 @@ from pants.engine.intrinsics import parse_python_deps
 from pants.engine.process import FallibleProcessResult
 from pants.engine.rules import concurrently as MultiGet
 from pants.engine.target import Target
-from pants.option.bootstrap_options import UnmatchedBuildFileGlobs
+from pants.option.bootstrap_options import (
+    DynamicRemoteOptions,
+    ExecutionOptions,
+    UnmatchedBuildFileGlobs,
+)
 from pants.option.global_options import GlobalOptions
 from pants.option.options_bootstrapper import OptionsBootstrapper
 from pants.util.frozendict import FrozenDict
@@ -36,6 +40,8 @@ from gusset.files import decode_text
 
 __all__ = [
     "KEEPS_THE_ORDER_OF_TABLES",
+    "DynamicRemoteOptions",
+    "ExecutionOptions",
     "Get",
     "MultiGet",
     "UnmatchedBuildFileGlobs",
