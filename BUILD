@@ -2,8 +2,6 @@ files(name="launchers", sources=["gusset", "pants", "pants.toml", "remote-cache/
 
 files(name="changelog", sources=["CHANGELOG.md"])
 
-files(name="contributing", sources=["CONTRIBUTING.md"])
-
 files(name="git-attributes", sources=[".gitattributes"])
 
 files(name="packaging", sources=["pyproject.toml", "hatch_build.py", "README.md", "LICENSE"])

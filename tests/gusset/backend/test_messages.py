@@ -97,6 +97,11 @@ def test_a_download_behind_a_private_authority_names_the_option(repo, serve, tmp
     assert (repo.root / "dist/codegen/toy/data").read_bytes() == content
 
 
+@pytest.mark.skipif(bool(OTHER_PANTS), reason="that Pants has its own launcher")
+def test_a_closed_pipe_ends_pants_quietly(repo):
+    assert "BrokenPipe" not in repo.run("sh", "-c", "./pants help accelerator_tests | true").output
+
+
 def test_a_read_only_store_is_a_finding(repo):
     private = [require("unshare"), "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], capture_output=True).returncode:

@@ -146,11 +146,15 @@ def test_pex_can_have_both_goals_back(repo, index):
         assert "Pants downloads Pex" in repo.pants(*flags, goal, "toy/a.py", fails=True).output
 
 
-def test_devices_are_leased_until_the_program_ends_and_signals_reach_it(repo, start):
-    stack = 'accelerator_stack(name="cuda", accelerator="cuda13", waive=["runtime"])'
+def test_devices_are_leased_until_the_program_ends_and_signals_reach_it(repo, index, start):
+    index.add(wheel("huge"))
+    stack = 'accelerator_stack(name="cuda", accelerator="cuda13", requirements=["huge"])'
     repo.write({"toy/BUILD": f"{stack}\npython_sources()", "toy/waits.py": WAITS})
     repo.lock("cuda")
+    output = repo.pants("--gusset-devices=1", "run", "toy/waits.py", fails=True).output
+    assert "needs 1 GPU" in output and "Preparing an environment" not in output
     output = repo.pants("run", "toy/waits.py").output
+    assert "Preparing an environment" in output
     assert "no GPU, so toy/waits.py runs on the CPU" in output and "on None cpu" in output
 
     (card,) = cards = gpus("H100")

@@ -359,6 +359,15 @@ def test_a_plugin_that_lags_holds_its_parent_and_its_sibling(repository, main):
     ]
 
 
+def test_a_sibling_keeps_its_versions_if_the_older_ones_break_a_rule(repository, main):
+    main.add(wheel("jax", "0.6.0"), wheel("jax-cuda13-plugin", "0.8.0"))
+    main.add(wheel("jax", "0.8.0", requires=["jax-cuda13-plugin; extra == 'cuda13'"]))
+    older = stack("jax", name="cpu", constraints=("jax<0.7",))
+    gpu = stack("jax[cuda13]", name="gpu", accelerator="cuda13")
+    assert [each["jax"] for each in repository.lock(older, gpu)] == ["0.6.0", "0.8.0"]
+    assert any("3rdparty:gpu keeps its own versions" in line for line in repository.said)
+
+
 def test_a_tpu_stack_that_cannot_be_locked_blocks_no_other(repository):
     both = stack("six", name="cpu"), stack("six", "libtpu", name="tpu", accelerator="tpu")
     assert repository.lock(*both, optional=("tpu",)) == [{"six": "2.0"}, {}]

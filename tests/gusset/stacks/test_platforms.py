@@ -105,7 +105,11 @@ def test_a_project_is_locked_for_its_stacks_platforms_and_keeps_them(
     assert locked(tree, both).files == both.files
 
     rare = replace(tree, project=replace(tree.project, requires=("rare",)))
-    assert locked(rare, both).files.keys() == locked(tree, empty).files.keys()
+    with pytest.raises(GussetError, match="that have linux-arm64 in their names"):
+        locked(rare, both)
+    assert (
+        locked(rare, empty, stack(platforms=BOTH)).files.keys() == locked(tree, empty).files.keys()
+    )
     assert "It is locked without linux/arm64" in capsys.readouterr().err
 
 

@@ -50,6 +50,14 @@ def test_it_keeps_what_passes_and_names_the_test_that_holds_the_rest(lab):
     assert re.search(r"\| `toy` \| linux/amd64 \| \+50\.\d kB \|", text)
 
 
+def test_a_package_that_must_move_back_is_called_that(lab):
+    lab.index.add(wheel("a"), wheel("b", "1.0"), wheel("b", "2.0"))
+    old = lab.lock(stack("a", "b"))
+    lab.index.add(wheel("a", "2.0", requires=["b<2"]))
+    lab.test("test_a", lambda v: True)
+    assert "or another package: `b`." in description.describe(lab.context, [lab.bump(old)])
+
+
 def test_nothing_new_means_no_test_and_the_same_locks(lab):
     lab.index.add(wheel("a"))
     old = lab.lock(stack("a"))

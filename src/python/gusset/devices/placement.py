@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from gusset.errors import GussetError
 from gusset.model.hardware import Device, Hardware, Inventory, Need
 from gusset.model.platforms import version_tuple
 from gusset.model.workloads.workload import Cluster, KubernetesCluster, SlurmCluster
@@ -32,6 +33,18 @@ def on_this_machine(need: Need, inventory: Inventory, declared_by: str) -> Place
     problem = vendor_of(need).problem(need, devices[0])
     message = f"{declared_by}: {problem.cause}. {problem.fix}." if problem else None
     return Placement(need, devices[0].hardware, problem=message)
+
+
+def for_a_program(name: str, need: Need, inventory: Inventory, stack: str) -> Placement:
+    placed = on_this_machine(need, inventory, stack)
+    if placed.shortfall:
+        raise GussetError(
+            f"{name} {placed.shortfall}.\n"
+            "Ask for fewer with --gusset-devices; 0 runs it on the CPU."
+        )
+    if placed.problem:
+        raise GussetError(placed.problem)
+    return placed
 
 
 def nodes_on_this_machine(

@@ -6,6 +6,8 @@ that holds both Gusset and the user's code must stay off that path.
 
 import importlib
 import importlib.util
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -20,7 +22,10 @@ def main() -> None:
     from gusset.launcher import workarounds
 
     workarounds.apply()
-    importlib.import_module("pants.bin.pants_loader").main()
+    try:
+        importlib.import_module("pants.bin.pants_loader").main()
+    except BrokenPipeError:  # As with `| head`.
+        os._exit(128 + signal.SIGPIPE)
 
 
 if __name__ == "__main__":

@@ -53,14 +53,9 @@ def _device_variables(program: Program, host: Host) -> Iterator[dict[str, str]]:
         yield _without_a_lease(program, host)
         return
     need = Need(program.accelerator, program.devices)
-    placed = placement.on_this_machine(need, host.inventory(), program.environment.stack)
-    if placed.shortfall:
-        raise GussetError(
-            f"{program.name} {placed.shortfall}.\n"
-            "Ask for fewer with --gusset-devices; 0 runs it on the CPU."
-        )
-    if placed.problem:
-        raise GussetError(placed.problem)
+    placed = placement.for_a_program(
+        program.name, need, host.inventory(), program.environment.stack
+    )
     with host.lease(program.name, need, placed.hardware, may_step_aside=False) as leased:
         yield host.variables(need, leased)
 

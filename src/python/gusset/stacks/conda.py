@@ -24,9 +24,12 @@ def solve_interpreter(
     for specs in ([*wanted, *same], wanted) if like else [wanted]:
         if pins := _solve(context, stack, specs, platform, stack.glibc, stack.exclude_newer):
             return Interpreter(pins)
+    fix = ". Set `python` to a released version, and check [gusset].conda_channel."
+    if stack.exclude_newer:
+        fix = f" from before {stack.exclude_newer[:10]}. Change `python` or `exclude_newer`."
     raise GussetError(
         f"{stack.address}: conda-forge has no Python {stack.python} for {platform.name} with "
-        f'glibc {stack.glibc}. Set `python` to a released version, such as "3.12".'
+        f"glibc {stack.glibc}{fix}"
     )
 
 

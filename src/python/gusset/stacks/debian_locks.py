@@ -63,7 +63,7 @@ def generate_sandbox(
             parts.append(GeneratedLock(files, names=frozenset(["bubblewrap"])))
         return merge(parts)
 
-    return for_each_host(context, base.platforms, lock)
+    return for_each_host(context, old, base.platforms, lock)
 
 
 def resolve(base: DebianBase, listing: Iterable[Mapping[str, str]]) -> DebianPins:

@@ -51,6 +51,7 @@ class FamilyLocker:
     policy: Callable[[Stack], Policy]
     uv_locks: Mapping[str, UvLock]  # By path.
     _preferred: dict[str, dict[str, str]] = field(default_factory=dict)
+    _apart: dict[str, GussetError] = field(default_factory=dict)  # Why those failed, by address.
     _done: dict[object, GeneratedLock | GussetError] = field(default_factory=dict)
 
     def lock(self) -> dict[Stack, GeneratedLock | GussetError]:
@@ -62,6 +63,11 @@ class FamilyLocker:
                 results.update(zip((stack.name for stack in generation), done))
             if not self._lower(results):
                 break
+        for address, error in self._apart.items():
+            self.context.progress.warn(
+                f"{address} keeps its own versions, since those of its related stacks do not work "
+                f"in it: {str(error).splitlines()[0]}"
+            )
         return {stack: results[stack.name] for stack in self.stacks}
 
     def _lock(
@@ -74,7 +80,17 @@ class FamilyLocker:
             parent = Lock(stack.parent, new.files, must_be_fresh=False)
         elif parent:
             parent = replace(parent, must_be_fresh=True)
-        preferred = self._preferred.get(stack.name, {})
+        result = self._generate(stack, parent, self._preferred.get(stack.name, {}))
+        if isinstance(result, GussetError) and stack.name in self._preferred:
+            # uv takes an older version even if it lacks an extra, which only a rule then finds.
+            self._apart[stack.address] = result
+            return self._generate(stack, parent, {})
+        self._apart.pop(stack.address, None)
+        return result
+
+    def _generate(
+        self, stack: Stack, parent: Lock | None, preferred: Mapping[str, str]
+    ) -> GeneratedLock | GussetError:
         key = (stack, tuple(preferred.items()), parent and tuple(parent.files.items()))
         if key not in self._done:
             uv_lock = self.uv_locks.get(stack.followed.uv_lock) if stack.followed else None

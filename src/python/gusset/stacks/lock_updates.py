@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gusset.errors import GussetError
 from gusset.model.locking import Policy
 from gusset.model.platforms import AMD64, PLATFORMS, Platform, host_platform
-from gusset.model.stacks.lockfile import MissingError, NewerFormatError
+from gusset.model.stacks.lockfile import Lock, MissingError, NewerFormatError
 from gusset.store.context import Context
 
 
@@ -26,9 +26,9 @@ def merge(parts: list[GeneratedLock]) -> GeneratedLock:
 
 
 def for_each_host(
-    context: Context, others: Iterable[str], lock: Callable[[Platform], GeneratedLock]
+    context: Context, old: Lock, others: Iterable[str], lock: Callable[[Platform], GeneratedLock]
 ) -> GeneratedLock:
-    """Lock for this machine, and then for the other platforms, which its user can do without."""
+    """Lock for this machine, and then for the other platforms. A new one of those may fail."""
     parts = [lock(host_platform())]
     for name in sorted(set(others) - {host_platform().name}):
         try:
@@ -36,6 +36,11 @@ def for_each_host(
         except NewerFormatError:
             raise
         except GussetError as error:
+            if any((slug := PLATFORMS[name].slug) in file for file in old.files):
+                raise GussetError(
+                    f"{error}\nTo lock without {name}, delete the files of "
+                    f"{old.owner.lock_directory} that have {slug} in their names."
+                ) from None
             context.progress.warn(
                 f"{error}\nIt is locked without {name}, so it cannot be used there."
             )

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
+from packaging.version import Version
+
 from gusset.errors import GussetError
 from gusset.files import size_text
 from gusset.model.platforms import host_platform
@@ -65,6 +67,8 @@ def _family(context: Context, bump: Bump) -> Iterator[str]:
         yield "### Unverified"
         yield "These are in the new locks, but this run cannot say that they work."
         yield _table(bump, unverified)
+    if older := sorted({change.name for change in present if _is_a_step_back(change)}):
+        yield f"Moved back, to suit a related stack or another package: {_names(older)}."
     if removed := sorted({f"{c.name} {_version(c.old)}" for c in bump.kept if not c.new}):
         yield f"No longer needed: {_names(removed)}."
     sources = {change.name: change for change in bump.kept if change.pin.kind is PinKind.GIT}
@@ -74,6 +78,11 @@ def _family(context: Context, bump: Bump) -> Iterator[str]:
         yield "### Size change"
         yield "\n".join(["| Stack | Platform | Download |", "|---|---|---|", *sizes])
     yield from _tests(bump)
+
+
+def _is_a_step_back(change: Change) -> bool:
+    old, new = change.versions
+    return change.pin.kind is PinKind.PACKAGE and bool(old) and Version(new) < Version(old)
 
 
 def _names(names: Iterable[str]) -> str:

@@ -186,7 +186,7 @@ class PackageIndexesField(DictStringToStringField):
 
 class ExcludeNewerField(StringField):
     alias = "exclude_newer"
-    help = "Ignore files uploaded after this date (its end, in UTC) or ISO 8601 time."
+    help = "Ignore packages and Pythons from after this date (its end, in UTC) or ISO 8601 time."
 
     @classmethod
     def compute_value(cls, raw_value: Optional[str], address: Address) -> Optional[str]:

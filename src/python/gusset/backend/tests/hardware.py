@@ -48,7 +48,7 @@ async def need_of(test: Target) -> Need:
     )
 
 
-async def _inventory_for(need: Need) -> Inventory:
+async def inventory_for(need: Need) -> Inventory:
     return Inventory() if vendor_of(need) is CPU else await probed_devices()
 
 
@@ -60,7 +60,7 @@ async def placement_of(test: Target, options: GussetOptions) -> Placement:
         need = replace(need, image_checks_driver=await is_a_vendors(test, options))
     if not isinstance(test, WorkloadRow):
         stack = await stack_of(test[StackField])
-        here = placement.on_this_machine(need, await _inventory_for(need), stack.address)
+        here = placement.on_this_machine(need, await inventory_for(need), stack.address)
         elsewhere = await chosen_cluster(options, for_tests=True)
         is_own = test.has_field(TestSourceField)
         return placement.here_or_on(elsewhere, here) if elsewhere and is_own else here
@@ -69,5 +69,5 @@ async def placement_of(test: Target, options: GussetOptions) -> Placement:
     if options.dry_run:
         return Placement(need)
     nodes, memory = (await shape_of(test)).nodes, test[HostMemoryField].value
-    inventory = await _inventory_for(need)
+    inventory = await inventory_for(need)
     return placement.nodes_on_this_machine(need, nodes, memory, inventory, test.address.spec)

@@ -29,9 +29,12 @@ from gusset.backend.session import Installation
 from gusset.backend.stacks.declarations import stack_at
 from gusset.backend.stacks.downloads import downloads_of
 from gusset.backend.stacks.locks import locked_stack
+from gusset.backend.tests.hardware import inventory_for
 from gusset.backend.tools.program_environments import environment_for
 from gusset.backend.versions import Get
+from gusset.devices import placement
 from gusset.model import codec
+from gusset.model.hardware import Need
 from gusset.model.platforms import host_platform
 from gusset.model.programs import DESCRIPTOR, HANDOVER, DownloadsRequest, Program, VirtualenvRequest
 from gusset.model.stacks.downloads import hub_variables
@@ -93,6 +96,9 @@ async def prepare_program(
 ) -> Command:
     devices = options.devices_to_lease
     locked = await locked_stack(await stack_at(request.stack), host_platform())
+    if devices:  # Before gigabytes are installed.
+        need = Need(locked.stack.accelerator, devices)
+        placement.for_a_program(request.name, need, await inventory_for(need), locked.stack.address)
     namesakes = await namesakes_of(request.stack, with_test_runner=True)
     closure = await closure_of([*request.code, *namesakes])
     projects = (

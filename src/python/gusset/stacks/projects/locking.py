@@ -90,7 +90,7 @@ def generate(
 
     names = {AMD64.name, *(name for stack in stacks for name in stack.platforms)}
     names.update(name for name, p in PLATFORMS.items() if lockfile.packages_file(p) in old.files)
-    return for_each_host(context, names, lock)
+    return for_each_host(context, old, names, lock)
 
 
 def core_metadata(context: Context, root: Path, project: Project) -> email.message.Message:
