@@ -1,6 +1,7 @@
 """What people type, and what their settings say, means what it does to pytest."""
 
 import json
+import re
 import shutil
 
 from tests.support.gpus import gpus, nvidia_smi
@@ -73,7 +74,8 @@ def test_the_coverage_gate_is_for_the_whole_suite(repo, index):
 
     repo.write({"toy/lab/untested.py": module})
     output = repo.pants("test", "toy::", fails=True).output
-    assert "not reached. Total coverage: 66.67%" in output and "whole-suite - failed" in output
+    assert "not reached. Total coverage: 66.67%" in output
+    assert re.search(r"whole-suite.* - failed", output), output
     assert set(repo.outcomes().values()) == {"passed"}
 
     repo.write({"toy/pytest.ini": "[pytest]"})
