@@ -5,6 +5,7 @@ import os
 import pty
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -151,10 +152,11 @@ def test_devices_are_leased_until_the_program_ends_and_signals_reach_it(repo, in
     stack = 'accelerator_stack(name="cuda", accelerator="cuda13", requirements=["huge"])'
     repo.write({"toy/BUILD": f"{stack}\npython_sources()", "toy/waits.py": WAITS})
     repo.lock("cuda")
+    store, installed = Path(repo.environ["GUSSET_CACHE"]), "v1/envs/*/lib/*/site-packages/huge*"
     output = repo.pants("--gusset-devices=1", "run", "toy/waits.py", fails=True).output
-    assert "needs 1 GPU" in output and "Preparing an environment" not in output
+    assert "needs 1 GPU" in output and not any(store.glob(installed))
     output = repo.pants("run", "toy/waits.py").output
-    assert "Preparing an environment" in output
+    assert any(store.glob(installed))
     assert "no GPU, so toy/waits.py runs on the CPU" in output and "on None cpu" in output
 
     (card,) = cards = gpus("H100")
