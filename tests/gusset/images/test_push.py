@@ -258,5 +258,6 @@ def test_without_parts_slow_uploads_take_turns(client, registry, proxy, large, t
     limit_uploads(proxy, lambda _, at_once: at_once > 1)
     proxy.fail("PATCH", *[405] * 9)
     push(client(), request(large, f"{proxy.address}/toy"))
-    assert sum(line.startswith("PATCH") for line in proxy.requests) == 1
+    # If both uploads run out of time, each may try a part before it learns of the refusal.
+    assert sum(line.startswith("PATCH") for line in proxy.requests) in (1, 2)
     images.validate(f"{registry.address}/toy:1", tmp_path / "copy")
